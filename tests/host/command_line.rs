@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
-use slicestat_tests::{Outcome, Report, Scratch, Watch, Workload, outcome, run, signal, slicestat};
+use slicestat_tests::{Outcome, Report, Scratch, Terminal, Watch, Workload, outcome, run, signal, slicestat};
 
 fn shell(script: &str) -> Outcome {
     outcome(Command::new("sh").args(["-c", script]))
@@ -111,6 +111,33 @@ fn a_signal_for_slicestat_reaches_its_command_and_the_report_follows() {
             (child.wait().unwrap().code(), &Report::parse(&report)["exit_status"]),
             (Some(status), &status.into())
         );
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_a_command_that_has_left_the_foreground_group() {
+    let terminal =
+        Terminal::script("trap : INT; slicestat run -- timeout 600 workload say sleep 600000; echo \"ended $?\"");
+    terminal.wait_for("ready");
+    terminal.press("C-c");
+    assert!(terminal.wait_for("ended 130").contains("exit status 130"));
+}
+
+#[test]
+fn one_ctrl_c_arrives_once() {
+    for (wrapper, before) in [("", "interrupt 1"), ("setsid", "ready")] {
+        let counter = r#"trap "n=\$((n + 1)); echo interrupt \$n" INT; trap "echo had \$n in all; exit" USR1
+                         echo $PPID >pid; echo ready; while :; do sleep 0.05; done"#;
+        let terminal =
+            Terminal::script(&format!("trap : INT; slicestat run -o /dev/null -- {wrapper} sh -c '{counter}'"));
+        terminal.wait_for("ready");
+        // Two signals that come together would count as one.
+        signal(terminal.pid(), libc::SIGSTOP);
+        terminal.press("C-c");
+        terminal.wait_until(|screen| screen.contains("^C") && screen.contains(before));
+        signal(terminal.pid(), libc::SIGCONT);
+        signal(terminal.pid(), libc::SIGUSR1);
+        assert!(terminal.wait_for("in all").contains("had 1 in all"), "{}", terminal.screen());
     }
 }
 

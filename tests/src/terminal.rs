@@ -1,4 +1,4 @@
-//! `slicestat top` in a real terminal: a tmux server of the test's own.
+//! `slicestat` in a real terminal: a tmux server of the test's own.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -13,15 +13,19 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Types `slicestat top OPTIONS` into a shell with job control, in a window of 80 by 24.
+    /// Types `slicestat top OPTIONS` into a shell.
     pub fn top(options: &str) -> Self {
+        Self::script(&format!("stty -g >modes; sh -c 'echo $$ >pid; exec slicestat top {options}'; echo \"status $?\""))
+    }
+
+    /// Has a shell with job control run a script, in a window of 80 by 24.
+    pub fn script(script: &str) -> Self {
         let terminal = Self { folder: tempfile::tempdir().unwrap() };
         let folder = terminal.folder.path().to_str().unwrap();
-        let script = format!("stty -g >modes; sh -c 'echo $$ >pid; exec slicestat top {options}'; echo \"status $?\"");
-        std::fs::write(terminal.folder.path().join("top"), script).unwrap();
+        std::fs::write(terminal.folder.path().join("script"), script).unwrap();
         terminal.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "-c", folder, "env", "PS1=prompt>", "sh", "-i"]);
         terminal.wait_for("prompt>");
-        terminal.enter("sh top");
+        terminal.enter("sh script");
         terminal
     }
 
@@ -74,7 +78,7 @@ impl Terminal {
         self.wait_until(|screen| screen.contains(text))
     }
 
-    /// The process id of `top`, once it has drawn something.
+    /// The process id in the file `pid`: that of `top`, once it has drawn something.
     pub fn pid(&self) -> u32 {
         self.read("pid").parse().unwrap()
     }

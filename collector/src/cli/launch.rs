@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpid, getsid, kill_process, kill_process_group, waitpid};
 use tokio::io::Interest;
 
 use crate::kernel::sys::process::{self, User};
@@ -70,12 +70,23 @@ impl Child {
             signals
                 .async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, bytemuck::bytes_of_mut(&mut info))?))
                 .await?;
-            // What the terminal sends, the command gets by itself.
-            let relayed = RELAYED.into_iter().find(|signal| signal.as_raw() == info[0] && info[2] != libc::SI_KERNEL);
-            if let Some(signal) = relayed {
-                let _ = kill_process(self.pid, signal);
+            if let Some(signal) = RELAYED.into_iter().find(|signal| signal.as_raw() == info[0]) {
+                let _ = self.relay(signal, info[2] == libc::SI_KERNEL);
             }
         }
+    }
+
+    /// Sends the command what it would have got in our place, unless it has got it already.
+    fn relay(&self, signal: Signal, is_from_kernel: bool) -> rustix::io::Result<()> {
+        // A terminal that hangs up tells the leader of its session alone. All else goes to the foreground group.
+        let is_to_leader = signal == Signal::HUP && getsid(None)? == getpid();
+        if !is_from_kernel || is_to_leader || signal == Signal::ALARM {
+            return kill_process(self.pid, signal);
+        }
+        // At a prompt the command leads the foreground group, so making a group of its own changes nothing.
+        // Here that takes it out of the terminal's reach.
+        let group = getpgid(Some(self.pid))?;
+        if group == self.pid { kill_process_group(group, signal) } else { Ok(()) }
     }
 
     /// Call it once the child has ended.
