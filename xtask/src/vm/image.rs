@@ -21,13 +21,13 @@ const TEXT_FILES: [(&str, &str); 4] = [
     ("etc/hosts", "127.0.0.1 localhost\n"),
 ];
 
-/// The kernel and busybox of one kind of guest.
+/// The kernel, its overlay file system and busybox of one kind of guest.
 pub struct Image(PathBuf);
 
 impl Image {
     pub fn fetch(project: &Project, machine: &Machine) -> Result<Self> {
         let (series, arch) = (option_value(&machine.kernel), machine.arch.debian_name());
-        let folder = project.cached(&format!("linux-{series}-{arch}"), |folder| {
+        let folder = project.cached(&format!("guest-{series}-{arch}"), |folder| {
             let sh = &project.sh;
             let unpacked = sh.create_temp_dir()?;
             let unpacked = unpacked.path();
@@ -35,15 +35,23 @@ impl Image {
             archive.unpack(&["busybox-static"], unpacked)?;
             let release = format!(r"{}\..*-cloud-{arch}", series.replace('.', r"\."));
             let mut pattern = format!("^linux-image-{release}-unsigned$");
-            if machine.kernel == Kernel::V7_3 {
-                archive = archive.switch_to("trixie-backports")?;
-                pattern = format!("^linux-binary-{release}$");
+            match machine.kernel {
+                Kernel::V5_10 => archive = archive.switch_to("bullseye")?,
+                Kernel::V6_1 | Kernel::V6_12 => {}
+                Kernel::V7_3 => {
+                    archive = archive.switch_to("trixie-backports")?;
+                    pattern = format!("^linux-binary-{release}$");
+                }
             }
             archive.unpack(&[&archive.newest(&pattern)?], unpacked)?;
 
             sh.create_dir(folder)?;
             let kernel = cmd!(sh, "find {unpacked} -type f -name vmlinuz*").read()?;
             sh.copy_file(kernel, folder.join("vmlinuz"))?;
+            let modules = sh.create_dir(folder.join("modules"))?;
+            for module in cmd!(sh, "find {unpacked} -type f -name overlay.ko*").read()?.lines() {
+                sh.copy_file(module, &modules)?;
+            }
             Ok(sh.copy_file(unpacked.join("bin/busybox"), folder)?)
         })?;
         Ok(Self(folder))
@@ -66,6 +74,9 @@ impl Image {
         let root = sh.create_temp_dir()?;
         let _inside = sh.push_dir(root.path());
         sh.copy_file(self.0.join("busybox"), sh.create_dir("bin")?)?;
+        for module in sh.read_dir(self.0.join("modules"))? {
+            sh.copy_file(module, sh.create_dir("modules")?)?;
+        }
         let usr_bin = sh.create_dir("usr/bin")?;
         for file in files {
             sh.copy_file(file, &usr_bin)?;

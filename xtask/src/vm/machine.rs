@@ -34,6 +34,9 @@ impl Arch {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kernel {
+    /// From Debian 11
+    #[value(name = "5.10")]
+    V5_10,
     #[value(name = "6.1")]
     V6_1,
     #[value(name = "6.12")]
