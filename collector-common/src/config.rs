@@ -45,8 +45,16 @@ pub struct Config {
     pub false_waits: u32,
     /// Flag: this kernel can skip a program, so those of forks, execs and exits have a [`FIRST_TRY`] too.
     pub skips_programs: u32,
-    /// Unused.
-    pub padding: u32,
+    /// Flag: only the work on some CPUs counts.
+    pub some_cpus: u32,
+    /// Flag: a map may allocate under the run queue's lock.
+    pub allocates_anywhere: u32,
+    /// Flag: this kernel has `bpf_get_current_task_btf`.
+    pub typed_current: u32,
+    /// The most accounts that the table holds.
+    pub max_threads: u32,
+    /// The table's index has two to the power of this entries.
+    pub index_bits: u32,
     /// See [`scope::LAUNCH`].
     pub launch_pid: u32,
     /// The inode of the reader's pid namespace, or zero for the initial one.
@@ -116,7 +124,6 @@ macro_rules! offsets {
 // The switch hook's fields come first, to share a cache line.
 offsets! {
     state: true, "task_struct.__state" | "task_struct.state";
-    storage: true, "task_struct.bpf_storage";
     runtime: true, "task_struct.se.sum_exec_runtime";
     run_delay: true, "task_struct.sched_info.run_delay";
     nvcsw: true, "task_struct.nvcsw";

@@ -10,3 +10,4 @@ pub mod counters;
 pub mod delays;
 pub mod probes;
 pub mod record;
+pub mod table;

@@ -7,7 +7,7 @@ use crate::record::Party;
 /// What a hook in a runtime stands for. It is the hook's cookie.
 ///
 /// Only [`GcEdge::End`] adds anything up, and only once after a beginning. So a file that is hooked
-/// twice, as when containers share an image, still counts each collection once.
+/// twice, as when a program execs itself, still counts each collection once.
 #[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GcEdge {
@@ -59,6 +59,10 @@ pub mod news {
     pub const EXECUTED: u16 = 2;
     /// The process maps `file`, one of the [`RUNTIME_LIBRARIES`](super::RUNTIME_LIBRARIES).
     pub const LOADED: u16 = 3;
+    /// The process, which was in the `AWAITED` map, has started a thread.
+    pub const THREADED: u16 = 4;
+    /// The process is a new child that borrows its parent's memory until it execs.
+    pub const VFORKED: u16 = 5;
 }
 
 /// A process in scope has new code.

@@ -189,10 +189,16 @@ pub struct CpuAccount {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Journal {
-    /// Tasks that could not be given an account when they were created.
+    /// Tasks that could not be given an account.
     pub unopened: u64,
-    /// Closes and checkpoints that did not fit the ring.
+    /// Closes and checkpoints that fitted neither the ring nor the backlog.
     pub unsent: u64,
+    /// Losses whose [`Party`] was put in the `DOUBTED` map.
+    pub named: u64,
+    /// Losses whose [`Party`] is not in the `DOUBTED` map, so that any row may be low.
+    pub unnamed: u64,
+    /// Losses that are missing from the figures below too, so that the totals may be low.
+    pub uncounted: u64,
     /// Counter reads that failed.
     pub failed_reads: u64,
     /// Accounts whose threads began to exit.
@@ -201,7 +207,7 @@ pub struct Journal {
     pub exits_finished: u64,
     /// The monotonic time of the last close of one of the launched command's own threads.
     pub ended_ns: u64,
-    /// What unsent closes had not reported yet.
+    /// The work of tasks without an account, and what unsent closes had not reported yet.
     pub sums: Sums,
     /// The same of [`Counters::on_cpu_ns`].
     pub on_cpu_ns: u64,

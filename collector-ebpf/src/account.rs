@@ -1,12 +1,22 @@
 //! A thread's account: how it is opened, what it has grown by, and whose work that is.
 
-use aya_ebpf::helpers::bpf_map_lookup_percpu_elem;
-use slicestat_common::record::{CpuAccount, Identity, Limits, ProbeCounts, Probes, Sums, ThreadId, Times, sum};
+use core::mem::offset_of;
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use slicestat_common::counters::Counters;
+use slicestat_common::record::{CpuAccount, Header, Probes, Sums, ThreadId, Times, record_bytes, sum};
+use slicestat_common::table::{CounterNotes, NOTES_BYTES, ProbeNotes, entry_bytes};
 
 use crate::cgroup::read_limits;
-use crate::kernel::enabled;
-use crate::maps::{ACCOUNTS, CPU_ACCOUNTS, TASK_COUNTERS, TASK_PROBES};
+use crate::kernel::{Pointer, enabled};
+use crate::maps::CPU_ACCOUNTS;
+use crate::table;
 use crate::task::Task;
+
+/// [`CpuAccount::excluded`] by CPU, since before Linux 5.19 a program cannot read another CPU's account.
+#[map]
+static EXCLUDED: Array<u32> = Array::with_max_entries(1, 0);
 
 /// Where the task stood at its last switch-out.
 #[repr(C)]
@@ -15,37 +25,31 @@ pub struct Cursor {
     pub run_delay_ns: u64,
     /// Unless this has grown by one at the next switch, the hook has missed some.
     pub switches: u32,
+    /// A copy of the identity's flag, in the cache line that the switch hook has at hand.
+    pub outside: u32,
     pub cgroup_stamp: u64,
 }
 
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
-    #[expect(dead_code, reason = "the kernel creates an account as zeros")]
     Blank = 0,
     Open,
     Exiting,
     Closed,
 }
 
-/// The switch hook touches the cursor and the histograms only, so they come first.
+/// The start of an entry of the table. The optional parts follow it.
 #[repr(C)]
 pub struct Account {
     pub cursor: Cursor,
-    pub times: Times,
     pub stage: Stage,
-    pub segment: u32,
-    pub thread: ThreadId,
-    pub identity: Identity,
     /// The kernel's sums when the account was opened or, when work is settled per CPU, last settled.
     pub base: Sums,
     /// What the hooks have added up themselves: sleeps, and settled work.
     pub kept: Sums,
     /// What user space has been told, so that a close which is lost adds only the rest.
     pub reported: Sums,
-    pub first_limits: Limits,
-    pub peak_pages: u64,
-    pub final_pages: u64,
     /// The peak that the launched command's process had before its exec, which is slicestat's own.
     pub foreign_peak_pages: u64,
     /// The runtime that the iterator last saw, and the pass in which it saw that change.
@@ -58,32 +62,24 @@ pub struct Account {
     /// The group queue that the task last ran from, and how long that had been throttled.
     pub queue: u64,
     pub queue_throttled_ns: u64,
+    /// The record begins here. Its kind, sums and present limits are filled in when it is sent.
+    pub header: Header,
+    pub times: Times,
 }
 
-#[repr(C)]
-pub struct TaskProbes {
-    pub probes: Probes,
-    pub reported: ProbeCounts,
-    /// When the present garbage-collection pause began, or zero. The low bit marks a collection.
-    pub gc_began_ns: u64,
-}
+const _: () = assert!(offset_of!(Account, header) == NOTES_BYTES && size_of::<Account>() == entry_bytes(false, false));
 
 /// How many of the sums the kernel keeps itself. The hooks add up the others.
 const KERNEL_SUMS: usize = sum::UNINTERRUPTIBLE_NS;
 
 impl Account {
-    /// Gives the task an account that counts from now. This can fail for want of memory.
+    /// Gives a task that has no account one that counts from now, unless there is no room.
     #[inline(always)]
     pub fn open(task: Task) -> Option<&'static mut Self> {
-        if enabled!(counters) {
-            TASK_COUNTERS.get_or_create(task)?;
-        }
-        if enabled!(probes) {
-            TASK_PROBES.get_or_create(task)?;
-        }
-        let account = ACCOUNTS.get_or_create(task)?;
-        if account.stage as u32 == 0 {
-            account.thread = ThreadId { start_ns: task.start_ns(), host_tid: task.host_tid().into() };
+        table::insert(task.address());
+        let account = table::find(task.address())?;
+        if account.stage == Stage::Blank {
+            account.header.thread = ThreadId { start_ns: task.start_ns(), host_tid: task.host_tid().into() };
             task.read_sums(&mut account.base);
             account.base[sum::WAIT_NS] += task.open_wait_ns();
             account.cursor.runtime_ns = account.base[sum::CPU_NS];
@@ -99,8 +95,39 @@ impl Account {
 
     /// The task's account, if it has one that is in use.
     #[inline(always)]
-    pub fn of(task: Task) -> Option<&'static mut Self> {
-        ACCOUNTS.get(task).filter(|account| account.is_live())
+    pub fn of(task: Task<impl Pointer>) -> Option<&'static mut Self> {
+        table::find(task.address()).filter(|account| account.is_live())
+    }
+
+    /// False for the account of an earlier task at this address, whose end was missed.
+    #[inline(always)]
+    pub fn belongs_to(&self, task: Task) -> bool {
+        self.stage == Stage::Blank || task.started_at(self.header.thread.start_ns, &self.header.identity.party)
+    }
+
+    #[inline(always)]
+    pub fn counters(&mut self) -> Option<(&'static mut Counters, &'static mut CounterNotes)> {
+        enabled!(counters).then(|| (self.part(size_of::<Self>()), self.part(NOTES_BYTES + Self::record_bytes())))
+    }
+
+    #[inline(always)]
+    pub fn probes(&mut self) -> Option<(&'static mut Probes, &'static mut ProbeNotes)> {
+        enabled!(probes).then(|| {
+            let counters = enabled!(counters);
+            let notes = entry_bytes(counters, true) - size_of::<ProbeNotes>();
+            (self.part(NOTES_BYTES + record_bytes(counters, false)), self.part(notes))
+        })
+    }
+
+    #[inline(always)]
+    pub fn record_bytes() -> usize {
+        record_bytes(enabled!(counters), enabled!(probes))
+    }
+
+    #[inline(always)]
+    fn part<T>(&mut self, offset: usize) -> &'static mut T {
+        // SAFETY: user space gives the entries room for the parts that are on, and the verifier checks that.
+        unsafe { &mut *core::ptr::from_mut(self).wrapping_byte_add(offset).cast() }
     }
 
     #[inline(always)]
@@ -112,19 +139,20 @@ impl Account {
     #[inline(never)]
     pub fn identify(&mut self, task: Task) {
         self.cursor.cgroup_stamp = task.cgroup_stamp();
-        self.identity.party = task.party();
-        self.identity.tid = task.tid();
-        self.identity.outside = task.cgroup().is_outside_scope().into();
+        self.header.identity.party = task.party();
+        self.header.identity.tid = task.tid();
+        self.cursor.outside = task.cgroup().is_outside_scope().into();
+        self.header.identity.outside = self.cursor.outside;
         self.rename(task);
-        read_limits(task, &mut self.first_limits);
+        read_limits(task, &mut self.header.first_limits);
     }
 
     /// Takes the task's present names, unless they are those of an exec that is yet to be seen.
     #[inline(always)]
     pub fn rename(&mut self, task: Task) {
-        if task.exec_id() == self.identity.party.exec_id {
-            self.identity.name = task.name();
-            self.identity.process_name = task.leader().name();
+        if task.exec_id() == self.header.identity.party.exec_id {
+            self.header.identity.name = task.name();
+            self.header.identity.process_name = task.leader().name();
         }
     }
 
@@ -132,7 +160,7 @@ impl Account {
     #[inline(never)]
     pub fn note_peak(&mut self, task: Task) {
         let earlier = Some(task.earlier_peak_pages()).filter(|&pages| pages > self.foreign_peak_pages);
-        self.peak_pages = self.peak_pages.max(task.peak_pages()).max(earlier.unwrap_or(0));
+        self.header.peak_pages = self.header.peak_pages.max(task.peak_pages()).max(earlier.unwrap_or(0));
     }
 
     /// Whether the task is no longer in the account's cgroup. A move in a v1 tree changes the stamp
@@ -142,12 +170,18 @@ impl Account {
         self.cursor.cgroup_stamp != task.cgroup_stamp()
     }
 
+    /// The waits up to the cursor.
+    #[inline(always)]
+    pub fn sampled_wait_ns(&self) -> u64 {
+        self.cursor.run_delay_ns.saturating_sub(self.base[sum::WAIT_NS])
+    }
+
     /// Everything since the account was opened, with the open slice and the open wait.
     #[inline(always)]
     pub fn read_sums(&self, task: Task, sums: &mut Sums) {
         if enabled!(per_cpu) {
             *sums = self.kept;
-            if !is_excluded(task.cpu()) {
+            if EXCLUDED.get(task.cpu()) == Some(&0) {
                 let waited_ns = task.run_delay_ns() + task.open_wait_ns();
                 sums[sum::WAIT_NS] += waited_ns.saturating_sub(self.base[sum::WAIT_NS]);
             }
@@ -164,11 +198,11 @@ impl Account {
 
     /// Puts down what the running task has done since it was last settled as work on this CPU.
     #[inline(never)]
-    pub fn settle(&mut self, task: Task, cpu: &mut CpuAccount) {
+    pub fn settle(&mut self, task: Task<impl Pointer>, cpu: &mut CpuAccount) {
         let mut now: Sums = bytemuck::zeroed();
         task.read_sums(&mut now);
         let kept = mask(cpu.excluded == 0);
-        let shown = kept & mask(self.identity.outside == 0);
+        let shown = kept & mask(self.cursor.outside == 0);
         for (index, now) in now.into_iter().enumerate().take(KERNEL_SUMS) {
             let growth = now.wrapping_sub(self.base[index]);
             // A wait that was open at the start can put the base ahead.
@@ -186,16 +220,6 @@ pub fn mask(keep: bool) -> u64 {
     core::hint::black_box(u64::from(keep).wrapping_neg())
 }
 
-#[inline(always)]
-fn is_excluded(cpu: u32) -> bool {
-    let map = core::ptr::from_ref(&CPU_ACCOUNTS).cast_mut().cast();
-    // SAFETY: the helper gives null or that CPU's value, which lives as long as the map.
-    let account = unsafe {
-        bpf_map_lookup_percpu_elem(map, core::ptr::from_ref(&0u32).cast(), cpu).cast::<CpuAccount>().as_ref()
-    };
-    account.is_none_or(|account| account.excluded != 0)
-}
-
 /// Where the work that a task does on this CPU is put down.
 pub struct Books {
     /// Whether it counts for the task.
@@ -207,12 +231,12 @@ pub struct Books {
 impl Books {
     /// Settles the running task's work with this CPU, and says where the rest of it goes.
     #[inline(always)]
-    pub fn settle(task: Task, account: &mut Account) -> Self {
+    pub fn settle(task: Task<impl Pointer>, account: &mut Account) -> Self {
         let Some(cpu) = enabled!(per_cpu).then(|| CPU_ACCOUNTS.get()).flatten() else {
             return Self { counts: true, cpu: None };
         };
         account.settle(task, cpu);
         let counts = cpu.excluded == 0;
-        Self { counts, cpu: (counts && account.identity.outside == 0).then_some(cpu) }
+        Self { counts, cpu: (counts && account.cursor.outside == 0).then_some(cpu) }
     }
 }

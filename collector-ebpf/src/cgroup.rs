@@ -2,7 +2,7 @@
 
 use slicestat_common::record::{Limit, Limits};
 
-use crate::kernel::{Object, at, config, enabled, has};
+use crate::kernel::{Object, Pointer, at, config, enabled, has};
 use crate::task::Task;
 
 /// How far a search goes up the tree.

@@ -6,29 +6,22 @@ use aya_ebpf::helpers::bpf_perf_event_read;
 use aya_ebpf::macros::btf_map;
 use slicestat_common::bins::{Exponential, Linear, Sample};
 use slicestat_common::counters::{Counters, ROWS, Row, SLOTS, Selection};
+use slicestat_common::table::CounterNotes;
 
-use crate::account::Books;
-use crate::kernel::{config, enabled, now_ns};
-use crate::maps::{PerCpu, TASK_COUNTERS, journal};
+use crate::account::{Account, Books};
+use crate::kernel::{Address, Pointer, config, enabled, now_ns};
+use crate::maps::{PerCpu, count};
+use crate::table;
 use crate::task::Task;
 
-#[repr(C)]
-pub struct TaskCounters {
-    pub counters: Counters,
-    /// Instructions, and time that was not measured, at the last switch-out.
-    slice_start: u64,
-    unmeasured_ns: u64,
-    /// What user space has been told of the time and the fixed events.
-    pub reported_on_cpu_ns: u64,
-    pub reported: Row,
-}
+const NOBODY: Address = Address(0);
 
 /// A CPU's counters as they were last read.
 #[repr(C)]
 pub struct Meter {
     pub selection: Selection,
-    /// The host tid of the task that has run since, or zero if the readings are of no use.
-    owner: u32,
+    /// The task that has run since, or [`NOBODY`] if the readings are of no use.
+    owner: Address,
     /// Flag: the slice under way began while the switch hook was detached.
     pub joined_late: u32,
     /// Flag: the readings were not taken at a switch.
@@ -78,8 +71,8 @@ impl Meter {
 
     /// Reads the counters, and takes what they count from now on as `next`'s.
     #[inline(never)]
-    pub fn restart(&mut self, next: Task) {
-        self.owner = if self.selection.paused == 0 { next.host_tid() } else { 0 };
+    pub fn restart(&mut self, next: Address) {
+        self.owner = if self.selection.paused == 0 { next } else { NOBODY };
         let now_ns = now_ns();
         self.growth.measured_ns = now_ns - core::mem::replace(&mut self.read_at_ns, now_ns);
         (self.fixed_failed, self.any_failed, self.read_midway) = (0, 0, 1);
@@ -91,37 +84,27 @@ impl Meter {
     /// Restarts for the task that goes on running. False if it was preempted meanwhile, because the
     /// switch hook has then used the meter, and the growth is of no use.
     #[inline(always)]
-    pub fn restart_midway(&mut self, task: Task) -> bool {
+    pub fn restart_midway(&mut self, task: Task<impl Pointer>) -> bool {
         let switches = task.switches();
-        self.restart(task);
+        self.restart(task.address());
         let was_preempted = task.switches() != switches;
         if was_preempted {
-            self.restart(task);
-            journal(|journal| journal.failed_reads += 1);
+            self.restart(task.address());
+            count!(failed_reads);
         }
         !was_preempted
     }
 
-    /// Keeps the readings for a task that had the host tid `old_tid` until now.
+    /// Gives the last growth to the task's counters, and to the CPU's.
     #[inline(always)]
-    pub fn rename_owner(&mut self, old_tid: u32, task: Task) {
-        if self.owner == old_tid {
-            self.owner = task.host_tid();
-        }
-    }
-
-    /// Gives the last growth to `task`, and to the CPU.
-    #[inline(always)]
-    fn credit_task(&self, task: Task, books: &mut Books) -> Option<&'static mut TaskCounters> {
-        let own = TASK_COUNTERS.get(task).filter(|_| books.counts)?;
-        self.credit(&mut own.counters);
+    fn credit_task(&self, own: &mut Counters, books: &mut Books) {
+        self.credit(own);
         if let Some(cpu) = &mut books.cpu {
             self.credit(&mut cpu.counters);
         }
         if self.any_failed >> 63 != 0 {
-            journal(|journal| journal.failed_reads += 1);
+            count!(failed_reads);
         }
-        Some(own)
     }
 
     /// Adds the last growth to the rows that it was measured for.
@@ -150,77 +133,78 @@ impl Meter {
 
 /// `task` leaves the CPU to `next` after `slice_ns`. Unless `unbroken`, the hook has missed some of its switches.
 #[inline(always)]
-pub fn on_switch(task: Task, books: &mut Books, next: Task, slice_ns: u64, unbroken: bool) {
-    let Some(meter) = METER.get() else { return };
+pub fn on_switch(task: Task, account: &mut Account, books: &mut Books, next: Task, slice_ns: u64, unbroken: bool) {
+    let (Some(meter), Some((own, notes))) = (METER.get(), account.counters()) else { return };
     let is_whole = core::mem::take(&mut meter.joined_late) == 0 && unbroken;
     let is_one_stretch = is_whole && meter.read_midway == 0;
-    let owned = meter.owner == task.host_tid();
-    meter.restart(next);
+    let owned = meter.owner == task.address();
+    meter.restart(next.address());
     // Counts are scaled up to CPU time, and the wall clock can make a short slice a third shorter.
     if is_one_stretch && slice_ns != 0 {
         meter.growth.measured_ns = slice_ns;
     }
     meter.read_midway = 0;
-    if let Some(own) = owned.then(|| meter.credit_task(task, books)).flatten() {
+    if owned && books.counts {
+        meter.credit_task(own, books);
         // A slice that gives no sample must end too, or it would be part of the next that does.
-        own.end_slice(books, is_whole && meter.selection.slices != 0);
+        if let Some(instructions) = end_slice(own, notes).filter(|_| is_whole && meter.selection.slices != 0) {
+            sample_slice(own, books, instructions);
+        }
     }
 }
 
 /// Credits the running task with what it has done since the last reading.
 #[inline(always)]
-pub fn credit_running(task: Task, books: &mut Books) {
+pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, books: &mut Books) {
+    let Some((own, _)) = account.counters() else { return };
     let Some(meter) = METER.get() else { return };
-    let owned = meter.owner == task.host_tid();
-    if meter.restart_midway(task) && owned {
-        meter.credit_task(task, books);
+    let owned = meter.owner == task.address();
+    if meter.restart_midway(task) && owned && books.counts {
+        meter.credit_task(own, books);
     }
 }
 
 /// Puts the slice so far in the histogram's sum. The rest of it will give the sample.
 #[inline(always)]
-pub fn cut_slice(task: Task) {
-    if let Some(own) = TASK_COUNTERS.get(task)
-        && let Some(instructions) = own.cut_slice()
+pub fn cut_slice(account: &mut Account) {
+    if let Some((own, notes)) = account.counters()
+        && let Some(instructions) = end_slice(own, notes)
         && METER.get().is_some_and(|meter| meter.selection.slices != 0)
     {
-        own.counters.slice_instructions.sum += instructions;
+        own.slice_instructions.sum += instructions;
     }
 }
 
 /// A task outside the scope leaves the CPU. A read is dear, so it is made only if `next` needs it.
-#[inline(always)]
+#[inline(never)]
 pub fn pass_over(next: Task) {
     if let Some(meter) = METER.get() {
-        (meter.owner, meter.joined_late) = (0, 0);
-        if next.has_storage() && TASK_COUNTERS.get(next).is_some() {
-            meter.restart(next);
+        (meter.owner, meter.joined_late) = (NOBODY, 0);
+        if table::find(next.address()).is_some_and(|account| account.cursor.outside == 0) {
+            meter.restart(next.address());
             meter.read_midway = 0;
         }
     }
 }
 
-impl TaskCounters {
-    /// The instructions since the slice began, if all of it was measured. A new one begins.
-    #[inline(always)]
-    fn cut_slice(&mut self) -> Option<u64> {
-        let fixed = &self.counters.rows[0];
-        let unmeasured_ns = self.counters.on_cpu_ns - fixed.measured_ns;
-        let instructions = fixed.counts[0] - core::mem::replace(&mut self.slice_start, fixed.counts[0]);
-        (core::mem::replace(&mut self.unmeasured_ns, unmeasured_ns) == unmeasured_ns).then_some(instructions)
-    }
+/// The instructions since the slice began, if all of it was measured. A new one begins.
+#[inline(always)]
+fn end_slice(own: &Counters, notes: &mut CounterNotes) -> Option<u64> {
+    let fixed = &own.rows[0];
+    let unmeasured_ns = own.on_cpu_ns - fixed.measured_ns;
+    let instructions = fixed.counts[0] - core::mem::replace(&mut notes.slice_start, fixed.counts[0]);
+    (core::mem::replace(&mut notes.unmeasured_ns, unmeasured_ns) == unmeasured_ns).then_some(instructions)
+}
 
-    #[inline(always)]
-    fn end_slice(&mut self, books: &mut Books, is_sample: bool) {
-        let Some(instructions) = self.cut_slice().filter(|_| is_sample) else { return };
-        let sample = if enabled!(instruction_bin_width) {
-            Sample::new(instructions, &Linear { width: config!(instruction_bin_width) })
-        } else {
-            Sample::new(instructions, &Exponential)
-        };
-        self.counters.slice_instructions.add(sample);
-        if let Some(cpu) = &mut books.cpu {
-            cpu.counters.slice_instructions.add(sample);
-        }
+#[inline(always)]
+fn sample_slice(own: &mut Counters, books: &mut Books, instructions: u64) {
+    let sample = if enabled!(instruction_bin_width) {
+        Sample::new(instructions, &Linear { width: config!(instruction_bin_width) })
+    } else {
+        Sample::new(instructions, &Exponential)
+    };
+    own.slice_instructions.add(sample);
+    if let Some(cpu) = &mut books.cpu {
+        cpu.counters.slice_instructions.add(sample);
     }
 }

@@ -7,7 +7,7 @@ use slicestat_common::delays::{Blame, Pair, STRANGER, THROTTLED};
 use slicestat_common::record::{Name, Party};
 
 use crate::account::Account;
-use crate::kernel::{at, atomic_add, has};
+use crate::kernel::{Pointer, at, atomic_add, has};
 use crate::maps::{PerCpu, is_cpu_chosen};
 use crate::task::Task;
 
@@ -32,6 +32,7 @@ struct History {
 
 #[btf_map]
 static HISTORY: PerCpu<History> = PerCpu::new();
+/// Where a map may not allocate in the switch hook, user space has it preallocated.
 #[map]
 static DELAYS: HashMap<Pair, Blame> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
@@ -44,7 +45,7 @@ pub fn on_switch(prev: Task, next: Task) {
     if prev.host_tid() != 0 && from_ns != 0 {
         history.note(prev, from_ns, now_ns);
     }
-    let Some(victim) = Account::of(next).filter(|account| account.identity.outside == 0) else {
+    let Some(victim) = Account::of(next).filter(|account| account.cursor.outside == 0) else {
         return;
     };
     let throttled_ns = throttled_since_last_turn(next, victim);
@@ -106,12 +107,12 @@ impl History {
 #[inline(never)]
 #[expect(clippy::needless_borrows_for_generic_args, reason = "copies would take scarce stack")]
 fn blame(victim: &Account, culprit: &Party, culprit_name: &Name, wait_ns: u64) {
-    let pair = Pair { victim: victim.identity.party, culprit: *culprit };
+    let pair = Pair { victim: victim.header.identity.party, culprit: *culprit };
     // SAFETY: the map gives a value that outlives this run of the program.
     if let Some(blame) = DELAYS.get_ptr_mut(&pair).and_then(|blame| unsafe { blame.as_mut() }) {
         atomic_add(&mut blame.wait_ns, wait_ns);
     } else {
-        let blame = Blame { wait_ns, victim_name: victim.identity.process_name, culprit_name: *culprit_name };
+        let blame = Blame { wait_ns, victim_name: victim.header.identity.process_name, culprit_name: *culprit_name };
         let _ = DELAYS.insert(&pair, &blame, BPF_NOEXIST.into());
     }
 }

@@ -34,7 +34,7 @@ pub fn is_dormant(task: Task) -> bool {
     let (pass, Some(passes)) = (pass(), passes()) else { return false };
     if passes.number != u64::from(pass.number) {
         passes.number = pass.number.into();
-        passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, Task::current().queue_clock_ns());
+        passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, Task::running().queue_clock_ns());
     }
     pass.everything == 0
         && task.queued_at_ns() == 0

@@ -48,29 +48,70 @@ macro_rules! has {
 
 pub(crate) use {at, config, enabled, has};
 
-/// A pointer to one of the kernel's structures, whose type the verifier knows.
+/// A way to read one of the kernel's structures. Every field of a null pointer reads as zero.
+pub trait Pointer: Copy {
+    /// The field at `offset`.
+    fn read<T: Pod>(self, offset: u32) -> T;
+    /// The pointer at `offset`.
+    fn follow(self, offset: u32) -> Self;
+    fn address(self) -> Address;
+}
+
+/// A pointer whose type the verifier knows, which makes each read a plain load.
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub struct Object(pub *mut c_void);
 
 impl Object {
-    /// The field at `offset`.
     #[inline(always)]
-    pub fn read<T: Pod>(self, offset: u32) -> T {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+}
+
+impl Pointer for Object {
+    #[inline(always)]
+    fn read<T: Pod>(self, offset: u32) -> T {
         // SAFETY: the verifier checks the load against the type, and a fault reads as zero.
         unsafe { self.0.wrapping_byte_add(offset as usize).cast::<T>().read_volatile() }
     }
 
-    /// The pointer at `offset`. Every field of a null pointer reads as zero.
     #[inline(always)]
-    pub fn follow(self, offset: u32) -> Self {
+    fn follow(self, offset: u32) -> Self {
         // SAFETY: as for `read`.
         Self(unsafe { self.0.wrapping_byte_add(offset as usize).cast::<*mut c_void>().read_volatile() })
     }
 
+    /// The verifier allows no arithmetic on a pointer. After a change of byte order that changes
+    /// nothing, it is a number.
     #[inline(always)]
-    pub fn is_null(self) -> bool {
-        self.0.is_null()
+    fn address(self) -> Address {
+        let mut address = self.0 as u64;
+        // SAFETY: the instruction touches its register only.
+        unsafe { core::arch::asm!("{0} = le64 {0}", inout(reg) address, options(nomem, nostack, pure)) };
+        Address(address)
+    }
+}
+
+/// A pointer that the verifier takes for a number. Each read is a helper call.
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq)]
+pub struct Address(pub u64);
+
+impl Pointer for Address {
+    #[inline(always)]
+    fn read<T: Pod>(self, offset: u32) -> T {
+        peek(self.0, offset)
+    }
+
+    #[inline(always)]
+    fn follow(self, offset: u32) -> Self {
+        Self(self.read(offset))
+    }
+
+    #[inline(always)]
+    fn address(self) -> Address {
+        self
     }
 }
 

@@ -1,7 +1,8 @@
 //! slicestat's kernel programs.
 //!
 //! `hooks` holds the entry points. They read the kernel's structures through `task` and `cgroup`,
-//! keep one `account` per thread, and `publish` it to user space.
+//! keep one `account` per thread in the `table`, and `publish` it to user space. What cannot be
+//! kept that way goes to the `remainder`.
 
 #![no_std]
 #![no_main]
@@ -16,6 +17,8 @@ mod hooks;
 mod kernel;
 mod maps;
 mod publish;
+mod remainder;
+mod table;
 mod task;
 
 #[unsafe(link_section = "license")]

@@ -1,191 +1,209 @@
-//! Writes accounts out: through the ring buffer when they end, and to the task iterator's reader.
+//! Writes accounts out: to the task iterator's reader, and through the ring buffer when they end.
+//! While the ring is crowded, records wait in a backlog instead.
 
 use core::ffi::c_void;
 use core::ptr;
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::{bpf_ringbuf_reserve, bpf_ringbuf_submit, bpf_seq_write};
-use bytemuck::Pod;
-use slicestat_common::counters::Counters;
-use slicestat_common::record::{Header, Journal, Probes, Sums, Times, kind, record_bytes, sum};
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::{bpf_ringbuf_output, bpf_seq_write};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use slicestat_common::record::{Header, kind, sum};
+use slicestat_common::table::{RING_BYTES, SegmentId};
 
-use crate::account::{Account, Stage, TaskProbes};
+use crate::account::{Account, Stage};
 use crate::cgroup::read_limits;
-use crate::counters::{self, TaskCounters};
-use crate::kernel::{config, copy, enabled, now_ns};
-use crate::maps::{RING, RING_BYTES, TASK_COUNTERS, TASK_PROBES, journal};
+use crate::kernel::{atomic_add, config, enabled, now_ns};
+use crate::maps::{JOURNAL, RING, census, count};
 use crate::task::Task;
+use crate::{counters, remainder};
 
-/// The optional parts of an account.
-struct Parts {
-    counters: Option<&'static mut TaskCounters>,
-    probes: Option<&'static mut TaskProbes>,
+/// User space makes the values whole records. Before Linux 6.1, the kernel prints a warning if any
+/// program but a BTF tracepoint's or an iterator so much as names a map like this.
+#[map]
+static BACKLOG: HashMap<SegmentId, Header> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+/// Where a program runs.
+#[repr(u64)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Context {
+    /// Under the run queue's lock, where older kernels must not allocate.
+    Scheduler,
+    Other,
 }
 
-impl Parts {
-    /// None if a part that is on cannot be had now.
+impl Context {
     #[inline(always)]
-    fn of(task: Task) -> Option<Self> {
-        Some(Self {
-            counters: if enabled!(counters) { Some(TASK_COUNTERS.get(task)?) } else { None },
-            probes: if enabled!(probes) { Some(TASK_PROBES.get(task)?) } else { None },
-        })
+    fn may_allocate(self) -> bool {
+        self == Self::Other || enabled!(allocates_anywhere)
     }
 
+    /// Whether a record has somewhere to go. If not, it is left for a hook that runs elsewhere.
     #[inline(always)]
-    fn mark_reported(self) {
-        if let Some(own) = self.counters {
-            (own.reported_on_cpu_ns, own.reported) = (own.counters.on_cpu_ns, own.counters.rows[0]);
-        }
-        if let Some(own) = self.probes {
-            own.reported = own.probes.counts;
-        }
+    pub fn can_send(self) -> bool {
+        self.may_allocate() || !is_ring_crowded()
     }
 }
 
-#[inline(never)]
-fn fill_header(header: &mut Header, kind: u32, task: Task, account: &Account) {
-    header.kind = kind;
-    header.segment = account.segment;
-    header.thread = account.thread;
-    header.identity = account.identity;
-    header.first_limits = account.first_limits;
-    header.final_pages = account.final_pages;
-    header.peak_pages = account.peak_pages;
-    account.read_sums(task, &mut header.sums);
-    read_limits(task, &mut header.limits);
+#[inline(always)]
+fn is_ring_crowded() -> bool {
+    RING.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 2)
 }
 
 /// Waking the reader costs an interrupt, so it sleeps until the ring has filled a little.
 #[inline(always)]
 pub fn wakeup_flag() -> u64 {
-    let due = RING.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 16);
+    let due = RING.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 8);
     if due { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
 }
 
-/// Sends the account through the ring. With `cuts`, its sums end where its histograms do: at the cursor.
+/// Brings the account's record up to date.
 #[inline(never)]
-pub fn send(kind: u32, task: Task, account: &mut Account, cuts: bool) -> bool {
-    #[inline(always)]
-    fn next<T: Pod>(cursor: &mut *mut c_void) -> &'static mut T {
-        let part = cursor.cast::<T>();
-        *cursor = part.wrapping_add(1).cast();
-        // SAFETY: `record_bytes` were reserved, which the verifier checks each access against.
-        unsafe { &mut *part }
+fn complete(kind: u32, task: Task, account: &mut Account) {
+    let mut sums = bytemuck::zeroed();
+    account.read_sums(task, &mut sums);
+    (account.header.kind, account.header.sums) = (kind, sums);
+    read_limits(task, &mut account.header.limits);
+}
+
+#[inline(always)]
+fn mark_parts_reported(account: &mut Account) {
+    if let Some((counters, notes)) = account.counters() {
+        (notes.reported_on_cpu_ns, notes.reported) = (counters.on_cpu_ns, counters.rows[0]);
     }
-    let Some(parts) = Parts::of(task) else { return false };
-    let bytes = record_bytes(parts.counters.is_some(), parts.probes.is_some());
-    // SAFETY: the map is a ring buffer, and the reservation is submitted below.
-    let record = unsafe { bpf_ringbuf_reserve(ptr::from_ref(&RING).cast_mut().cast(), bytes as u64, 0) };
-    if record.is_null() {
-        return false;
+    if let Some((probes, notes)) = account.probes() {
+        notes.reported = probes.counts;
     }
-    let mut cursor = record;
-    let header = next::<Header>(&mut cursor);
-    fill_header(header, kind, task, account);
-    if cuts {
-        // An interrupt may have added to the task's runtime since the cursor was set.
-        header.sums[sum::CPU_NS] = account.cursor.runtime_ns - account.base[sum::CPU_NS];
-        header.sums[sum::WAIT_NS] -= task.run_delay_ns().saturating_sub(account.cursor.run_delay_ns);
+}
+
+#[inline(never)]
+fn mark_sent(account: &mut Account) {
+    account.reported = account.header.sums;
+    account.header.segment += 1;
+    mark_parts_reported(account);
+}
+
+#[inline(always)]
+fn put_in_ring(account: &mut Account) -> bool {
+    let (ring, record) = (ptr::from_ref(&RING).cast_mut().cast(), (&raw mut account.header).cast());
+    // SAFETY: the map is a ring buffer, and the verifier checks the length against the account's.
+    unsafe { bpf_ringbuf_output(ring, record, Account::record_bytes() as u64, wakeup_flag()) == 0 }
+}
+
+#[inline(always)]
+fn put_in_backlog(account: &Account) -> bool {
+    let id = SegmentId { thread: account.header.thread, segment: account.header.segment.into() };
+    let record = &account.header;
+    let put = BACKLOG.insert(id, record, BPF_NOEXIST.into()).is_ok();
+    if put && let Some(census) = census() {
+        atomic_add(&mut census.backlogged, 1);
     }
-    account.reported = header.sums;
-    copy(next::<Times>(&mut cursor), &account.times);
-    if let Some(own) = &parts.counters {
-        copy(next::<Counters>(&mut cursor), &own.counters);
+    put
+}
+
+/// Sends a record that is complete, or counts its loss.
+#[inline(never)]
+fn send(account: &mut Account, context: Context) -> bool {
+    let may_wait = context.may_allocate();
+    let sent = (!(may_wait && is_ring_crowded()) && put_in_ring(account)) || (may_wait && put_in_backlog(account));
+    if sent {
+        mark_sent(account);
+    } else if account.cursor.outside == 0 {
+        count!(unsent);
+        remainder::doubt(&account.header.identity);
     }
-    if let Some(own) = &parts.probes {
-        copy(next::<Probes>(&mut cursor), &own.probes);
+    sent
+}
+
+/// Sends a running task's account as it stands, if the ring has room.
+#[inline(always)]
+pub fn offer(task: Task, account: &mut Account) -> bool {
+    complete(kind::CHECKPOINT, task, account);
+    let sent = !is_ring_crowded() && put_in_ring(account);
+    if sent {
+        mark_sent(account);
     }
-    // SAFETY: it was reserved above.
-    unsafe { bpf_ringbuf_submit(record, wakeup_flag()) };
-    parts.mark_reported();
-    account.segment += 1;
-    true
+    sent
 }
 
 /// Writes the account for the iterator's reader. False if the buffer is full: the kernel then
 /// drops what was written, and runs the program on this task again.
-#[inline(always)]
+#[inline(never)]
 pub fn write(seq: *mut c_void, task: Task, account: &mut Account) -> bool {
     #[inline(always)]
-    fn put<T: Pod>(seq: *mut c_void, part: &T) -> bool {
-        // SAFETY: the helper reads `size_of::<T>()` bytes.
-        unsafe { bpf_seq_write(seq.cast(), ptr::from_ref(part).cast(), size_of::<T>() as u32) == 0 }
+    fn put<T>(seq: *mut c_void, from: &T, bytes: usize) -> bool {
+        // SAFETY: the verifier checks the length.
+        unsafe { bpf_seq_write(seq.cast(), ptr::from_ref(from).cast(), bytes as u32) == 0 }
     }
-    let mut header = core::mem::MaybeUninit::<Header>::uninit();
-    // SAFETY: `fill_header` writes every field and reads none first, as the verifier proves.
-    let header = unsafe { header.assume_init_mut() };
-    fill_header(header, kind::SNAPSHOT, task, account);
-    let Some(parts) = Parts::of(task) else { return false };
-    let written = put(seq, header)
-        && put(seq, &account.times)
-        && parts.counters.as_ref().is_none_or(|own| put(seq, &own.counters))
-        && parts.probes.as_ref().is_none_or(|own| put(seq, &own.probes));
+    // A copy, because a hook on another CPU may be sending the account's own.
+    let mut header = account.header;
+    header.kind = kind::SNAPSHOT;
+    account.read_sums(task, &mut header.sums);
+    read_limits(task, &mut header.limits);
+    if task.exec_id() != header.identity.party.exec_id && can_cut(task, account) {
+        // The checkpoint may come at any moment, and give the latest wait to the new program.
+        header.sums[sum::WAIT_NS] = account.sampled_wait_ns().max(account.reported[sum::WAIT_NS]);
+    }
+    let written = put(seq, &header, size_of::<Header>())
+        && put(seq, &account.times, Account::record_bytes() - size_of::<Header>());
     if written {
         account.reported = header.sums;
-        parts.mark_reported();
+        mark_parts_reported(account);
     }
     written
+}
+
+/// Whether the cursor says where the task's histograms end.
+#[inline(always)]
+fn can_cut(task: Task, account: &Account) -> bool {
+    !enabled!(per_cpu) && task.switches() == account.cursor.switches
 }
 
 /// Ends the work of one identity, after an exec or a move, and begins that of the next.
 ///
 /// Each side's histograms agree with its sums: the open slice is cut in two, and the wait before
-/// it goes to the side that will sample it.
+/// it goes to the side that will sample it, unless it has been reported already.
 #[inline(never)]
-pub fn checkpoint(task: Task, account: &mut Account) {
-    let cuts = !enabled!(per_cpu) && task.switches() == account.cursor.switches;
+pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
+    let cuts = can_cut(task, account);
     if cuts {
         let runtime_ns = task.runtime_ns();
         account.times.slice_ns.sum += runtime_ns - core::mem::replace(&mut account.cursor.runtime_ns, runtime_ns);
-        if enabled!(counters) {
-            counters::cut_slice(task);
-        }
+        counters::cut_slice(account);
+        let reported_ns = account.reported[sum::WAIT_NS].saturating_sub(account.sampled_wait_ns());
+        account.times.wait_ns.sum += reported_ns;
+        account.cursor.run_delay_ns += reported_ns;
     }
     account.note_peak(task);
-    if !send(kind::CHECKPOINT, task, account, cuts) {
-        journal(|journal| journal.unsent += 1);
+    complete(kind::CHECKPOINT, task, account);
+    if cuts {
+        // An interrupt may have added to the task's runtime since the cursor was set.
+        account.header.sums[sum::CPU_NS] = account.cursor.runtime_ns - account.base[sum::CPU_NS];
+        account.header.sums[sum::WAIT_NS] = account.sampled_wait_ns();
     }
+    let (sent, was_outside) = (send(account, context), account.cursor.outside);
     account.identify(task);
+    if !sent && account.cursor.outside == 0 {
+        // The work will come with the next record, as that of the new identity.
+        remainder::doubt(&account.header.identity);
+    }
+    if !sent && account.cursor.outside != was_outside {
+        count!(uncounted);
+    }
 }
 
-/// Sends a dead task's last values. If the ring is full, the journal takes what they add.
+/// Sends a dead task's last values. If there is no room for them, the totals take what they add.
 #[inline(never)]
-pub fn close(task: Task, account: &mut Account) {
-    let exiting = account.stage == Stage::Exiting;
-    account.stage = Stage::Closed;
-    let sent = send(kind::CLOSE, task, account, false);
-    journal(|journal| {
-        if !sent && account.identity.outside == 0 {
-            keep_remainder(task, account, journal);
-        }
-        if account.identity.party.pid == config!(launch_pid) {
+pub fn close(task: Task, account: &mut Account, context: Context) {
+    let exiting = core::mem::replace(&mut account.stage, Stage::Closed) == Stage::Exiting;
+    complete(kind::CLOSE, task, account);
+    if !send(account, context) && account.cursor.outside == 0 {
+        remainder::keep(account);
+    }
+    if let Some(journal) = JOURNAL.get() {
+        if account.header.identity.party.pid == config!(launch_pid) {
             journal.ended_ns = now_ns();
         }
-        journal.exits_finished += u64::from(exiting);
-    });
-}
-
-#[inline(never)]
-fn keep_remainder(task: Task, account: &Account, journal: &mut Journal) {
-    #[inline(always)]
-    fn add_growth<const N: usize>(total: &mut [u64; N], now: &[u64; N], reported: &[u64; N]) {
-        for ((total, now), reported) in total.iter_mut().zip(now).zip(reported) {
-            *total += now - reported;
-        }
-    }
-    journal.unsent += 1;
-    let mut sums: Sums = bytemuck::zeroed();
-    account.read_sums(task, &mut sums);
-    add_growth(&mut journal.sums, &sums, &account.reported);
-    let Some(parts) = Parts::of(task) else { return };
-    if let Some(own) = parts.counters {
-        let fixed = &own.counters.rows[0];
-        journal.on_cpu_ns += own.counters.on_cpu_ns - own.reported_on_cpu_ns;
-        journal.fixed.measured_ns += fixed.measured_ns - own.reported.measured_ns;
-        add_growth(&mut journal.fixed.counts, &fixed.counts, &own.reported.counts);
-    }
-    if let Some(own) = parts.probes {
-        add_growth(&mut journal.probes, &own.probes.counts, &own.reported);
+        atomic_add(&mut journal.exits_finished, exiting.into());
     }
 }

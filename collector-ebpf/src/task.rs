@@ -1,10 +1,10 @@
 //! What the kernel knows of a task, read from its `task_struct`.
 
-use aya_ebpf::helpers::bpf_get_current_task_btf;
+use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_current_task_btf};
 use slicestat_common::record::{Name, Party, Sums, sum};
 
 use crate::cgroup::Cgroup;
-use crate::kernel::{Object, at, config, enabled, has, peek};
+use crate::kernel::{Address, Object, Pointer, at, config, enabled, has, peek};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_DEAD: u32 = 0x80;
@@ -14,9 +14,74 @@ const MAX_PID_NS_LEVEL: u32 = 32;
 
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
-pub struct Task(pub Object);
+pub struct Task<P = Object>(pub P);
+
+impl Task<Address> {
+    /// The running task, on any kernel.
+    #[inline(always)]
+    pub fn running() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(Address(unsafe { bpf_get_current_task() }))
+    }
+}
+
+impl<P: Pointer> Task<P> {
+    /// Names the task until it is freed, through the change of tid at an exec too.
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        self.0.address()
+    }
+
+    #[inline(always)]
+    pub fn runtime_ns(self) -> u64 {
+        self.0.read(at!(runtime))
+    }
+
+    /// The sum of the waits that have ended.
+    #[inline(always)]
+    pub fn run_delay_ns(self) -> u64 {
+        self.0.read(at!(run_delay))
+    }
+
+    #[inline(always)]
+    pub fn voluntary_switches(self) -> u64 {
+        self.0.read(at!(nvcsw))
+    }
+
+    #[inline(always)]
+    pub fn switches(self) -> u32 {
+        (self.voluntary_switches() + self.0.read::<u64>(at!(nivcsw))) as u32
+    }
+
+    /// The queue of the task's CPU group on its CPU. A kernel without group scheduling has none.
+    #[inline(always)]
+    pub fn group_queue(self) -> Option<P> {
+        (has!(cfs_rq) && has!(rq)).then(|| self.0.follow(at!(cfs_rq)))
+    }
+
+    /// The scheduler's clock on the task's CPU, as of its last tick, switch or wake-up.
+    #[inline(always)]
+    pub fn queue_clock_ns(self) -> u64 {
+        self.group_queue().map_or(0, |queue| queue.follow(at!(rq)).read(at!(rq_clock)))
+    }
+
+    /// Fills in the sums that the kernel keeps itself.
+    #[inline(always)]
+    pub fn read_sums(self, sums: &mut Sums) {
+        sums[sum::CPU_NS] = self.runtime_ns();
+        sums[sum::WAIT_NS] = self.run_delay_ns();
+        sums[sum::VOLUNTARY_SWITCHES] = self.voluntary_switches();
+        sums[sum::INVOLUNTARY_SWITCHES] = self.0.read(at!(nivcsw));
+        sums[sum::MIGRATIONS] = self.0.read(at!(migrations));
+        sums[sum::MINOR_FAULTS] = self.0.read(at!(min_flt));
+        sums[sum::MAJOR_FAULTS] = self.0.read(at!(maj_flt));
+        sums[sum::USER_TICKS_NS] = self.0.read(at!(utime));
+        sums[sum::SYSTEM_TICKS_NS] = self.0.read(at!(stime));
+    }
+}
 
 impl Task {
+    /// The running task with its type, which takes Linux 5.11.
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper takes no arguments.
@@ -56,6 +121,13 @@ impl Task {
         self.0.read(at!(start_time))
     }
 
+    /// Whether this is the thread that started then, rather than a later one at its address. A thread
+    /// that execs takes over its process's start time.
+    #[inline(always)]
+    pub fn started_at(self, start_ns: u64, party: &Party) -> bool {
+        self.start_ns() == start_ns || self.start_ns() == party.start_ns
+    }
+
     #[inline(always)]
     pub fn exec_id(self) -> u32 {
         self.0.read(at!(exec_id))
@@ -92,15 +164,15 @@ impl Task {
         self.0.read(at!(cgroups))
     }
 
-    /// Whether any BPF program keeps anything for the task. One load tells, where a lookup takes a call.
-    #[inline(always)]
-    pub fn has_storage(self) -> bool {
-        self.0.read::<u64>(at!(storage)) != 0
-    }
-
     #[inline(always)]
     pub fn is_dead(self) -> bool {
         self.0.read::<u32>(at!(state)) == TASK_DEAD
+    }
+
+    /// Whether its parent has waited for it. Unless so, it is not freed while this program runs.
+    #[inline(always)]
+    pub fn is_reaped(self) -> bool {
+        self.0.read::<u64>(at!(thread_pid)) == 0
     }
 
     #[inline(always)]
@@ -118,43 +190,10 @@ impl Task {
         has!(on_cpu) && self.0.read::<u8>(at!(on_cpu)) != 0
     }
 
-    #[inline(always)]
-    pub fn runtime_ns(self) -> u64 {
-        self.0.read(at!(runtime))
-    }
-
-    /// The sum of the waits that have ended.
-    #[inline(always)]
-    pub fn run_delay_ns(self) -> u64 {
-        self.0.read(at!(run_delay))
-    }
-
-    #[inline(always)]
-    pub fn voluntary_switches(self) -> u64 {
-        self.0.read(at!(nvcsw))
-    }
-
-    #[inline(always)]
-    pub fn switches(self) -> u32 {
-        (self.voluntary_switches() + self.0.read::<u64>(at!(nivcsw))) as u32
-    }
-
     /// When the task joined its present run queue, by that queue's clock. Zero unless it waits.
     #[inline(always)]
     pub fn queued_at_ns(self) -> u64 {
         self.0.read(at!(last_queued))
-    }
-
-    /// The queue of the task's CPU group on its CPU. A kernel without group scheduling has none.
-    #[inline(always)]
-    pub fn group_queue(self) -> Option<Object> {
-        (has!(cfs_rq) && has!(rq)).then(|| self.0.follow(at!(cfs_rq)))
-    }
-
-    /// The scheduler's clock on the task's CPU, as of its last tick, switch or wake-up.
-    #[inline(always)]
-    pub fn queue_clock_ns(self) -> u64 {
-        self.group_queue().map_or(0, |queue| queue.follow(at!(rq)).read(at!(rq_clock)))
     }
 
     /// No earlier than when the task last ran, by the scheduler's clock. None if that cannot be told.
@@ -183,20 +222,6 @@ impl Task {
         let asleep =
             enabled!(false_waits) && (self.0.read::<u8>(at!(on_rq)) == 0 || self.0.read::<u8>(at!(sched_delayed)) != 0);
         if queued_at_ns == 0 || asleep { 0 } else { clock_ns.saturating_sub(queued_at_ns) }
-    }
-
-    /// Fills in the sums that the kernel keeps itself.
-    #[inline(always)]
-    pub fn read_sums(self, sums: &mut Sums) {
-        sums[sum::CPU_NS] = self.runtime_ns();
-        sums[sum::WAIT_NS] = self.run_delay_ns();
-        sums[sum::VOLUNTARY_SWITCHES] = self.voluntary_switches();
-        sums[sum::INVOLUNTARY_SWITCHES] = self.0.read(at!(nivcsw));
-        sums[sum::MIGRATIONS] = self.0.read(at!(migrations));
-        sums[sum::MINOR_FAULTS] = self.0.read(at!(min_flt));
-        sums[sum::MAJOR_FAULTS] = self.0.read(at!(maj_flt));
-        sums[sum::USER_TICKS_NS] = self.0.read(at!(utime));
-        sums[sum::SYSTEM_TICKS_NS] = self.0.read(at!(stime));
     }
 
     /// File, anonymous and shared pages. Zero for a task that has given up its memory.

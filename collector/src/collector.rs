@@ -38,6 +38,7 @@ impl Collector {
             by: By::default(),
             mode: CounterMode::Exact,
             user_only: false,
+            max_threads: None,
             counters: Vec::new(),
             metrics: Vec::new(),
         }
@@ -99,6 +100,7 @@ pub struct Builder {
     by: By,
     mode: CounterMode,
     user_only: bool,
+    max_threads: Option<u32>,
     counters: Vec<(String, Counter)>,
     metrics: Vec<Addition>,
 }
@@ -117,6 +119,11 @@ impl Builder {
     /// Makes hardware counters leave out kernel mode.
     pub fn user_only(self) -> Self {
         Self { user_only: true, ..self }
+    }
+
+    /// The most threads that the kernel keeps accounts for. By default 131,072, or 32,768 on Linux 5.10.
+    pub fn max_threads(self, threads: u32) -> Self {
+        Self { max_threads: Some(threads), ..self }
     }
 
     /// Adds a built-in metric, or a set such as `cache`, to the defaults.
@@ -175,7 +182,13 @@ impl Builder {
         let names: Vec<_> = DEFAULT_METRICS.into_iter().chain(added.iter().map(String::as_str)).collect();
         let view = View { by: self.by, metrics: catalogue.select(&names)?, sort: "cpu_ns".into(), top: None };
         let session = Session::start(
-            Options { scope: self.scope, counters: self.mode, user_only: self.user_only, ..view.needs() },
+            Options {
+                scope: self.scope,
+                counters: self.mode,
+                user_only: self.user_only,
+                max_threads: self.max_threads,
+                ..view.needs()
+            },
             &cpu,
         )?;
         let counters = self

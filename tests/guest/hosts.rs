@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use slicestat_tests::{Cgroup, Watch, Workload, assert_diagnosed, assert_near, outcome, run, set_cpu_online, unshared};
+use slicestat_tests::{
+    Cgroup, Sandbox, Watch, Workload, assert_diagnosed, assert_near, outcome, run, set_cpu_online, unshared,
+};
 
 #[test]
 fn few_cpus_with_gaps_in_their_ids_are_all_counted() {
@@ -63,4 +65,24 @@ fn a_v1_tree_is_not_taken_for_the_v2_tree() {
     assert!(!report.to_string().contains("v1-"), "{}", report.0);
     assert_diagnosed(|arguments| unshared("", "umount /sys/fs/cgroup", arguments), "limited", &["no cgroup v2 tree"]);
     mount(&["umount"]);
+}
+
+/// Only where every process is in scope is a file hooked for all of them.
+#[test]
+fn a_runtime_in_four_overlay_mounts_is_hooked_once() {
+    let sandbox = Sandbox::prepare(
+        "insmod /modules/overlay.ko*; mkdir image empty; cp $(which collects) image
+         for n in 1 2 3 4; do mkdir $n; mount -t overlay -o lowerdir=image:empty overlay $n; done",
+    );
+    let start = |n| Workload::spawn(&mut sandbox.command(&format!("@/{n}/collects {n}")));
+    let programs = [1, 2, 3, 4].map(start);
+    let watch = Watch::start("-m gc");
+    let infos = fs::read_dir(format!("/proc/{}/fdinfo", watch.pid())).unwrap();
+    let infos = infos.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+    assert_eq!(infos.filter(|info| info.contains("link_type:\tperf")).count(), 2);
+    let pids = programs.each_ref().map(Workload::pid);
+    programs.into_iter().for_each(Workload::finish);
+    let report = watch.stop();
+    assert_eq!(pids.map(|pid| report.row("pid", pid).get("gc_count")), [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(outcome(&mut sandbox.command("umount @/1 @/2 @/3 @/4")).status, 0);
 }

@@ -1,27 +1,100 @@
 //! On every guest: each program passes this kernel's verifier and does its work.
 
-// The arm64 guest's CPUs take turns, which makes its moment hard to hit.
-#[cfg(target_arch = "x86_64")]
-mod false_waits;
 #[path = "../host/sleepers.rs"]
 mod sleepers;
+#[path = "../host/table.rs"]
+mod table;
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::Value;
-use slicestat_tests::{CpuLimit, Sandbox, Watch, Workload, assert_near, run};
+use slicestat_tests::{
+    Agent, Cgroup, CpuLimit, Watch, Workload, assert_near, command, measured, outcome, run, signal, unshared,
+    wait_until,
+};
 
+/// Each of these makes the verifier take other paths through the programs.
 #[test]
 fn every_option_loads_and_agrees_with_the_kernel() {
-    let options = ["", "--delays -m io_wait_ns -C 0,1 --counters sampled --define faults=event(page-faults)"];
-    for options in options {
-        let (report, audit) = run(options, "workload fork [ repeat 20 [ spin 1 sleep 1 ] hold 20 ] audit");
-        let child: Value = serde_json::from_str(&audit).unwrap();
+    let faults = "--define faults=event(page-faults)";
+    let all = format!("--delays -m io_wait_ns -C 0,1 {faults}");
+    let steps = "workload pin 0 fork [ spin 30 ] fork [ repeat 20 [ spin 1 sleep 1 ] hold 20 ] audit";
+    let in_namespace = &mut unshared("--pid --fork --mount-proc", "true", &format!("run --format json -- {steps}"));
+    let reports = [run("", steps), run(&all, steps), run(&format!("{all} -m gc --counters sampled"), steps)];
+    for (report, audit) in reports.into_iter().chain([measured(in_namespace)]) {
+        let child: Value = serde_json::from_str(audit.lines().last().unwrap()).unwrap();
         let row = report.row("pid", child["pid"].clone());
-        for metric in ["cpu_ns", "voluntary_switches", "involuntary_switches", "max_rss_bytes"] {
+        for metric in ["cpu_ns", "wait_ns", "voluntary_switches", "involuntary_switches", "max_rss_bytes"] {
             assert_near(metric, row.get(metric), child[metric].as_f64().unwrap(), 0.02);
         }
-        assert_near("final_rss_bytes", row.get("final_rss_bytes"), 21e6, 0.1);
+        assert_eq!(row.statistic("slice_ns", "count"), row.get("switches"));
+    }
+    // Bit 9 is set by a warning.
+    let taints: u32 = fs::read_to_string("/proc/sys/kernel/tainted").unwrap().trim().parse().unwrap();
+    assert_eq!(taints & 1 << 9, 0, "{}", outcome(&mut command("dmesg")).stdout);
+}
+
+#[test]
+fn the_agent_has_a_cgroups_time_and_who_kept_it_waiting() {
+    let (top, options) = (Cgroup::create(), "--delays --budget off --define faults=event(page-faults)");
+    let [victim, hog] = ["victim", "hog"].map(|name| top.child(name));
+    let mut workloads = [&victim, &hog].map(|it| Workload::start(&format!("pin 0 {} say hear spin 200", it.join())));
+    workloads.iter().for_each(Workload::wait_until_still);
+    let agent = Agent::start(&format!("{options} --cgroup {}", top.path));
+    let before_us = victim.cpu_stat("usage_usec").unwrap();
+    workloads.iter_mut().for_each(Workload::tell);
+    workloads.into_iter().for_each(Workload::finish);
+    let scrape = agent.scrape();
+    agent.stop();
+    let used_s = (victim.cpu_stat("usage_usec").unwrap() - before_us) / 1e6;
+    assert_near("CPU time", scrape.get("cpu_seconds_total", "victim"), used_s, 0.01);
+    assert!(scrape.get("delay_caused_seconds_total", "hog") > 0.1, "{}", scrape.text);
+}
+
+#[test]
+fn a_thread_that_execs_keeps_its_account() {
+    let steps =
+        "workload fork [ name main spin 20 thread [ name side spin 50 exec workload name after spin 100 ] ] audit";
+    let (report, audit) = run("--by thread", steps);
+    let [main, side, after] = ["main", "side", "after"].map(|name| report.row("name", name));
+    assert!(side.get("cpu_ns") >= 50e6 && after.get("cpu_ns") >= 100e6 && after["tid"] == main["tid"], "{}", report.0);
+    // The task that is left has the side thread's own time, and none of the main thread's.
+    let kernels_ns = serde_json::from_str::<Value>(&audit).unwrap()["runtime_ns"].as_f64().unwrap();
+    assert_eq!(side.get("cpu_ns") + after.get("cpu_ns"), kernels_ns);
+    report.rows().for_each(|row| row.assert_histograms_agree());
+}
+
+/// A kprobe of the kernel's own tells where each new task lies.
+#[test]
+fn tasks_at_one_address_are_not_merged() {
+    const TRACING: &str = "/sys/kernel/tracing";
+    let write = |file, text: &str| fs::write(format!("{TRACING}/{file}"), text).unwrap();
+    assert_eq!(outcome(&mut command(&format!("mount -t tracefs tracefs {TRACING}"))).status, 0);
+    let mut parent = Workload::start("pin 0 say repeat 300 [ hear fork [ name child spin 0.2 ] audit sleep 10 ]");
+    let watch = Watch::start(&format!("-p {}", parent.pid()));
+    write("kprobe_events", "p:born wake_up_new_task task=$arg1:x64");
+    write("events/kprobes/born/filter", &format!("common_pid == {}", parent.pid()));
+    write("events/kprobes/born/enable", "1");
+    // No account is read before its task's address has gone to another.
+    signal(watch.pid(), libc::SIGSTOP);
+    let mut children = Vec::new();
+    wait_until("addresses have been used again", || {
+        parent.tell();
+        children.push(serde_json::from_str::<Value>(&parent.listen()).unwrap());
+        let trace = fs::read_to_string(format!("{TRACING}/trace")).unwrap();
+        let addresses: Vec<_> = trace.lines().filter_map(|line| Some(line.split_once("task=")?.1)).collect();
+        addresses.len() >= BTreeSet::from_iter(&addresses).len() + 5
+    });
+    write("events/kprobes/born/enable", "0");
+    write("kprobe_events", "");
+    outcome(&mut command(&format!("umount {TRACING}")));
+    signal(watch.pid(), libc::SIGCONT);
+    let report = watch.stop();
+    for child in children {
+        let row = report.row("pid", child["pid"].clone());
+        assert_eq!(row.get("cpu_ns"), child["runtime_ns"].as_f64().unwrap());
+        row.assert_histograms_agree();
     }
 }
 
@@ -60,17 +133,4 @@ fn throttled_time_is_the_cpu_controllers() {
     let throttled_ns = watch.finish()[0].row("cgroup", &*limit.cgroup.path).get("throttled_ns");
     assert_near("throttled_ns", throttled_ns, throttled_ns.clamp(before_exit_ns, limit.throttled_ns()), 0.01);
     assert!(before_exit_ns > 100e6);
-}
-
-#[test]
-fn probes_count_and_a_late_library_is_hooked_in_time() {
-    let sandbox = Sandbox::prepare("cp $(which caller) .; echo '$1/caller 10; collects 7 $1/libpython3.so' > both");
-    let (report, _) = sandbox.run(
-        "-m gc --probe calls=uprobe:@/caller:caller::serve \
-         --probe asked=tracepoint:syscalls:sys_enter_getpgid",
-        "sh @/both @",
-    );
-    assert_eq!(["calls", "asked"].map(|name| report.row("name", "caller").get(name)), [100.0; 2]);
-    assert_eq!(report.total().get("gc_count"), 14.0);
-    assert!(report.total()["estimated"].get("gc_count").is_none(), "{}", report.0);
 }

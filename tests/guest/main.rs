@@ -1,9 +1,16 @@
 //! End-to-end tests inside the VM. Each module is for one kind of guest: see `cargo xtask test`.
 
+mod backlog;
+// The arm64 guest's CPUs take turns, which makes its moment hard to hit.
+#[cfg(target_arch = "x86_64")]
+mod false_waits;
 mod hosts;
 mod kernel;
 mod lockdown;
+mod newer;
+mod oldest;
 mod pmu;
 mod preemption;
+mod sampling;
 mod smp;
 mod v2;

@@ -1,7 +1,6 @@
 //! On one CPU with an exact PMU: instruction counts against programs whose counts are known.
 
-mod counters;
-mod sampling;
+pub mod counters;
 
 use slicestat::{Collector, Scope};
 use slicestat_tests::{Counted, Scratch, Watch, Workload, assert_near, diff, run};

@@ -103,6 +103,20 @@ fn an_interrupt_during_an_exec_leaves_histograms_and_sums_agreeing() {
 }
 
 #[test]
+fn a_snapshot_before_an_exec_leaves_histograms_and_sums_agreeing() {
+    let mut parent = Workload::start("say hear repeat 100 [ fork [ spin 3 exec true ] wait ]");
+    let watch = Watch::start(&format!("-i 2ms -p {}", parent.pid()));
+    let reports = std::thread::spawn(|| watch.finish());
+    parent.tell();
+    parent.finish();
+    let reports = reports.join().unwrap();
+    let rows = || reports.iter().flat_map(Report::rows).filter(|row| row["name"] == "true");
+    let [waits_ns, samples_ns] =
+        [rows().map(|row| row.get("wait_ns")).sum::<f64>(), rows().map(|row| row.statistic("wait_ns", "sum")).sum()];
+    assert!(waits_ns == samples_ns && rows().count() >= 100, "{waits_ns} and {samples_ns}");
+}
+
+#[test]
 fn an_exec_from_a_thread_other_than_the_main_one() {
     let (report, _) =
         run("--by thread", "workload name main thread [ name side spin 50 exec workload name after spin 100 ]");
@@ -225,25 +239,6 @@ fn throttled_time_is_the_cpu_controllers() {
     let row = report.row("cgroup", &*limit.cgroup.path);
     assert_near("throttled_ns", row.get("throttled_ns"), limit.throttled_ns(), 0.01);
     assert!(row.get("throttled_ns") > 100e6 && row.get("wait_ns") > 100e6, "{row:?}");
-}
-
-#[test]
-fn totals_hold_when_the_ring_buffer_fills() {
-    let mut parent = Workload::start("say hear repeat 4000 [ fork [ spin 0.05 ] audit ] hear");
-    let watch = Watch::start(&format!("-p {}", parent.pid()));
-    signal(watch.pid(), libc::SIGSTOP);
-    parent.tell();
-    let audits: Vec<serde_json::Value> = (0..4000).map(|_| serde_json::from_str(&parent.listen()).unwrap()).collect();
-    signal(watch.pid(), libc::SIGCONT);
-    let report = watch.stop();
-    let lost = report["lost"]["accounts"].as_u64().unwrap() as usize;
-    assert!(lost > 0 && report["notes"][0].as_str().unwrap().contains("did not fit"), "{}", report["notes"]);
-    assert_eq!(report.rows().filter(|row| row["kind"] == "process").count() + lost, 4001);
-    for (metric, figure) in [("cpu_ns", "runtime_ns"), ("voluntary_switches", "voluntary_switches")] {
-        let children = report.total().get(metric) - report.row("pid", parent.pid()).get(metric);
-        assert_near(metric, children, audits.iter().map(|audit| audit[figure].as_f64().unwrap()).sum(), 0.001);
-    }
-    assert!(report["total"]["histograms"]["slice_ns"]["coverage"].as_f64().unwrap() < 1.0);
 }
 
 #[test]

@@ -190,24 +190,72 @@ fn a_runtime_in_a_container_is_counted_for_its_cgroup() {
 }
 
 #[test]
-fn watch_marks_only_the_first_process_of_a_runtime_as_late() {
+fn watch_marks_a_new_process_as_late_and_counts_it_from_then_on() {
     let (sandbox, cgroup) = (Sandbox::prepare(PYTHON.prepare), Cgroup::create());
     let script = format!("echo $$ > {}/cgroup.procs; exec {} 6", cgroup.folder.display(), PYTHON.command);
-    let start = || Workload::spawn(std::process::Command::new("sh").args(["-c", &sandbox.expand(&script)]));
     let mut watch = Watch::start(&format!("-m gc -i 100ms --cgroup {}", cgroup.path));
-    let first = start();
+    let program = Workload::spawn(std::process::Command::new("sh").args(["-c", &sandbox.expand(&script)]));
     while watch.next_report().total()["estimated"]["gc_count"]["how"] != "partial" {}
+    program.wait_until_still();
+    let pid = program.pid();
+    while watch.next_report().total().get("switches") > 0.0 {}
 
-    let mut second = start();
-    second.tell();
-    let (pid, [_, own]) = (second.pid(), own_counts([second.listen()].iter()));
-    second.finish();
-    drop(first);
+    let own = collect(program);
     signal(watch.pid(), libc::SIGINT);
     let reports: Vec<Report> = watch.finish();
-    let rows = || reports.iter().flat_map(Report::rows).filter(|row| row["pid"] == pid && row["name"] == "program");
+    let rows = || reports.iter().flat_map(Report::rows).filter(|row| row["pid"] == pid);
     assert_eq!(rows().map(|row| row.get("gc_count")).sum::<f64>(), own);
     assert!(rows().all(|row| row["estimated"].get("gc_count").is_none()));
+}
+
+#[test]
+fn node_lives_when_it_moves_its_code_to_large_pages() {
+    let sandbox = Sandbox::prepare(&format!("{}; echo '$@; $@' > twice", NODE.prepare));
+    let node = format!("sh -e @/twice {} 3", NODE.command.replace("--expose-gc", "--expose-gc --use-largepages=on"));
+    let (report, output) = sandbox.run("-m gc", &node);
+    assert_eq!(output.matches("done").count(), 2);
+    // Only some builds move their code, and only where the kernel offers large pages.
+    match report["unavailable"]["gc_count"].as_str() {
+        Some(reason) => assert!(reason.contains("--use-largepages"), "{reason}"),
+        None => assert_exact(report.total(), output.matches(" ms: ").count() as f64),
+    }
+}
+
+/// A breakpoint makes the kernel copy a page of a process's code.
+fn has_breakpoints(process: &Workload) -> bool {
+    let maps = std::fs::read_to_string(format!("/proc/{}/smaps", process.pid())).unwrap();
+    let mut is_code_from_file = false;
+    maps.lines().any(|line| {
+        if line.split(' ').next().is_some_and(|first| first.contains('-')) {
+            is_code_from_file = line.contains(" r-xp ") && line.contains('/');
+        }
+        is_code_from_file && line.starts_with("Anonymous:") && !line.ends_with(" 0 kB")
+    })
+}
+
+#[test]
+fn a_process_outside_the_scope_gets_no_breakpoint() {
+    for runtime in [PYTHON, NODE] {
+        let (sandbox, cgroup) = (Sandbox::prepare(runtime.prepare), Cgroup::create());
+        let (before, inside) = (runtime.start(&sandbox, 1), runtime.start(&sandbox, 1));
+        cgroup.admit(inside.pid());
+        let _watch = Watch::start(&format!("-m gc --cgroup {}", cgroup.path));
+        let _run = Workload::spawn(&mut sandbox.command(&format!("slicestat run -m gc -- {} 1", runtime.command)));
+        let after = runtime.start(&sandbox, 1);
+        assert_eq!([&before, &inside, &after].map(has_breakpoints), [false, true, false]);
+    }
+}
+
+#[test]
+fn a_file_system_is_let_go_when_its_last_runtime_ends() {
+    let sandbox = Sandbox::prepare(&format!(
+        "{}; mkdir disk
+         echo 'cd $1; mount -t tmpfs none disk; cp program disk; disk/program collect.py 3
+               for try in $(seq 200); do umount disk 2>/dev/null && exit; sleep 0.1; done; exit 1' > script",
+        PYTHON.prepare
+    ));
+    let (report, output) = sandbox.run("-m gc", "unshare --mount sh -e @/script @");
+    assert_exact(report.total(), own_counts(output.lines())[1]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod attribution;
+mod bursts;
 mod command_line;
 mod delays;
 mod diff;
@@ -15,5 +16,6 @@ mod rate;
 mod recording;
 mod serve;
 mod sleepers;
+mod table;
 mod top;
 mod with_pmu;

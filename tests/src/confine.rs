@@ -67,6 +67,13 @@ impl Confine for Command {
     }
 }
 
+/// As the systemd unit does, for this process and its children.
+pub fn lift_locked_memory_limit() {
+    let limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the address is of an `rlimit`.
+    check(unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &limit) }).unwrap();
+}
+
 /// `slicestat ARGUMENTS` after the shell command `first`, in its own mount namespace and any others that
 /// `unshare`'s options ask for.
 pub fn unshared(options: &str, first: &str, arguments: &str) -> Command {

@@ -11,6 +11,7 @@ use super::reader::credit_running;
 use crate::account::{Account, Stage};
 use crate::cgroup::Cgroup;
 use crate::maps::RING;
+use crate::publish::Context;
 use crate::task::Task;
 use crate::{dormant, publish};
 
@@ -51,14 +52,14 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 2));
     dormant::rouse();
     let Some(account) = Account::of(task) else { return 0 };
-    let is_current = task.host_tid() == Task::current().host_tid();
+    let is_current = task.address() == Task::running().address();
     let runs_elsewhere = !is_current && task.is_on_cpu();
     if !runs_elsewhere && account.stage == Stage::Open && account.has_moved(task) {
         if is_current {
             credit_running(task, account);
         }
         account.rename(task);
-        publish::checkpoint(task, account);
+        publish::checkpoint(task, account, Context::Other);
     }
     if runs_elsewhere || task.threads() > 1 {
         let _ = RING.output::<u32>(kind::THREADS_MOVED, BPF_RB_FORCE_WAKEUP.into());

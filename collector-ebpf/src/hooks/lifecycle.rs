@@ -1,4 +1,4 @@
-//! A task is created, execs and exits.
+//! A task is created, execs, exits and is freed.
 //!
 //! These programs may run twice for one event, and must then do their work once.
 
@@ -6,29 +6,58 @@ use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
 use aya_log_ebpf::warn;
 use slicestat_common::config::{FIRST_TRY, scope};
+use slicestat_common::record::Header;
 
 use super::reader::{credit_running, is_chosen};
 use super::{argument, cookie};
 use crate::account::{Account, Stage};
 use crate::counters::METER;
 use crate::kernel::{config, enabled};
-use crate::maps::journal;
-use crate::publish;
+use crate::maps::count;
+use crate::publish::{self, Context};
+use crate::remainder::{self, Stub};
+use crate::table;
 use crate::task::Task;
 
 /// Unlike `sched_process_fork`, this also sees the workers of io_uring and vhost.
 #[btf_tracepoint(function = "task_newtask")]
 fn on_new_task(ctx: BtfTracePointContext) -> i32 {
-    let task = Task(argument(&ctx, 0));
+    let (task, parent) = (Task(argument(&ctx, 0)), Task::running());
+    if is_known(task) {
+        return 0;
+    }
     let inherits = matches!(config!(scope), scope::FAMILIES | scope::LAUNCH);
-    let parent = inherits.then(|| Account::of(Task::current())).flatten();
-    if (parent.is_some() || is_chosen(task))
+    let parents_account = inherits.then(|| Account::of(parent)).flatten();
+    if (parents_account.is_some() || inherits && Stub::of(parent.address()).is_some() || is_chosen(task))
         && let Some(account) = open(&ctx, task)
-        && let Some(parent) = parent.filter(|_| task.host_tid() != task.host_pid())
+        && let Some(parent) = parents_account.filter(|_| task.host_tid() != task.host_pid())
     {
         account.foreign_peak_pages = parent.foreign_peak_pages;
     }
     0
+}
+
+/// Whether the task has an account or a stub. One that an earlier task left at this address is removed.
+#[inline(never)]
+pub fn is_known(task: Task) -> bool {
+    if let Some(account) = table::find(task.address()) {
+        if account.belongs_to(task) {
+            return true;
+        }
+        if account.is_live() && account.cursor.outside == 0 {
+            count!(unsent);
+            count!(uncounted);
+            remainder::doubt(&account.header.identity);
+        }
+        table::remove(task.address());
+    }
+    if let Some(stub) = Stub::of(task.address()) {
+        if stub.belongs_to(task) {
+            return true;
+        }
+        Stub::remove(task.address());
+    }
+    false
 }
 
 /// Runs while the task still has its old name. If the cause is an exec, that is the last name of
@@ -36,7 +65,7 @@ fn on_new_task(ctx: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "task_rename")]
 fn on_rename(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
-    if let Some(Account { identity, .. }) = Account::of(task) {
+    if let Some(Account { header: Header { identity, .. }, .. }) = Account::of(task) {
         identity.name = task.name();
         if identity.tid == identity.party.pid {
             identity.process_name = identity.name;
@@ -49,16 +78,12 @@ fn on_rename(ctx: BtfTracePointContext) -> i32 {
 fn on_exec(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
     if let Some(account) = Account::of(task) {
-        // A thread that execs takes over its leader's tid.
-        if enabled!(counters)
-            && let Some(meter) = METER.get()
-        {
-            meter.rename_owner(argument(&ctx, 1).0 as u32, task);
-        }
-        if account.identity.party.exec_id != task.exec_id() {
+        if account.header.identity.party.exec_id != task.exec_id() {
             credit_running(task, account);
-            publish::checkpoint(task, account);
+            publish::checkpoint(task, account, Context::Other);
         }
+    } else if let Some(stub) = Stub::of(task.address()) {
+        stub.settle(task);
     } else if config!(scope) == scope::LAUNCH && task.pid() == config!(launch_pid) {
         launch(&ctx, task);
     }
@@ -68,9 +93,11 @@ fn on_exec(ctx: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn open(ctx: &BtfTracePointContext, task: Task) -> Option<&'static mut Account> {
     let account = Account::open(task);
-    if account.is_none() && !(enabled!(skips_programs) && cookie(ctx) == FIRST_TRY) {
-        journal(|journal| journal.unopened += 1);
-        warn!(ctx, "no memory for the account of thread {}", task.host_tid());
+    if account.is_none() && !Stub::open(task) && !(enabled!(skips_programs) && cookie(ctx) == FIRST_TRY) {
+        count!(unopened);
+        count!(unnamed);
+        count!(uncounted);
+        warn!(ctx, "no room to keep any count of thread {}", task.host_tid());
     }
     account
 }
@@ -95,7 +122,11 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
         account.rename(task);
         note_memory(task, account);
         account.stage = Stage::Exiting;
-        journal(|journal| journal.exits_begun += 1);
+        count!(exits_begun);
+    } else if let Some(stub) = Stub::of(task.address()).filter(|stub| stub.stage == Stage::Open) {
+        stub.settle(task);
+        stub.stage = Stage::Exiting;
+        count!(exits_begun);
     }
     0
 }
@@ -113,15 +144,23 @@ fn before_exit(_ctx: ProbeContext) -> u32 {
 #[inline(always)]
 fn note_memory(task: Task, account: &mut Account) {
     account.note_peak(task);
-    account.final_pages = account.final_pages.max(task.resident_pages());
+    account.header.final_pages = account.header.final_pages.max(task.resident_pages());
 }
 
-/// Closes the accounts of tasks that died while the switch hook was detached.
+/// The task's address is about to be free for another. Its account is still open if the switch hook
+/// was detached when it died, or could not send it.
 #[btf_tracepoint(function = "sched_process_free")]
 fn on_free(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
-    if let Some(account) = Account::of(task) {
-        publish::close(task, account);
+    if let Some(account) = table::find(task.address()) {
+        if account.is_live() {
+            publish::close(task, account, Context::Other);
+        }
+        table::remove(task.address());
+    }
+    if let Some(stub) = Stub::of(task.address()) {
+        stub.close(task);
+        Stub::remove(task.address());
     }
     0
 }

@@ -1,9 +1,9 @@
-//! A process in scope forks, execs or loads a runtime: user space is told, so that it can probe it.
+//! A process in scope forks, execs, loads a runtime or starts an awaited thread: user space is told, so that it can probe it.
 //!
 //! Where that is allowed, a process that maps a file which is yet to be inspected is held with
 //! SIGSTOP, so that no collection comes before the probes.
 
-use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_FORCE_WAKEUP};
+use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::helpers::bpf_send_signal_thread;
 use aya_ebpf::macros::{btf_tracepoint, fentry, map, tracepoint};
 use aya_ebpf::maps::{HashMap, RingBuf};
@@ -13,7 +13,7 @@ use slicestat_common::probes::{FileId, FileVersion, MAY_HOLD, ProcessNews, RUNTI
 use super::argument;
 use super::probes::KEEP_EVENT;
 use crate::account::Account;
-use crate::kernel::{at, now_ns, peek};
+use crate::kernel::{Pointer, at, now_ns, peek};
 use crate::task::Task;
 
 /// `VM_EXEC`, and `PROT_EXEC` too.
@@ -30,7 +30,10 @@ const STOP_WITH_CHILD: [&[u8]; 4] = [b"su\0", b"sudo\0", b"runuser\0", b"script\
 static NEWS: RingBuf = RingBuf::with_byte_size(256 << 10, 0);
 /// The files that need no hold, since user space has dealt with them.
 #[map]
-static INSPECTED: HashMap<FileId, u8> = HashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
+static INSPECTED: HashMap<FileId, u8> = HashMap::with_max_entries(1, 0);
+/// The pids whose next thread user space wants to hear of.
+#[map]
+static AWAITED: HashMap<u32, u8> = HashMap::with_max_entries(1024, 0);
 /// The tickets of the processes that wait for SIGCONT, and [`MAY_HOLD`].
 #[map]
 static HELD: HashMap<u64, u8> = HashMap::with_max_entries(1024, 0);
@@ -40,13 +43,15 @@ fn tell_fork(ctx: BtfTracePointContext) -> i32 {
     let (parent, child) = (Task(argument(&ctx, 0)), Task(argument(&ctx, 1)));
     if child.host_tid() == child.host_pid() && is_in_scope(child) {
         let told = ProcessNews {
-            kind: news::FORKED,
+            kind: if child.0.read::<u64>(at!(mm)) == parent.0.read(at!(mm)) { news::VFORKED } else { news::FORKED },
             at_ns: now_ns(),
             process: child.party(),
             parent: parent.party(),
             ..bytemuck::zeroed()
         };
         let _ = NEWS.output::<ProcessNews>(&told, 0);
+    } else if child.host_tid() != child.host_pid() && AWAITED.remove(parent.pid()).is_ok() {
+        tell(news::THREADED, parent, &bytemuck::zeroed(), NO_DESCRIPTOR);
     }
     0
 }
@@ -100,7 +105,12 @@ fn tell_file(kind: u16, task: Task, file: u64, descriptor: i32) {
         modified_s: peek(inode, at!(inode_modified_s)),
         modified_ns: peek(inode, at!(inode_modified_ns)),
     };
-    let (file, process) = (FileId { inode, version }, task.party());
+    tell(kind, task, &FileId { inode, version }, descriptor);
+}
+
+#[inline(always)]
+fn tell(kind: u16, task: Task, &file: &FileId, descriptor: i32) {
+    let process = task.party();
     let due = INSPECTED.get_ptr(file).is_none() && HELD.get_ptr(MAY_HOLD).is_some();
     let due = due && !parent_minds_stops(task);
     // Reserved first: nobody would release a process whose news did not fit.

@@ -13,7 +13,7 @@ use super::cookie;
 use crate::account::Account;
 use crate::counters::METER;
 use crate::kernel::enabled;
-use crate::maps::{CPU_ACCOUNTS, PerCpu, TASK_COUNTERS};
+use crate::maps::{CPU_ACCOUNTS, PerCpu};
 use crate::task::Task;
 
 /// An event at its last overflow.
@@ -32,19 +32,19 @@ static MARKS: PerCpu<[Mark; ROWS * SLOTS]> = PerCpu::new();
 fn on_overflow(ctx: PerfEventContext) -> u32 {
     let cookie = cookie(&ctx);
     let Some(growth) = growth(&ctx, cookie) else { return 0 };
-    let task = Task::current();
-    let (Some(own), Some(meter)) = (TASK_COUNTERS.get(task), METER.get()) else { return 0 };
+    let (Some(account), Some(meter)) = (Account::of(Task::running()), METER.get()) else { return 0 };
+    let Some((own, _)) = account.counters() else { return 0 };
     let slot = usize::from(bytemuck::cast::<_, SampledEvent>(cookie).slot);
     if meter.selection.sampled == 0 || slot >= usize::from(meter.selection.used) {
         return 0;
     }
     if enabled!(per_cpu) {
         let Some(cpu) = CPU_ACCOUNTS.get().filter(|cpu| cpu.excluded == 0) else { return 0 };
-        if Account::of(task).is_some_and(|account| account.identity.outside == 0) {
+        if account.cursor.outside == 0 {
             credit(&mut cpu.counters, meter.selection, slot, growth);
         }
     }
-    credit(&mut own.counters, meter.selection, slot, growth);
+    credit(own, meter.selection, slot, growth);
     0
 }
 

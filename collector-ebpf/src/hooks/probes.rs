@@ -9,8 +9,9 @@ use slicestat_common::probes::GcEdge;
 use slicestat_common::record::{GC_COUNT, GC_NS, PROBES};
 
 use super::cookie;
+use crate::account::Account;
 use crate::kernel::{atomic_add, now_ns};
-use crate::maps::{TASK_PROBES, is_cpu_chosen};
+use crate::maps::is_cpu_chosen;
 use crate::task::Task;
 
 /// The bit of a pause's start time which says that the pause completes a collection.
@@ -32,8 +33,8 @@ fn on_tracepoint(ctx: TracePointContext) -> u32 {
 
 #[inline(always)]
 fn count_hit(index: u64) {
-    if let Some(own) = TASK_PROBES.get(Task::current())
-        && let Some(count) = own.probes.counts[..PROBES].get_mut(index as usize)
+    if let Some((own, _)) = Account::of(Task::running()).and_then(Account::probes)
+        && let Some(count) = own.counts[..PROBES].get_mut(index as usize)
         && is_cpu_chosen()
     {
         // A tracepoint can fire in an interrupt.
@@ -43,20 +44,20 @@ fn count_hit(index: u64) {
 
 #[uprobe]
 fn on_gc_edge(ctx: ProbeContext) -> u32 {
-    let Some(own) = TASK_PROBES.get(Task::current()) else { return 0 };
+    let Some((own, notes)) = Account::of(Task::running()).and_then(Account::probes) else { return 0 };
     let edge = cookie(&ctx);
-    let began_ns = replace(&mut own.gc_began_ns, 0);
+    let began_ns = replace(&mut notes.gc_began_ns, 0);
     if edge == GcEdge::BeginCollection as u64 {
-        own.gc_began_ns = now_ns() | COLLECTS;
+        notes.gc_began_ns = now_ns() | COLLECTS;
     } else if edge == GcEdge::BeginPause as u64 {
-        own.gc_began_ns = now_ns() & !COLLECTS;
+        notes.gc_began_ns = now_ns() & !COLLECTS;
     } else if edge == GcEdge::Collection as u64 && began_ns != 0 {
-        own.gc_began_ns = began_ns | COLLECTS;
+        notes.gc_began_ns = began_ns | COLLECTS;
     } else if edge == GcEdge::End as u64 && began_ns != 0 && is_cpu_chosen() {
         let pause_ns = now_ns().saturating_sub(began_ns);
-        own.probes.counts[GC_COUNT] += began_ns & COLLECTS;
-        own.probes.counts[GC_NS] += pause_ns;
-        own.probes.gc_pause_ns.add(Sample::new(pause_ns, &Exponential));
+        own.counts[GC_COUNT] += began_ns & COLLECTS;
+        own.counts[GC_NS] += pause_ns;
+        own.gc_pause_ns.add(Sample::new(pause_ns, &Exponential));
     }
     0
 }

@@ -5,26 +5,29 @@ use core::ffi::c_void;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use slicestat_common::config::{flush, scope};
-use slicestat_common::record::kind;
 
 use super::argument;
+use super::lifecycle::is_known;
 use crate::account::{Account, Books, Stage};
 use crate::counters::{self, METER};
-use crate::kernel::{config, enabled};
-use crate::maps::{ACCOUNTS, CHOSEN, pass};
+use crate::kernel::{Pointer, config, enabled};
+use crate::maps::{CHOSEN, count, pass};
+use crate::publish::{self, Context};
+use crate::remainder::Stub;
 use crate::task::Task;
-use crate::{dormant, publish};
+use crate::{dormant, table};
 
 /// Credits the running task, which might otherwise show nothing until it yields. Its slice goes on.
 #[raw_tracepoint]
 fn on_flush(ctx: RawTracePointContext) -> i32 {
-    let (order, task) = (argument(&ctx, 0).0 as u64, Task::current());
+    let (order, task) = (argument(&ctx, 0).0 as u64, Task::running());
     if let Some(account) = Account::of(task) {
         credit_running(task, account);
-        if order == flush::PUBLISH {
+        if enabled!(typed_current) && order == flush::PUBLISH {
+            let task = Task::current();
             account.rename(task);
             account.note_peak(task);
-            return (!publish::send(kind::CHECKPOINT, task, account, false)).into();
+            return (!publish::offer(task, account)).into();
         }
     }
     if order == flush::SELECT
@@ -33,17 +36,15 @@ fn on_flush(ctx: RawTracePointContext) -> i32 {
     {
         meter.joined_late |= u32::from(meter.selection.paused);
         meter.selection = bytemuck::cast(argument(&ctx, 1).0 as u64);
-        meter.restart(task);
+        meter.restart(task.address());
     }
-    0
+    (order == flush::PUBLISH).into()
 }
 
 #[inline(never)]
-pub fn credit_running(task: Task, account: &mut Account) {
+pub fn credit_running(task: Task<impl Pointer>, account: &mut Account) {
     let mut books = Books::settle(task, account);
-    if enabled!(counters) {
-        counters::credit_running(task, &mut books);
-    }
+    counters::credit_running(task, account, &mut books);
 }
 
 /// Whether the task is in scope in its own right, rather than through its parent.
@@ -78,16 +79,20 @@ struct Visit {
 #[unsafe(link_section = "iter/task")]
 extern "C" fn on_visit(visit: &Visit) -> i32 {
     let task = visit.task;
-    if task.0.is_null() || dormant::is_dormant(task) {
+    if task.0.is_null() || dormant::is_dormant(task) || task.is_reaped() {
         return 0;
     }
-    let Some(account) = ACCOUNTS.get(task) else {
-        if !task.is_dead() && is_chosen(task) && Account::open(task).is_none() {
-            dormant::rouse();
-        }
+    let Some(account) = table::find(task.address()).filter(|account| account.belongs_to(task)) else {
+        admit(task);
         return 0;
     };
-    if account.is_live() && is_due(task, account) {
+    if !account.is_live() {
+        return 0;
+    }
+    if task.is_dead() && !task.is_on_cpu() {
+        // It is freed only when its parent waits for it, which may be never.
+        publish::close(task, account, Context::Other);
+    } else if is_due(task, account) {
         if account.stage == Stage::Open {
             account.rename(task);
             account.note_peak(task);
@@ -95,11 +100,32 @@ extern "C" fn on_visit(visit: &Visit) -> i32 {
         // SAFETY: the kernel passes a valid `meta`.
         let written = publish::write(unsafe { *visit.meta }, task, account);
         if written && account.stage == Stage::Open && account.has_moved(task) {
-            account.segment += 1;
+            account.header.segment += 1;
             account.identify(task);
         }
     }
     0
+}
+
+/// Gives a task in scope the account that it lacks, or else brings its stub up to date.
+#[inline(never)]
+fn admit(task: Task) {
+    let stub = is_known(task).then(|| Stub::of(task.address())).flatten();
+    let is_due = stub.as_ref().map_or_else(|| is_chosen(task), |stub| stub.stage == Stage::Open);
+    if !is_due || task.is_dead() {
+        return;
+    }
+    let has_account = Account::open(task).is_some();
+    if let Some(stub) = stub {
+        stub.settle(task);
+        if has_account {
+            Stub::remove(task.address());
+        }
+    } else if !has_account && !Stub::open(task) {
+        count!(unnamed);
+        count!(uncounted);
+        dormant::rouse();
+    }
 }
 
 /// The answer stays the same within a pass, because the kernel may visit a task twice.

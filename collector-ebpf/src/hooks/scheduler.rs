@@ -14,9 +14,10 @@ use slicestat_common::record::sum;
 use super::argument;
 use crate::account::{Account, Books, Stage};
 use crate::kernel::enabled;
-use crate::maps::ACCOUNTS;
+use crate::publish::{self, Context};
+use crate::remainder::Stub;
 use crate::task::Task;
-use crate::{counters, delays, publish};
+use crate::{counters, delays, table};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(ctx: BtfTracePointContext) -> i32 {
@@ -24,9 +25,14 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
-    let Some(account) = prev.has_storage().then(|| ACCOUNTS.get(prev)).flatten() else {
+    let Some(account) = table::find(prev.address()) else {
         if enabled!(counters) {
             counters::pass_over(next);
+        }
+        if prev.is_dead()
+            && let Some(stub) = Stub::of(prev.address())
+        {
+            stub.close(prev);
         }
         return 0;
     };
@@ -48,11 +54,18 @@ fn end_slice(task: Task, account: &mut Account, next: Task) {
     } else {
         Books::settle(task, account)
     };
-    if enabled!(counters) {
-        counters::on_switch(task, &mut books, next, slice_ns, unbroken);
-    }
     if enabled!(sleeps) {
         time_sleeps(task, account, slice_ns + wait_ns, unbroken && books.counts);
+    }
+    // A task outside the chosen cgroup has an account only so that none of its work is missed if it moves in.
+    if enabled!(cgroup_id) && account.cursor.outside != 0 {
+        if enabled!(counters) {
+            counters::pass_over(next);
+        }
+        return;
+    }
+    if enabled!(counters) {
+        counters::on_switch(task, account, &mut books, next, slice_ns, unbroken);
     }
     if unbroken && books.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
@@ -80,13 +93,13 @@ fn time_sleeps(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
 
 #[inline(never)]
 fn end_segment(task: Task, account: &mut Account) {
-    if !account.is_live() {
+    if !account.is_live() || !Context::Scheduler.can_send() {
         return;
     }
     if task.is_dead() {
-        publish::close(task, account);
+        publish::close(task, account, Context::Scheduler);
     } else if account.stage == Stage::Open {
-        publish::checkpoint(task, account);
+        publish::checkpoint(task, account, Context::Scheduler);
     }
 }
 

@@ -9,7 +9,7 @@ use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
 use super::remembered::Definitions;
-use crate::collect::{Options, Scope, pod_cgroup};
+use crate::collect::{MAX_THREADS, Options, Scope, pod_cgroup};
 use crate::counters::CounterMode;
 use crate::error::Result;
 use crate::kernel::cpus;
@@ -70,6 +70,10 @@ pub struct CollectArgs {
     /// NAME=tracepoint:CATEGORY:EVENT
     #[arg(long = "probe", value_name = "NAME=PROBE")]
     pub probes: Vec<Probe>,
+    /// The most threads that the kernel keeps accounts for [default: 131072; 32768 on Linux 5.10]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(*MAX_THREADS.end())))]
+    pub max_threads: Option<u32>,
 }
 
 impl CollectArgs {
@@ -91,6 +95,7 @@ impl CollectArgs {
             probes: self.probes.clone(),
             counters: self.counters.unwrap_or(default_counters),
             user_only: self.user_only,
+            max_threads: self.max_threads,
             instruction_bins: self.bins.unwrap_or_default(),
             ..view.needs()
         }

@@ -9,8 +9,8 @@ use super::list::Format;
 use super::output::Output;
 use super::status;
 use crate::collect::{Options, Session};
-use crate::kernel;
 use crate::kernel::obstacles::Privileges;
+use crate::kernel::{self, Features};
 use crate::metrics::Cpu;
 use crate::render::grid::{BOLD, WARNING, paragraph};
 use crate::render::human;
@@ -109,8 +109,23 @@ fn collect(cpu: &Cpu) -> Result<Vec<Check>> {
         ),
         Check::new("cgroups", having("cgroup", "a v2 tree is mounted".into()), Status::Limited),
         Check::new("throttling", having("throttled_ns", "CPU limits can be seen".into()), Status::Limited),
+        Check::new("features", features(session.features()), Status::Limited),
+        Check::new(
+            "table",
+            Ok(format!("room for {} threads; --max-threads changes that", session.max_threads())),
+            Status::Ok,
+        ),
         Check::new("tasks", visible_tasks(&session.setup), Status::Limited),
     ])
+}
+
+fn features(features: Features) -> Result<String, String> {
+    let lacks = [
+        features.against_perf_links("--probe, -m gc and sampled counters"),
+        (!features.typed_current).then(|| "final_rss_bytes needs bpf_get_current_task_btf, from Linux 5.11".into()),
+    ];
+    let lacks: Vec<_> = lacks.into_iter().flatten().collect();
+    if lacks.is_empty() { Ok("this kernel has all that slicestat uses".into()) } else { Err(lacks.join("; ")) }
 }
 
 fn visible_tasks(setup: &Setup) -> Result<String, String> {

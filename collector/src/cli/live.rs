@@ -9,7 +9,7 @@ use super::measure::Pace;
 use super::output::Output;
 use super::pipeline::Pipeline;
 use super::record::{RecordArgs, Recorder};
-use crate::collect::Options;
+use crate::collect::{Monitor, Options, Session};
 use crate::metrics::Cpu;
 use crate::render::table::Extras;
 use crate::report::{Reporter, View};
@@ -52,6 +52,14 @@ impl LiveArgs {
     ) -> Result<Recorder> {
         let ReportArgs { metrics, output, .. } = &self.report;
         self.record.open((&self.collect.shown(setup), cpu), (metrics, output.as_deref()), pipeline.period(), command)
+    }
+
+    /// Starts the session's upkeep. Intervals end early when many tasks have ended, unless they must be of one length.
+    pub fn monitor(&self, mut session: Session) -> Result<Monitor> {
+        if self.record.period(None).is_none() && self.report.rate.metric.is_none() {
+            session.expect_early_snapshots();
+        }
+        Monitor::new(session)
     }
 
     /// When to take snapshots, for the reports and the recording alike.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use super::pipeline::Pipeline;
 use crate::collect::Monitor;
 use crate::sample::Interval;
 
@@ -24,31 +25,52 @@ pub struct Pace {
 /// A shortened period doubles once the run is this many of them long.
 const PERIODS_TO_DOUBLE: u32 = 256;
 
-/// Hands `each` snapshots at a `pace` from `began` on, until `end`. The last, partial interval
-/// is the caller's to take.
+/// Hands `pipeline` snapshots at a `pace` from `began` on, until `end`. `each` sees them first. The
+/// last, partial interval is the caller's to take.
 pub async fn until<T>(
     end: impl Future<Output = Result<T>>,
     monitor: &Monitor,
     (began, pace): (Instant, Option<Pace>),
-    mut each: impl FnMut(Interval) -> Result<()>,
+    pipeline: &mut Pipeline,
+    mut each: impl FnMut(&Interval),
 ) -> Result<T> {
-    let Some(pace) = pace else { return end.await };
     let mut end = std::pin::pin!(end);
-    let period = pace.period / (1 << pace.halvings);
-    let mut ticks = ticks_from(began + period, period);
+    let mut ticks =
+        pace.map(|pace| pace.period / (1 << pace.halvings)).map(|period| ticks_from(began + period, period));
+    let alive = |grain| monitor.session().alive(grain);
     loop {
+        let (mut ended, mut is_due) = (None, false);
         tokio::select! {
             biased;
-            ended = &mut end => return ended,
-            due = ticks.tick() => {
-                if ticks.period() < pace.period && due >= began + PERIODS_TO_DOUBLE * ticks.period() {
-                    ticks = ticks_from(due + 2 * ticks.period(), 2 * ticks.period());
-                }
-                let interval = monitor.session().snapshot()?;
-                each(interval)?;
-            }
+            outcome = &mut end => ended = Some(outcome?),
+            Some(()) = tick(&mut ticks, began, pace) => is_due = true,
+            () = monitor.crowded() => {}
+        }
+        monitor.relieve(|interval| {
+            each(&interval);
+            pipeline.absorb(interval);
+            pipeline.fold(alive);
+        })?;
+        if let Some(ended) = ended {
+            return Ok(ended);
+        }
+        if is_due {
+            let interval = monitor.session().snapshot()?;
+            each(&interval);
+            pipeline.push(interval)?;
+            pipeline.fold(alive);
         }
     }
+}
+
+/// None at once if there is no pace.
+async fn tick(ticks: &mut Option<tokio::time::Interval>, began: Instant, pace: Option<Pace>) -> Option<()> {
+    let (ticks, pace) = ticks.as_mut().zip(pace)?;
+    let due = ticks.tick().await;
+    if ticks.period() < pace.period && due >= began + PERIODS_TO_DOUBLE * ticks.period() {
+        *ticks = ticks_from(due + 2 * ticks.period(), 2 * ticks.period());
+    }
+    Some(())
 }
 
 /// Ticks that were missed are left out.

@@ -1,7 +1,7 @@
 //! Where text goes: a file, stdout or stderr, with colour only on a terminal.
 
 use std::fs::{File, OpenOptions};
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
@@ -48,11 +48,6 @@ impl Output {
     }
 
     pub fn write(&mut self, text: &str) -> Result<()> {
-        if let Some(Untouched::Existing(file)) = self.untouched.take()
-            && file.metadata()?.is_file()
-        {
-            file.set_len(0).context("cannot empty the output file")?;
-        }
         // The stream would strip styles too, but with a system call for each piece between them.
         let plain = self.stream.current_choice() == anstream::ColorChoice::Never;
         let text = if plain && text.contains('\x1b') {
@@ -60,10 +55,37 @@ impl Output {
         } else {
             std::borrow::Cow::from(text)
         };
-        match self.stream.write_all(text.as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
-            written => written.context("cannot write the report"),
+        self.stream(|out| out.write_all(text.as_bytes()))
+    }
+
+    /// Passes on what `write` writes, a buffer at a time.
+    pub fn stream(&mut self, write: impl FnOnce(&mut BufWriter<Sink>) -> io::Result<()>) -> Result<()> {
+        if let Some(Untouched::Existing(file)) = self.untouched.take()
+            && file.metadata()?.is_file()
+        {
+            file.set_len(0).context("cannot empty the output file")?;
         }
+        let mut out = BufWriter::with_capacity(64 << 10, Sink { stream: &mut self.stream, is_broken: false });
+        let written = write(&mut out).and_then(|()| out.flush());
+        if out.into_parts().0.is_broken { Err(ReaderLeft.into()) } else { written.context("cannot write the report") }
+    }
+}
+
+/// Notes that the reader has left, which an encoder's own error would hide.
+pub struct Sink<'a> {
+    stream: &'a mut AutoStream<File>,
+    is_broken: bool,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.stream.write_all(bytes);
+        self.is_broken |= written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe);
+        written.map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
     }
 }
 

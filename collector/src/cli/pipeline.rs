@@ -14,8 +14,8 @@ use crate::rate::Judge;
 use crate::render::html::{self, Timeline};
 use crate::render::table::{self, Extras};
 use crate::render::{self, csv};
-use crate::report::{Report, Reporter};
-use crate::sample::Interval;
+use crate::report::{Pending, Report, Reporter};
+use crate::sample::{Grain, Interval, Who};
 
 pub struct Pipeline {
     reporter: Reporter,
@@ -27,7 +27,7 @@ pub struct Pipeline {
     /// The length of the intervals, where that is a recording's and not ours to choose.
     recorded_period: Option<Duration>,
     /// What the next report will cover.
-    pending: Option<Interval>,
+    pending: Pending,
     is_first: bool,
     /// A page is one report at the end, and `every` is the step of its time line.
     timeline: Timeline,
@@ -53,7 +53,7 @@ impl Pipeline {
             output,
             every,
             recorded_period: None,
-            pending: None,
+            pending: Pending::default(),
             is_first: true,
             timeline: Timeline::new(every.unwrap_or_default()),
             judge,
@@ -93,7 +93,8 @@ impl Pipeline {
         self.judge.iter_mut().for_each(|judge| judge.push(&interval, &self.reporter));
         // Snapshots are never quite on time, so a report ends with the one nearest to its end.
         let slack_ns = interval.duration_ns / 2;
-        let covered = Duration::from_nanos(self.absorb(interval)?.saturating_add(slack_ns));
+        self.absorb(interval);
+        let covered = Duration::from_nanos(self.pending.duration_ns().saturating_add(slack_ns));
         let is_due =
             self.every.is_some_and(|every| covered >= every || self.recorded_period.or(self.period()) == Some(every));
         match if is_due && self.format != Format::Html { self.emit(|_| {}) } else { Ok(()) } {
@@ -110,7 +111,7 @@ impl Pipeline {
     /// Gives the exit status, which a reader who has left makes no difference to.
     pub fn finish(&mut self, last: Interval, amend: impl FnOnce(&mut Report)) -> Result<u8> {
         self.judge.iter_mut().for_each(|judge| judge.push_last(&last, &self.reporter));
-        self.absorb(last)?;
+        self.absorb(last);
         self.emit(amend).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
         let Some(rate) = self.judge.as_ref().map(Judge::rate) else { return Ok(status::DONE) };
         if let Some(verdict) = render::rate::verdict(&rate).filter(|_| self.says_verdict) {
@@ -119,28 +120,37 @@ impl Pipeline {
         Ok(rate::exit_status(&rate))
     }
 
-    /// Gives the time that the next report covers so far.
-    fn absorb(&mut self, interval: Interval) -> Result<u64> {
+    /// Takes the next interval, with no report due.
+    pub fn absorb(&mut self, interval: Interval) {
         if self.format == Format::Html {
             self.timeline.push(&interval, self.reporter.by);
         }
-        let pending = self.reporter.join(self.pending.take(), interval);
-        Ok(self.pending.insert(pending).duration_ns)
+        self.pending.add(&self.reporter, interval);
+    }
+
+    /// Lets go of what the next report will not show. `alive` gives those who may do more work.
+    pub fn fold(&mut self, alive: impl FnOnce(Grain) -> Vec<Who>) {
+        self.pending.fold(&self.reporter, alive);
     }
 
     fn emit(&mut self, amend: impl FnOnce(&mut Report)) -> Result<()> {
-        let Some(interval) = self.pending.take() else { return Ok(()) };
-        let mut report = self.reporter.report(&interval);
+        let (reporter, Some(interval)) = (&self.reporter, self.pending.take()) else { return Ok(()) };
+        let is_streamed = matches!(self.format, Format::Json | Format::Csv);
+        let mut report = if is_streamed { reporter.outline(&interval) } else { reporter.report(&interval) };
         report.rate = self.judge.as_ref().map(Judge::rate);
         amend(&mut report);
         let is_first = std::mem::take(&mut self.is_first);
-        let text = match self.format {
-            Format::Table if is_first && report.command.is_none() => table::render(&report, &self.extras),
-            Format::Table => format!("\n{}", table::render(&report, &self.extras)),
-            Format::Json => render::json(&report)?,
-            Format::Csv => csv::render(&report, is_first)?,
-            Format::Html => html::render(&report, &self.extras, &self.timeline, &self.reporter),
-        };
-        self.output.write(&text)
+        let (output, rows) = (&mut self.output, || reporter.rows(&report, &interval));
+        match self.format {
+            Format::Table if is_first && report.command.is_none() => {
+                output.write(&table::render(&report, &self.extras))
+            }
+            Format::Table => output.write(&format!("\n{}", table::render(&report, &self.extras))),
+            Format::Json => {
+                output.stream(|out| render::write_json(&report.document(rows(), reporter.delays(&interval)), out))
+            }
+            Format::Csv => output.stream(|out| csv::write(&report, rows(), is_first, out)),
+            Format::Html => output.write(&html::render(&report, &self.extras, &self.timeline, reporter)),
+        }
     }
 }

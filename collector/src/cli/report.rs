@@ -96,6 +96,9 @@ pub fn run(args: Args) -> Result<u8> {
                 is_found |= narrowing.apply(&mut interval);
                 runs.iter_mut().for_each(|runs| runs.extend(&interval));
                 last.replace(*interval).map(|interval| pipeline.push(interval)).transpose()?;
+                // A recording does not say who has ended. Those who go on in the next interval have not.
+                pipeline
+                    .fold(|_| last.iter().flat_map(|next| next.entries.values()).map(|it| it.who.clone()).collect());
             }
             Item::End { exit_status: status, is_whole } => {
                 exit_status = status.filter(|_| is_whole && command.is_some());

@@ -12,7 +12,7 @@ use super::launch::{Child, Signals};
 use super::live::LiveArgs;
 use super::output::Output;
 use super::{measure, say, status};
-use crate::collect::{Monitor, Options, Scope, Session};
+use crate::collect::{Options, Scope, Session};
 use crate::counters::CounterMode;
 use crate::error::refuse;
 use crate::kernel::sys::process::User;
@@ -58,11 +58,11 @@ pub fn run(args: Args) -> Result<u8> {
     let restart = |child: &Child| {
         let session = start(child)?;
         anyhow::ensure!(session.setup.plan == setup.plan, "another tool took or freed counters between two runs");
-        Monitor::new(session)
+        live.monitor(session)
     };
     let mut runs = (args.repeat > 1).then(|| Samples::new(setup.clone(), &view.metrics)).transpose()?;
     let mut pipeline = live.pipeline(&setup, view, extras, output, None)?;
-    let monitor = Monitor::new(session)?;
+    let monitor = live.monitor(session)?;
     pipeline.check(&mut monitor.session())?;
     let command: Vec<_> = args.command.iter().map(|word| text(word.as_bytes())).collect();
     let mut recorder = live.recorder(&setup, &cpu, &pipeline, Some((&command[..], args.repeat)))?;
@@ -76,10 +76,9 @@ pub fn run(args: Args) -> Result<u8> {
         child.release()?;
         let (last, exit_status) = loop {
             let ticks = (Instant::now(), live.pace(&pipeline));
-            let exit_status = measure::until(child.wait(&signals), &monitor, ticks, |interval| {
-                recorder.append(&interval);
-                runs.iter_mut().for_each(|runs| runs.extend(&interval));
-                pipeline.push(interval)
+            let exit_status = measure::until(child.wait(&signals), &monitor, ticks, &mut pipeline, |interval| {
+                recorder.append(interval);
+                runs.iter_mut().for_each(|runs| runs.extend(interval));
             })
             .await?;
             if let Some(failure) = child.failure(&args.command[0]) {
@@ -110,6 +109,7 @@ pub fn run(args: Args) -> Result<u8> {
                 break (last, child.wait(&signals).await?);
             }
             pipeline.push(last)?;
+            pipeline.fold(|_| Vec::new());
         };
         let reported = pipeline.finish(last, |report| {
             (report.command, report.exit_status) = (Some(command), Some(exit_status));

@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<u8> {
         let began = Instant::now();
         let mut pipeline = live.pipeline(&session.setup, view, extras, output, args.interval)?;
         let mut recorder = live.recorder(&session.setup, &cpu, &pipeline, None)?;
-        let monitor = Monitor::new(session)?;
+        let monitor = live.monitor(session)?;
         pipeline.check(&mut monitor.session())?;
         log::info!("collecting");
         let end = async {
@@ -55,11 +55,8 @@ pub fn run(args: Args) -> Result<u8> {
                 deserted = desertion(&args.scope.pids, &monitor) => deserted,
             }
         };
-        measure::until(end, &monitor, (began, live.pace(&pipeline)), |interval| {
-            recorder.append(&interval);
-            pipeline.push(interval)
-        })
-        .await?;
+        let ticks = (began, live.pace(&pipeline));
+        measure::until(end, &monitor, ticks, &mut pipeline, |interval| recorder.append(interval)).await?;
         let last = monitor.session().snapshot()?;
         recorder.end(&last, None);
         Ok(recorder.status(pipeline.finish(last, |_| {})?))

@@ -53,7 +53,8 @@ impl Delays {
     }
 }
 
-fn who(Party { start_ns, cgroup_id, pid, exec_id }: Party, name: &Name, cgroups: &mut Cgroups) -> Who {
+/// The process that the kernel programs know as this party.
+pub fn who(Party { start_ns, cgroup_id, pid, exec_id }: Party, name: &Name, cgroups: &mut Cgroups) -> Who {
     let process = Process { pid, start_ns, exec_id, name: text(name).into() };
     Who { thread: None, process: Some(process), cgroup: cgroups.find(cgroup_id) }
 }

@@ -18,6 +18,7 @@ pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) 
         delays: options.delays.into(),
         sleeps: options.sleeps.into(),
         per_cpu: (options.per_cpu || !options.cpus.is_empty()).into(),
+        some_cpus: (!options.cpus.is_empty()).into(),
         launch_pid: options.launch_pid.unwrap_or(0),
         pid_namespace: pid_namespace(),
         cgroup_id,
@@ -50,9 +51,12 @@ pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, 
             absent(name, "sleeps were not timed; ask for this metric when collecting");
         }
     }
-    let sees_memory = kernel.exits_with_memory
-        || options.launch_pid.is_some() && kernel.attach_kprobe("before_exit", "do_exit").is_ok();
-    if !sees_memory || kernel.offsets.rss == ABSENT {
+    let may_probe = options.launch_pid.is_some() && kernel.features.typed_current;
+    let sees_memory =
+        kernel.features.exits_with_memory || may_probe && kernel.attach_kprobe("before_exit", "do_exit").is_ok();
+    if !sees_memory && !kernel.features.typed_current {
+        absent("final_rss_bytes", "this kernel frees a task's memory before we can see it; it takes Linux 5.11");
+    } else if !sees_memory || kernel.offsets.rss == ABSENT {
         absent("final_rss_bytes", "this kernel frees a task's memory before we can see it; `run` sees it with kprobes");
     }
 }

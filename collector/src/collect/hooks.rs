@@ -24,13 +24,14 @@ enum Switch {
 
 impl Hooks {
     /// The switch hook goes first, so that no account is opened which nothing would close.
-    pub fn attach(kernel: &mut Kernel, may_detach: bool) -> Result<Self> {
+    pub fn attach(kernel: &mut Kernel) -> Result<Self> {
         let twice = kernel.config.skips_programs != 0;
         // Each that is needed has a cookie.
         let hooks = [
             ("on_exit", "sched_process_exit", twice.then_some(FIRST_TRY)),
             ("on_exit", "sched_process_exit", Some(0)),
-            ("on_free", "sched_process_free", may_detach.then_some(0)),
+            ("on_free", "sched_process_free", twice.then_some(FIRST_TRY)),
+            ("on_free", "sched_process_free", Some(0)),
             ("on_rename", "task_rename", Some(0)),
             ("on_exec", "sched_process_exec", twice.then_some(FIRST_TRY)),
             ("on_exec", "sched_process_exec", Some(0)),

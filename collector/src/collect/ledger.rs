@@ -1,4 +1,4 @@
-//! Records of the iterator and the ring buffer in, each thread's growth out.
+//! Records of the iterator, the ring buffer and the backlog in, each thread's growth out.
 //!
 //! An account can be in both streams or, briefly, in neither. So absence means no change, and a
 //! thread is forgotten only after its close.
@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slicestat_common::record::{Header, Identity, ThreadId, kind};
+use slicestat_common::table::SegmentId;
 
 use super::cgroups::Cgroups;
 use super::limits::Limits;
-use super::record::Layout;
+use super::record::{Layout, Values};
 use crate::probes::Probing;
 use crate::sample::{Interval, Process, Tally, Thread, Who, text};
 
@@ -34,6 +35,8 @@ pub struct Ledger {
     growth: Tally,
     /// Closed accounts, which the pass under way may still hold older records of.
     closed: Vec<ThreadId>,
+    /// The segments that have ended since this was last taken.
+    pub ended: usize,
     limits: Limits,
     pub probing: Probing,
     pub pass: u32,
@@ -48,6 +51,7 @@ impl Ledger {
             pages: HashMap::default(),
             growth: Tally::default(),
             closed: Vec::new(),
+            ended: 0,
             limits: Limits::default(),
             probing: Probing::default(),
             pass: 0,
@@ -56,45 +60,59 @@ impl Ledger {
     }
 
     /// Credits whole records of either stream, in any order. The ring must have been emptied after
-    /// the iterator's records were read, so that no earlier segment is still to come.
-    pub fn post(&mut self, streams: [&[u64]; 2], cgroups: &mut Cgroups, interval: &mut Interval) {
+    /// the other records were read, so that an earlier segment is nowhere but in the `backlog`.
+    pub fn post(
+        &mut self,
+        streams: [&[u64]; 2],
+        backlog: impl Fn(SegmentId) -> Option<Vec<u64>>,
+        cgroups: &mut Cgroups,
+        interval: &mut Interval,
+    ) {
         let layout = self.layout;
         let records = streams.iter().flat_map(|words| words.chunks_exact(layout.record_words()));
         let mut records: Vec<_> = records.map(|words| layout.split(words)).collect();
         records.sort_by_key(|(header, _)| (header.segment, header.kind));
-        for (header, values) in records {
-            let page = self.pages.entry(header.thread).or_insert_with(|| {
-                Box::new(Page {
-                    identity: header.identity,
-                    who: who(header, cgroups),
-                    seen: Tally::default(),
-                    segment: 0,
-                    pass: 0,
-                })
-            });
-            page.pass = self.pass;
-            if header.kind == kind::CLOSE {
-                self.closed.push(header.thread);
-            } else if header.segment < page.segment {
-                continue;
+        for record @ (&Header { thread, segment, .. }, _) in records {
+            let first_due = if segment == 0 { 0 } else { self.pages.get(&thread).map_or(0, |page| page.segment) };
+            for earlier in (first_due..segment).filter_map(|it| backlog(SegmentId { thread, segment: it.into() })) {
+                self.enter(layout.split(&earlier), cgroups, interval);
             }
-            page.segment = header.segment + u32::from(header.kind != kind::SNAPSHOT);
-            if page.identity != header.identity {
-                (page.identity, page.who) = (header.identity, who(header, cgroups));
-            }
-            let growth = &mut self.growth;
-            layout.advance(&mut page.seen, values, growth);
-            if header.identity.outside != 0 {
-                continue;
-            }
-            self.limits.credit(header, &page.who, cgroups, interval);
-            growth.coverage = self.probing.coverage(header.identity.party);
-            if self.keeps_idle || !growth.is_idle() {
-                let page_bytes = rustix::param::page_size() as u64;
-                (growth.peak_bytes, growth.final_bytes) =
-                    (header.peak_pages * page_bytes, header.final_pages * page_bytes);
-                interval.credit_copy(&page.who, growth);
-            }
+            self.enter(record, cgroups, interval);
+        }
+    }
+
+    fn enter(&mut self, (header, values): (&Header, Values), cgroups: &mut Cgroups, interval: &mut Interval) {
+        let page = self.pages.entry(header.thread).or_insert_with(|| {
+            Box::new(Page {
+                identity: header.identity,
+                who: who(header, cgroups),
+                seen: Tally::default(),
+                segment: 0,
+                pass: 0,
+            })
+        });
+        page.pass = self.pass;
+        if header.kind == kind::CLOSE {
+            self.closed.push(header.thread);
+        } else if header.segment < page.segment {
+            return;
+        }
+        self.ended += usize::from(header.kind != kind::SNAPSHOT);
+        page.segment = header.segment + u32::from(header.kind != kind::SNAPSHOT);
+        if page.identity != header.identity {
+            (page.identity, page.who) = (header.identity, who(header, cgroups));
+        }
+        let growth = &mut self.growth;
+        self.layout.advance(&mut page.seen, values, growth);
+        if header.identity.outside != 0 {
+            return;
+        }
+        self.limits.credit(header, &page.who, cgroups, interval);
+        growth.coverage = self.probing.coverage(header.identity.party);
+        if self.keeps_idle || !growth.is_idle() {
+            let page_bytes = rustix::param::page_size() as u64;
+            (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
+            interval.credit_copy(&page.who, growth);
         }
     }
 
@@ -117,7 +135,7 @@ impl Ledger {
         self.pages.values_mut().map(|page| &mut page.who)
     }
 
-    pub fn threads(&self) -> impl Iterator<Item = &Who> {
+    pub fn threads(&self) -> impl ExactSizeIterator<Item = &Who> {
         self.pages.values().map(|page| &page.who)
     }
 
@@ -158,10 +176,14 @@ mod tests {
     }
 
     fn cpu_ns_per_row(posts: &[[Vec<u64>; 2]]) -> Vec<u64> {
+        cpu_ns_with_backlog(posts, |_| None)
+    }
+
+    fn cpu_ns_with_backlog(posts: &[[Vec<u64>; 2]], backlog: fn(SegmentId) -> Option<Vec<u64>>) -> Vec<u64> {
         let (mut ledger, mut interval) =
             (Ledger::new(Layout::default(), false), Interval::new(SystemTime::UNIX_EPOCH, Grain::Thread));
         for [iterator, ring] in posts {
-            ledger.post([iterator, ring], &mut Cgroups::default(), &mut interval);
+            ledger.post([iterator, ring], backlog, &mut Cgroups::default(), &mut interval);
         }
         interval.entries.values().map(|entry| entry.tally.sums[sum::CPU_NS]).collect()
     }
@@ -179,6 +201,12 @@ mod tests {
     fn work_goes_to_its_segment_whichever_stream_is_ahead() {
         assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
         assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
+    }
+
+    #[test]
+    fn segments_in_the_backlog_come_before_a_later_one() {
+        let backlog = |id: SegmentId| Some(record(kind::CHECKPOINT, id.segment as u32, 10 + 20 * id.segment));
+        assert_eq!(cpu_ns_with_backlog(&[[vec![], record(kind::CLOSE, 2, 100)]], backlog), [10, 20, 70]);
     }
 
     #[test]

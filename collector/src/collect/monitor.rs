@@ -8,13 +8,15 @@ use anyhow::{Context, Result};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::Session;
 use crate::kernel::sys;
+use crate::sample::Interval;
 
 pub struct Monitor {
     session: Arc<Mutex<Session>>,
+    crowding: Arc<Notify>,
     /// The thread ends when the sender is dropped.
     tender: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -23,19 +25,36 @@ impl Monitor {
     pub fn new(session: Session) -> Result<Self> {
         let session = Arc::new(Mutex::new(session));
         let (stop, stopped) = oneshot::channel();
-        let shared = session.clone();
+        let crowding = Arc::new(Notify::new());
+        let (shared, notify) = (session.clone(), crowding.clone());
         let work = move || {
-            if let Err(error) = tend(&shared, stopped) {
+            if let Err(error) = tend(&shared, &notify, stopped) {
                 log::error!("upkeep has stopped, so accounts may be lost: {error:#}");
             }
         };
         let thread =
             std::thread::Builder::new().name("slicestat-ring".into()).spawn(work).context("cannot start a thread")?;
-        Ok(Self { session, tender: Some((stop, thread)) })
+        Ok(Self { session, crowding, tender: Some((stop, thread)) })
     }
 
     pub fn session(&self) -> MutexGuard<'_, Session> {
         lock(&self.session)
+    }
+
+    /// Ends when it is time to [relieve](Self::relieve) a session that expects early snapshots.
+    pub async fn crowded(&self) {
+        self.crowding.notified().await;
+    }
+
+    /// Hands `each` early snapshots while the session is crowded, or until a full backlog would have been read.
+    pub fn relieve(&self, mut each: impl FnMut(Interval)) -> Result<()> {
+        let most = 1 + self.session().max_threads() / 1000;
+        for _ in 0..most {
+            let Some(interval) = self.session().early_snapshot()? else { return Ok(()) };
+            each(interval);
+        }
+        self.crowding.notify_one();
+        Ok(())
     }
 }
 
@@ -52,7 +71,7 @@ fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
     session.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn tend(session: &Mutex<Session>, mut stopped: oneshot::Receiver<()>) -> Result<()> {
+fn tend(session: &Mutex<Session>, crowding: &Notify, mut stopped: oneshot::Receiver<()>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let ring = sys::readable(lock(session).ring_fd()?)?;
         // tokio's own timer wakes twice for a long sleep, and wake-ups are much of an idle agent's cost.
@@ -62,6 +81,9 @@ fn tend(session: &Mutex<Session>, mut stopped: oneshot::Receiver<()>) -> Result<
                 log::warn!("{error:#}");
                 Instant::now() + Duration::from_secs(1)
             });
+            if lock(session).is_crowded() {
+                crowding.notify_one();
+            }
             // Zero would disarm it.
             let it_value = due.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1)).try_into()?;
             timerfd_settime(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slicestat_common::config::scope;
 
-use super::Shedding;
+use super::{MAX_THREADS, Shedding};
 use crate::counters::CounterMode;
 use crate::error::{Result, refuse};
 use crate::kernel::cpus;
@@ -55,8 +55,8 @@ pub struct Options {
     /// How long a group of counters has its turn. By default, as short as the CPU count allows.
     pub turn: Option<Duration>,
     pub shedding: Option<Shedding>,
-    /// The size of the ring buffer, if not 4 MiB: a power of two, from 1 MiB.
-    pub ring_bytes: Option<u32>,
+    /// The most accounts that the kernel holds, open ones and closed ones each, if not the default.
+    pub max_threads: Option<u32>,
     /// The user's probes.
     pub probes: Vec<Probe>,
     /// Count garbage collections.
@@ -87,7 +87,11 @@ impl Options {
         self.shedding.is_some() && !self.per_cpu && self.cpus.is_empty()
     }
 
-    pub fn check_cpus(&self) -> Result<()> {
+    /// Checks what can be without privileges.
+    pub fn check(&self) -> Result<()> {
+        if let Some(threads) = self.max_threads.filter(|threads| !MAX_THREADS.contains(threads)) {
+            refuse!("there cannot be room for {threads} threads; choose from 1 to {}", MAX_THREADS.end());
+        }
         if matches!(self.shedding, Some(Shedding::Duty { .. })) && !self.may_detach() {
             refuse!("work cannot be told apart by CPU between windows; leave out --duty, or else -C and --by cpu");
         }

@@ -1,4 +1,4 @@
-//! The ring buffer and the task iterator in, credits to the interval under way out.
+//! The ring buffer, the backlog and the task iterator in, credits to the interval under way out.
 
 use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -8,6 +8,7 @@ use aya::maps::{MapData, RingBuf};
 use slicestat_common::config::Pass;
 use slicestat_common::record::kind;
 
+use super::backlog::Backlog;
 use super::cgroups::Cgroups;
 use super::ledger::Ledger;
 use super::record::Layout;
@@ -18,9 +19,21 @@ use crate::sample::Interval;
 /// What the iterator gives at most in one read, where pages are 4 KiB.
 const CHUNK_WORDS: usize = 4096;
 
+/// The entries and delays of an interval that is worth ending early, in order to free them.
+const CROWD: usize = 2000;
+
+/// How much of the backlog to read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    All,
+    /// The rest waits for the next interval.
+    UntilCrowded,
+}
+
 pub struct Reader {
     layout: Layout,
     pub ring: RingBuf<MapData>,
+    pub backlog: Backlog,
     iterator: OwnedFd,
     pass: RawMap<u32, Pass>,
     pub ledger: Ledger,
@@ -36,6 +49,7 @@ impl Reader {
             .context("cannot attach the task iterator")?;
         Ok(Self {
             layout,
+            backlog: Backlog::new(kernel, layout)?,
             iterator,
             pass: RawMap::new(kernel.map_fd("PASS")?)?,
             ring: kernel.take_map("RING")?.try_into()?,
@@ -45,10 +59,25 @@ impl Reader {
         })
     }
 
-    /// Empties the ring.
-    pub fn drain(&mut self, interval: &mut Interval) {
+    /// Empties the ring, and reads the backlog.
+    pub fn drain(&mut self, depth: Depth, interval: &mut Interval) {
         self.post(&[], interval);
         self.ledger.forget_closed();
+        // A round that is under way may have passed some records' places already.
+        let mut rounds = 2;
+        while rounds > 0 && self.backlog.may_hold_any() && (depth == Depth::All || !self.is_crowded(interval)) {
+            let (records, ends_round) = self.backlog.take_batch();
+            self.post(&records, interval);
+            self.ledger.forget_closed();
+            rounds -= u8::from(ends_round);
+        }
+    }
+
+    /// Whether much of the memory in use is for tasks that have ended.
+    pub fn is_crowded(&self, interval: &Interval) -> bool {
+        let is_large = interval.entries.len() + interval.delays.len() >= CROWD;
+        self.ledger.ended >= self.ledger.threads().len().max(CROWD / 2)
+            && (is_large || self.ledger.probing.follows_processes())
     }
 
     /// Gives pods and containers the names that came after their cgroups.
@@ -57,7 +86,7 @@ impl Reader {
     }
 
     /// Opens the accounts that are missing, and reads those that have changed, or else all.
-    pub fn pass(&mut self, everything: bool, interval: &mut Interval) -> Result<()> {
+    pub fn pass(&mut self, everything: bool, depth: Depth, interval: &mut Interval) -> Result<()> {
         self.threads_moved = false;
         self.ledger.pass += 1;
         self.pass.set(&0, &[Pass { number: self.ledger.pass, everything: everything.into() }])?;
@@ -78,15 +107,15 @@ impl Reader {
             chunk.copy_within(whole..filled.div_ceil(8), 0);
             filled -= 8 * whole;
         }
-        self.drain(interval);
+        self.drain(depth, interval);
         Ok(())
     }
 
-    /// Posts records of the iterator together with all that the ring holds by now.
-    fn post(&mut self, snapshots: &[u64], interval: &mut Interval) {
+    /// Posts records of the iterator or the backlog together with all that the ring holds by now.
+    fn post(&mut self, others: &[u64], interval: &mut Interval) {
         let mut records = Vec::new();
         // Producers could keep the ring from ever running dry, but not from being read once round.
-        for _ in 0..1 << 15 {
+        for _ in 0..1 << 13 {
             let Some(message) = self.ring.next() else { break };
             match message.first_chunk().map(|word| u32::from_ne_bytes(*word)) {
                 Some(kind::CHECKPOINT | kind::CLOSE) => records.extend_from_slice(bytemuck::cast_slice(&message)),
@@ -94,6 +123,6 @@ impl Reader {
                 _ => self.threads_moved = true,
             }
         }
-        self.ledger.post([snapshots, &records], &mut self.cgroups, interval);
+        self.ledger.post([others, &records], |id| self.backlog.take(id), &mut self.cgroups, interval);
     }
 }

@@ -10,20 +10,21 @@ use anyhow::Result;
 use rustix::thread::{Pid, gettid};
 use rustix::time::ClockId;
 use slicestat_common::config::{flush, scope};
-use slicestat_common::delays::PAIRS;
 
 use super::cgroups::Cgroups;
 use super::delays::Delays;
 use super::describe::{configure, describe_host, note_absences};
 use super::hooks::Hooks;
+use super::journal::Journals;
 use super::options::{Options, Scope};
-use super::per_cpu::{CpuAccounts, Journals};
-use super::reader::Reader;
+use super::per_cpu::CpuAccounts;
+use super::reader::{Depth, Reader};
 use super::record::Layout;
 use super::shedding::{CALM_S, Cost, Governor, Price};
+use super::table::Table;
 use crate::counters::{CounterMode, Counters, Survey, host_switches};
 use crate::kernel::sys::RawMap;
-use crate::kernel::{self, Kernel, monotonic_ns};
+use crate::kernel::{self, Features, Kernel, MapShape, cpus, monotonic_ns};
 use crate::metrics::Cpu;
 use crate::probes::{Places, Probing};
 use crate::sample::{Grain, Interval, ScopeInfo, Setup, Who, advance};
@@ -57,7 +58,9 @@ pub struct Session {
     interval: Interval,
     began_ns: u64,
     due: Due,
-    _kernel: Kernel,
+    /// How much of the backlog upkeep reads.
+    depth: Depth,
+    kernel: Kernel,
 }
 
 /// When each kind of upkeep comes next.
@@ -73,7 +76,7 @@ struct Due {
 impl Session {
     pub fn start(options: Options, cpu: &Cpu) -> Result<Self> {
         let (scope, kind, chosen) = options.tasks()?;
-        options.check_cpus()?;
+        options.check()?;
         let mut cgroups = Cgroups::of_this_process();
         let subtree = if let Scope::Cgroup(path) = &options.scope { Some(cgroups.resolve(path)?) } else { None };
         let places = Places::locate(&options.probes)?;
@@ -100,13 +103,15 @@ impl Session {
         };
 
         let config = configure(&options, scope, layout, subtree.map_or(0, |(id, _)| id));
-        let sizes = [("CHOSEN", chosen.len().max(1) as u32), ("DELAYS", if options.delays { PAIRS } else { 1 })];
-        let sizes: Vec<_> = sizes.into_iter().chain(options.ring_bytes.map(|bytes| ("RING", bytes))).collect();
-        let mut kernel = Kernel::open(config, &sizes)?;
+        let (table, last_cpu) = (Table::plan(&options, layout), cpus::possible()?.last().copied().unwrap_or(0));
+        let shapes = [MapShape::new("CHOSEN", chosen.len() as u32), MapShape::new("EXCLUDED", last_cpu + 1)];
+        let mut kernel =
+            Kernel::open(config, |features, config| [&shapes, &table.shape(features, config)[..]].concat())?;
+        table.free_slots(&mut kernel)?;
         let chosen_map = RawMap::<u32, u64>::new(kernel.map_fd("CHOSEN")?)?;
         chosen.iter().try_for_each(|id| chosen_map.set(id, &[0]))?;
         let cpu_accounts = (config.per_cpu != 0).then(|| CpuAccounts::new(&kernel, &options.cpus)).transpose()?;
-        let hooks = Hooks::attach(&mut kernel, options.may_detach())?;
+        let hooks = Hooks::attach(&mut kernel)?;
         let may_sample =
             options.shedding.is_some() || matches!(options.counters, CounterMode::Auto | CounterMode::Sampled);
         let counters = Counters::new(survey, &mut kernel, &hooks.flush, may_sample)?;
@@ -134,16 +139,17 @@ impl Session {
             began_ns: monotonic_ns(),
             due: Due { turn: now, chores: now + CHORES, audit: now + AUDIT, search: now, step: now },
             options,
-            _kernel: kernel,
+            depth: Depth::All,
+            kernel,
         };
         if scope != scope::LAUNCH {
             update_own_runtime();
-            session.reader.pass(false, &mut session.interval)?;
+            session.reader.pass(false, Depth::All, &mut session.interval)?;
         }
         session.start_counting()?;
         if layout.probes && scope != scope::LAUNCH {
             // Reading an account gets its process probed, and the first interval begins after that.
-            session.read(true)?;
+            session.read(true, Depth::All)?;
             session.reader.ledger.probing.check()?;
             session.snapshot()?;
         }
@@ -157,7 +163,8 @@ impl Session {
         };
         // The budget decides what `auto` otherwise would, and reads are timed while they are exact.
         let hook_ns = self.hooks.calibrate_switch_ns();
-        self.counters.start(CounterMode::Exact)?;
+        let cannot_sample = self.options.counters == CounterMode::Sampled && !self.kernel.features.perf_links;
+        self.counters.start(if cannot_sample { CounterMode::Sampled } else { CounterMode::Exact })?;
         let price = |(counting, switch_ns, ns_per_s)| Price { counting, switch_ns: hook_ns + switch_ns, ns_per_s };
         let prices: Vec<_> = self.counters.costs(self.options.counters).into_iter().map(price).collect();
         self.counters.switch_to(prices[0].counting)?;
@@ -165,6 +172,15 @@ impl Session {
         self.due.step = Instant::now() + governor.first_length();
         self.governor = Some((governor, Instant::now(), host_switches()));
         Ok(())
+    }
+
+    pub fn features(&self) -> Features {
+        self.kernel.features
+    }
+
+    /// The most accounts that the kernel holds.
+    pub fn max_threads(&self) -> u32 {
+        self.kernel.config.max_threads
     }
 
     /// Estimated only while load may be shed.
@@ -202,9 +218,9 @@ impl Session {
     /// Does the upkeep that is due, and says when more will be.
     pub fn tend(&mut self) -> Result<Instant> {
         let now = Instant::now();
-        self.reader.drain(&mut self.interval);
+        self.reader.drain(self.depth, &mut self.interval);
         if self.reader.threads_moved && now >= self.due.search {
-            self.read(false)?;
+            self.read(false, self.depth)?;
             // However many threads move, searching for them takes a twentieth of a CPU at most.
             self.due.search = now + 20 * now.elapsed();
         }
@@ -224,13 +240,15 @@ impl Session {
                 delays.catch_up(&mut self.reader.cgroups, &mut self.interval);
             }
             self.reader.catch_up_on_names(&mut self.interval);
-            self.reader.cgroups.sweep();
+            if !self.reader.backlog.may_hold_any() {
+                self.reader.cgroups.sweep();
+            }
             self.due.chores = now + CHORES;
         }
         if now >= self.due.audit {
             // A thread may be out of the iterator's sight and not yet closed, but not for two audits.
             let pass = self.reader.ledger.pass + 1;
-            self.read(true)?;
+            self.read(true, Depth::All)?;
             self.reader.ledger.audit(pass);
             self.reader.cgroups.audit();
             self.due.audit = now + AUDIT;
@@ -246,9 +264,37 @@ impl Session {
     /// Ends the interval under way and begins the next, with nothing in between.
     pub fn snapshot(&mut self) -> Result<Interval> {
         let ended_ns = self.read_punctually(self.setup.scope.kind == "pids")?;
+        self.end_interval(ended_ns)
+    }
+
+    /// The owner will take an [early snapshot](Self::early_snapshot) whenever the session is crowded.
+    /// Until then, records may be left to wait in the kernel.
+    pub fn expect_early_snapshots(&mut self) {
+        self.depth = Depth::UntilCrowded;
+    }
+
+    /// Whether an early snapshot would free much of what is kept for tasks that have ended.
+    pub fn is_crowded(&self) -> bool {
+        self.depth == Depth::UntilCrowded && self.reader.is_crowded(&self.interval)
+    }
+
+    /// A snapshot if the session is crowded. Work that still waits in the kernel goes to a later one.
+    pub fn early_snapshot(&mut self) -> Result<Option<Interval>> {
+        if self.depth == Depth::UntilCrowded {
+            self.reader.drain(self.depth, &mut self.interval);
+        }
+        if !self.is_crowded() {
+            return Ok(None);
+        }
+        let ended_ns = self.read(false, self.depth)?;
+        self.end_interval(ended_ns).map(Some)
+    }
+
+    fn end_interval(&mut self, ended_ns: u64) -> Result<Interval> {
+        self.reader.ledger.ended = 0;
         self.interval.remainder.coverage = self.reader.ledger.probing.end_interval(ended_ns);
         self.reader.ledger.probing.mark_skipped_hits(&mut self.interval);
-        self.journals.harvest(self.layout, &mut self.interval)?;
+        self.journals.harvest(self.layout, &mut self.reader.cgroups, &mut self.interval)?;
         if let Some(delays) = &mut self.delays {
             delays.harvest(&mut self.reader.cgroups, &mut self.interval);
         }
@@ -282,7 +328,7 @@ impl Session {
 
     /// Whether no task is left in a scope of chosen processes.
     pub fn is_deserted(&mut self) -> Result<bool> {
-        self.read(true)?;
+        self.read(true, Depth::All)?;
         Ok(self.reader.ledger.is_empty() && self.is_settled()?)
     }
 
@@ -299,25 +345,25 @@ impl Session {
         let cpu_ns = || kernel::clock_ns(ClockId::ThreadCPUTime);
         for _ in 0..if self.options.punctual { REREADS } else { 0 } {
             let before_ns = cpu_ns();
-            let began_ns = self.read(everything)?;
+            let began_ns = self.read(everything, Depth::All)?;
             if Duration::from_nanos((monotonic_ns() - began_ns).saturating_sub(cpu_ns() - before_ns)) < INTERRUPTION {
                 return Ok(began_ns);
             }
         }
-        self.read(everything)
+        self.read(everything, Depth::All)
     }
 
     /// Brings the interval under way up to date, as of the time that it gives.
-    fn read(&mut self, everything: bool) -> Result<u64> {
+    fn read(&mut self, everything: bool, depth: Depth) -> Result<u64> {
         update_own_runtime();
         let now_ns = monotonic_ns();
         if self.own_thread == Some(gettid()) && self.hooks.run_flush(flush::PUBLISH) {
-            self.reader.drain(&mut self.interval);
+            self.reader.drain(depth, &mut self.interval);
         } else {
             if self.layout.counter_rows > 0 || self.cpu_accounts.is_some() {
                 self.hooks.flush_cpus()?;
             }
-            self.reader.pass(everything, &mut self.interval)?;
+            self.reader.pass(everything, depth, &mut self.interval)?;
         }
         if let Some(accounts) = self.cpu_accounts.as_mut().filter(|_| self.options.per_cpu) {
             accounts.harvest(self.layout, &mut self.interval)?;

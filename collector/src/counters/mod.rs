@@ -102,11 +102,15 @@ pub struct Counters {
     paused: bool,
     /// Why counters last failed to open on some CPU.
     obstacle: String,
+    /// Why this kernel cannot sample them.
+    against_sampling: Option<String>,
 }
 
 impl Counters {
     /// Loads what counting needs. Nothing counts until [`Counters::start`].
     pub fn new(survey: Survey, kernel: &mut Kernel, flush: &OwnedFd, may_sample: bool) -> Result<Self> {
+        let against_sampling = kernel.features.against_perf_links("sampled counters");
+        let may_sample = may_sample && against_sampling.is_none();
         let wiring = (survey.plan.rows() > 0).then(|| Wiring::new(kernel, flush, may_sample)).transpose()?;
         let group = survey.plan.groups.len().min(1);
         Ok(Self {
@@ -118,13 +122,14 @@ impl Counters {
             group,
             paused: false,
             obstacle: judge::NO_FREE_COUNTER.into(),
+            against_sampling,
         })
     }
 
     /// Begins to count. Gives a note for the report if `auto` chose to sample.
     pub fn start(&mut self, mode: CounterMode) -> Result<Option<String>> {
         self.switch_to(if mode == CounterMode::Sampled { Counting::Sampled } else { Counting::Exact })?;
-        if mode != CounterMode::Auto || self.counting == Counting::Off {
+        if mode != CounterMode::Auto || self.counting == Counting::Off || self.against_sampling.is_some() {
             return Ok(None);
         }
         let (since, switches) = self.survey.switches_at_start;
@@ -144,6 +149,9 @@ impl Counters {
 
     fn reopen(&mut self, counting: Counting) -> Result<()> {
         let Some(wiring) = &self.wiring else { return Ok(()) };
+        if let Some(reason) = self.against_sampling.as_ref().filter(|_| counting == Counting::Sampled) {
+            return self.give_up(&format!("{reason}; use --counters exact"));
+        }
         for bank in std::mem::take(&mut self.banks).into_values() {
             bank.close(wiring);
         }
@@ -178,7 +186,7 @@ impl Counters {
         let sampled = (Counting::Sampled, 0.0, overflows_per_s * (INTERRUPT_NS + ACCESSES * read_ns));
         match mode {
             _ if self.counting == Counting::Off => vec![(Counting::Off, 0.0, 0.0)],
-            CounterMode::Auto => vec![exact, sampled],
+            CounterMode::Auto if self.against_sampling.is_none() => vec![exact, sampled],
             CounterMode::Sampled => vec![sampled],
             _ => vec![exact],
         }

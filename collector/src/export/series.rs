@@ -3,7 +3,7 @@
 //! A row keeps its place for as long as its subject lives. Work that has no place goes to `(other)`,
 //! and nothing ever moves from one row to another, so no series steps back or jumps.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -37,7 +37,7 @@ pub struct Series {
     /// The rest is about the latest report.
     unavailable: BTreeMap<String, String>,
     /// The metrics that some process's work is missing from.
-    partial: Vec<String>,
+    partial: BTreeSet<String>,
     histograms: Vec<HistogramKind>,
     has_delays: bool,
     unplaced_rows: usize,
@@ -53,7 +53,7 @@ impl Series {
             limits,
             rows: IndexMap::new(),
             unavailable: BTreeMap::new(),
-            partial: Vec::new(),
+            partial: BTreeSet::new(),
             histograms: Vec::new(),
             has_delays: false,
             unplaced_rows: 0,
@@ -96,7 +96,8 @@ impl Series {
         report.delays.iter().flatten().for_each(|delay| self.blame(delay));
 
         self.unavailable.clone_from(&report.unavailable);
-        let partial = report.total.estimated.iter().filter(|(_, estimate)| estimate.how == How::Partial);
+        let figures = report.rows.iter().map(|row| &row.figures).chain([&report.total]);
+        let partial = figures.flat_map(|it| &it.estimated).filter(|(_, estimate)| estimate.how == How::Partial);
         self.partial = partial.map(|(metric, _)| metric.to_string()).collect();
         let is_there = |kind: &HistogramKind| report.total.histograms.contains_key(kind.name());
         self.histograms = HistogramKind::ALL.into_iter().filter(is_there).collect();
@@ -186,7 +187,8 @@ impl Series {
         for (metric, reason) in &self.unavailable {
             unavailable = unavailable.with(&[("metric", metric), ("reason", reason)], 1.0);
         }
-        let partial = gauge("agent_partial_info", "A metric may be too low, since the probes did not see everything");
+        let partial =
+            gauge("agent_partial_info", "A metric may be too low in some series, since some work went unseen");
         let partial = self.partial.iter().fold(partial, |family, metric| family.with(&[("metric", metric)], 1.0));
         let help = "CPU time for which a metric was estimated, not measured";
         let mut unmeasured = Family::new(Kind::Counter, "agent_unmeasured_cpu", Unit::Nanoseconds, help);

@@ -2,12 +2,16 @@
 
 pub mod btf;
 pub mod cpus;
+mod features;
 pub mod files;
+mod maps;
 pub mod obstacles;
 mod offsets;
 mod programs;
 pub mod sys;
 
+pub use features::Features;
+pub use maps::MapShape;
 pub use programs::{Kernel, release};
 
 /// The clock that the kernel programs read.

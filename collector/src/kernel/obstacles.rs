@@ -3,10 +3,23 @@
 use std::fs::read_to_string;
 use std::io::{self, ErrorKind};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 pub const LOCKDOWN: &str =
     "kernel lockdown is set to confidentiality, which forbids BPF tracing; boot with lockdown=integrity";
+
+/// Raises the limit on locked memory as far as it will go. Unless that lifts it, gives what to say if maps are refused.
+pub fn raise_locked_memory() -> Option<String> {
+    setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).err()?;
+    let maximum = getrlimit(Resource::Memlock).maximum;
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+    Some(format!(
+        "this kernel counts BPF maps as locked memory, and the limit of {} KiB is too low; lift it \
+         (ulimit -l unlimited, LimitMEMLOCK=infinity), or add CAP_SYS_RESOURCE",
+        maximum? / 1024
+    ))
+}
 
 /// What decides whether this process may use BPF and perf events.
 #[derive(Clone, Debug)]

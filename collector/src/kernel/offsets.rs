@@ -10,7 +10,7 @@ pub fn resolve(btf: &Btf) -> Result<Offsets> {
         let member = field.paths.iter().find_map(|path| btf.member(path));
         ensure!(
             member.is_some() || !field.required,
-            "this kernel has no {}; slicestat needs Linux 6.1 or later, built with CONFIG_SCHED_INFO and CONFIG_CGROUPS",
+            "this kernel has no {}; slicestat needs Linux 5.10 or later, built with CONFIG_SCHED_INFO and CONFIG_CGROUPS",
             field.paths[0]
         );
         Ok(member.map_or(ABSENT, |member| member.offset_bits / 8))

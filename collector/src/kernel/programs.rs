@@ -11,12 +11,12 @@ use aya::programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramErro
 use aya::{Ebpf, EbpfLoader};
 use slicestat_common::config::{ABSENT, Config, Offsets};
 
-use super::obstacles::{LOCKDOWN, Privileges};
-use super::{btf, files, offsets, sys};
+use super::obstacles::{LOCKDOWN, Privileges, raise_locked_memory};
+use super::{Features, MapShape, btf, files, maps, offsets, sys};
 
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 /// The maps, programs and links, each with our own copy of its descriptor.
-const DESCRIPTORS: usize = 84;
+const DESCRIPTORS: usize = 98;
 static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
 
 /// The running kernel's release, as `uname -r` gives it.
@@ -48,37 +48,45 @@ pub struct Kernel {
     btf: Option<aya::Btf>,
     pub config: Config,
     pub offsets: Offsets,
-    /// Whether a task still has its memory at `sched_process_exit`.
-    pub exits_with_memory: bool,
+    pub features: Features,
 }
 
 impl Kernel {
-    /// Creates the maps. `map_entries` overrides the sizes of some.
-    pub fn open(mut config: Config, map_entries: &[(&'static str, u32)]) -> Result<Self> {
+    /// Creates the maps, in the shapes that `shape` gives for this kernel. It may add to the configuration.
+    pub fn open(mut config: Config, shape: impl FnOnce(Features, &mut Config) -> Vec<MapShape>) -> Result<Self> {
         let privileges = Privileges::of_this_thread();
         if let Some(obstacle) = privileges.against_bpf() {
             bail!(obstacle);
         }
         files::make_room(DESCRIPTORS, "the kernel programs").map_err(anyhow::Error::msg)?;
-        sys::try_bpf().map_err(|error| anyhow!(privileges.explain_refusal("bpf", &error)))?;
         // aya parses the kernel's BTF once for itself and once for us, which is most of the start-up.
         let (mut loader, types) = std::thread::scope(|scope| {
             let types = scope.spawn(read_types);
             (EbpfLoader::new(), types.join())
         });
-        let (btf, offsets, exits_with_memory) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
+        let (btf, offsets, features) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
+        let memory_limit = features.locks_memory.then(raise_locked_memory).flatten();
+        let too_low =
+            |error: &std::io::Error| memory_limit.clone().filter(|_| error.raw_os_error() == Some(libc::EPERM));
+        sys::try_bpf()
+            .map_err(|error| anyhow!(too_low(&error).unwrap_or_else(|| privileges.explain_refusal("bpf", &error))))?;
+        let features = features.with_trials();
+        let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
+        config.allocates_anywhere = features.allocates_anywhere.into();
+        config.typed_current = features.typed_current.into();
         config.false_waits = (offsets.sched_delayed != ABSENT && counts_sleeps_as_waits(&release())).into();
         config.skips_programs = skips_programs(&release()).into();
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
-        loader.btf(None).allow_unsupported_maps();
+        loader.btf(None);
         loader.override_global("CONFIG", bytemuck::bytes_of(&config), true);
         loader.override_global("OFFSETS", bytemuck::bytes_of(&offsets), true);
         loader.override_global(aya_log::LEVEL, &log_level, true);
-        for &(map, entries) in map_entries {
-            loader.map_max_entries(map, entries);
-        }
-        let ebpf = loader.load(OBJECT).context("cannot create the BPF maps")?;
-        Ok(Self { ebpf, btf: Some(btf), config, offsets, exits_with_memory })
+        let ebpf = loader.load(bytemuck::cast_slice(&object)).map_err(|error| {
+            let error = anyhow!(error);
+            let refusal = error.chain().find_map(|cause| too_low(cause.downcast_ref()?));
+            refusal.map_or_else(|| error.context("cannot create the BPF maps"), anyhow::Error::msg)
+        })?;
+        Ok(Self { ebpf, btf: Some(btf), config, offsets, features })
     }
 
     /// Passes a program through the verifier. `hook` is the tracepoint or iterator that it is for.
@@ -129,6 +137,10 @@ impl Kernel {
         self.ebpf.take_map(name).with_context(|| format!("the object has no map {name}"))
     }
 
+    pub fn map_mut(&mut self, name: &str) -> Result<&mut Map> {
+        self.ebpf.map_mut(name).with_context(|| format!("the object has no map {name}"))
+    }
+
     /// A map's descriptor, for what aya's typed maps do not offer.
     pub fn map_fd(&self, name: &str) -> Result<OwnedFd> {
         let data: &MapData = match self.ebpf.map(name) {
@@ -170,15 +182,13 @@ fn load_afresh(program: &mut Program, name: &str, hook: &str, btf: &aya::Btf) ->
     Ok(program.fd()?.as_fd().try_clone_to_owned()?)
 }
 
-fn read_types() -> Result<(aya::Btf, Offsets, bool)> {
+fn read_types() -> Result<(aya::Btf, Offsets, Features)> {
     let mut bytes = Vec::new();
     File::open(KERNEL_BTF).and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes)).with_context(
         || format!("cannot read {KERNEL_BTF}; mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF"),
     )?;
     let ours = btf::Btf::parse(&bytes).with_context(|| format!("{KERNEL_BTF} is not BTF"))?;
-    // The tracepoint gained an argument in the same release that moved it ahead of the teardown.
-    let exits_with_memory = ours.tracepoint_arguments("sched_process_exit") > Some(1);
-    Ok((aya::Btf::parse(&bytes, aya::Endianness::default())?, offsets::resolve(&ours)?, exits_with_memory))
+    Ok((aya::Btf::parse(&bytes, aya::Endianness::default())?, offsets::resolve(&ours)?, Features::of_types(&ours)))
 }
 
 fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {

@@ -1,22 +1,21 @@
-//! Mapped files in; each is inspected once, and the runtime in it is hooked.
+//! Mapped files in; each is inspected once, and what was found in it out.
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsFd as _, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use object::ReadCache;
-use slicestat_common::probes::{FileId, FileVersion, GcEdge};
+use slicestat_common::probes::{FileId, FileVersion};
 
-use super::binary::{Elf, Sight, Site};
-use super::link::Link;
-use crate::kernel::monotonic_ns;
-use crate::kernel::sys::probes::{is_leased, set_lease};
+use super::binary::{Elf, Sight};
+use super::runtime::Runtime;
 
-/// How long a file that no process uses is remembered. Its hooks keep its file system busy.
+/// How long a file that no process uses is remembered. One that is hooked for every process keeps
+/// its file system busy meanwhile. Any other runtime is let go at once.
 const LINGER: Duration = Duration::from_secs(30);
 
 /// What was found in a file.
@@ -28,24 +27,10 @@ pub(super) enum Finding {
     Runtime(Arc<Runtime>),
 }
 
-/// A file with hooks. The processes that run it each keep a reference.
-pub(super) struct Runtime {
-    hooks: Vec<(Site, GcEdge)>,
-    /// The links for every process, unless each process has its own.
-    links: Vec<Link>,
-    /// When those were complete.
-    pub hooked_ns: u64,
-    /// Whether `file` has a lease. Overwritten in place, it would have breakpoints in the middle of
-    /// its new code, so a writer waits until the links are gone. That is why `file` is dropped last.
-    leased: bool,
-    file: File,
-}
-
-impl Runtime {
-    pub fn hook(&self, program: &OwnedFd, pid: Option<u32>) -> Result<Vec<Link>, Arc<str>> {
-        let link = |&(site, edge)| Link::uprobe(program, edge as u64, &self.file, site, pid);
-        let links = self.hooks.iter().map(link).collect::<io::Result<_>>();
-        links.map_err(|error| format!("its runtime could not be probed: {error}").into())
+impl Finding {
+    /// Whether each process that maps the file is to be hooked by itself.
+    pub fn is_per_process(&self) -> bool {
+        matches!(self, Self::Runtime(runtime) if runtime.all_hooked_ns().is_none())
     }
 }
 
@@ -54,13 +39,18 @@ struct Entry {
     used: Instant,
 }
 
-/// The device, the inode's number and the content.
-type Key = (u64, u64, FileVersion);
+/// One content of one file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct FileKey {
+    pub device: u64,
+    pub inode: u64,
+    pub version: FileVersion,
+}
 
 #[derive(Default)]
 pub(super) struct Files {
-    entries: HashMap<Key, Entry>,
-    by_kernel_id: HashMap<FileId, Key>,
+    entries: HashMap<FileKey, Entry>,
+    by_kernel_id: HashMap<FileId, FileKey>,
 }
 
 impl Files {
@@ -70,30 +60,34 @@ impl Files {
         Some(entry.finding.clone())
     }
 
-    /// Inspects `file`, which the kernel knows as `id`. With a `program`, hooks it for everyone.
+    /// Inspects `file`, which the kernel knows as `id`. With a `program`, hooks it for everyone if that is safe.
     pub fn inspect(&mut self, file: File, id: Option<FileId>, program: Option<&OwnedFd>) -> io::Result<Finding> {
         let metadata = file.metadata()?;
-        let key = (metadata.dev(), metadata.ino(), version(&metadata));
+        let mut key = FileKey { device: metadata.dev(), inode: metadata.ino(), version: version(&metadata) };
+        if !self.entries.contains_key(&key) {
+            let is_it = |entry: &Entry| matches!(&entry.finding, Finding::Runtime(it) if it.is_behind(&file, key));
+            key = self.entries.iter().find(|(_, entry)| is_it(entry)).map_or(key, |(first_name, _)| *first_name);
+        }
         self.by_kernel_id.extend(id.map(|id| (id, key)));
         let used = Instant::now();
         let entry = self.entries.entry(key);
-        let entry = entry.or_insert_with(|| Entry { finding: examine(file, program), used });
+        let entry = entry.or_insert_with(|| Entry { finding: examine(file, key, program), used });
         entry.used = used;
         Ok(entry.finding.clone())
     }
 
-    /// Forgets the files that have been out of use for a while, or are being overwritten. Returns the
-    /// kernel's ids for them, and their findings, which are slow to drop.
+    /// Forgets the files that are out of use, or are being overwritten. Returns the kernel's ids for
+    /// them, and their findings, which are slow to drop.
     pub fn sweep(&mut self) -> (Vec<FileId>, Vec<Finding>) {
-        let stale = self.entries.extract_if(|&(.., inspected), entry| {
+        let stale = self.entries.extract_if(|_, entry| {
             if let Finding::Runtime(runtime) = &entry.finding {
-                let writer_waits = runtime.leased && !is_leased(runtime.file.as_fd());
+                let writer_waits = runtime.keeps_writer_waiting();
                 if Arc::strong_count(runtime) > 1 {
                     entry.used = Instant::now();
                     if writer_waits {
-                        set_lease(runtime.file.as_fd(), false);
+                        runtime.admit_writer();
                     }
-                } else if writer_waits || runtime.file.metadata().is_ok_and(|now| version(&now) != inspected) {
+                } else if writer_waits || runtime.has_changed() || entry.finding.is_per_process() {
                     return true;
                 }
             }
@@ -110,22 +104,14 @@ pub(super) fn version(metadata: &Metadata) -> FileVersion {
     FileVersion { bytes: metadata.len(), modified_s, modified_ns }
 }
 
-fn examine(file: File, program: Option<&OwnedFd>) -> Finding {
-    let sight = Elf::parse(&ReadCache::new(&file)).and_then(|elf| elf.gc_sight());
-    let hooks = match sight {
-        Ok(Sight::Hooks(hooks)) => hooks,
-        Ok(Sight::NoRuntime) => return Finding::NoRuntime,
-        Ok(Sight::Hidden(reason)) => return Finding::Hidden(reason.into()),
+fn examine(file: File, key: FileKey, program: Option<&OwnedFd>) -> Finding {
+    let seen = Elf::parse(&ReadCache::new(&file)).and_then(|elf| Ok((elf.gc_sight()?, elf.copies_its_code()?)));
+    let mut runtime = match seen {
+        Ok((Sight::Hooks(sites), copies_its_code)) => Runtime::new(file, key, sites, copies_its_code),
+        Ok((Sight::NoRuntime, _)) => return Finding::NoRuntime,
+        Ok((Sight::Hidden(reason), _)) => return Finding::Hidden(reason.into()),
         Err(error) => return Finding::Hidden(format!("its program {error}").into()),
     };
-    let mut runtime = Runtime { file, hooks, links: Vec::new(), hooked_ns: 0, leased: false };
-    if let Some(program) = program {
-        match runtime.hook(program, None) {
-            Ok(links) => (runtime.links, runtime.hooked_ns) = (links, monotonic_ns()),
-            Err(reason) => return Finding::Hidden(reason),
-        }
-        set_lease(runtime.file.as_fd(), true);
-        runtime.leased = is_leased(runtime.file.as_fd());
-    }
-    Finding::Runtime(Arc::new(runtime))
+    let hooked = program.filter(|_| !runtime.copies_its_code).map_or(Ok(()), |program| runtime.hook_all(program));
+    hooked.map_or_else(Finding::Hidden, |()| Finding::Runtime(Arc::new(runtime)))
 }

@@ -79,10 +79,10 @@ impl Drop for Follower {
 }
 
 fn follow(desk: &Mutex<Desk>, news: &OwnedFd, stopped: &PipeReader) {
-    let mut swept = Instant::now();
+    let (mut swept, mut patience_s) = (Instant::now(), SWEEP_EVERY_S);
     loop {
         let mut ready = [PollFd::new(news, PollFlags::IN), PollFd::new(stopped, PollFlags::IN)];
-        let _ = poll(&mut ready, Some(&Timespec { tv_sec: SWEEP_EVERY_S.into(), tv_nsec: 0 }));
+        let _ = poll(&mut ready, Some(&Timespec { tv_sec: patience_s.into(), tv_nsec: 0 }));
         if !ready[1].revents().is_empty() {
             return;
         }
@@ -92,6 +92,9 @@ fn follow(desk: &Mutex<Desk>, news: &OwnedFd, stopped: &PipeReader) {
             let _unused = lock(desk).tracker.sweep();
             swept = Instant::now();
         }
+        // One at a time, because a process may be held meanwhile.
+        let spent = lock(desk).tracker.take_spent();
+        patience_s = if spent.is_some() { 0 } else { SWEEP_EVERY_S };
     }
 }
 

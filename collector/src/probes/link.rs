@@ -35,7 +35,7 @@ impl Link {
         (attr.config1, attr.config2) = (path.as_ptr() as u64, site.offset);
         // The kernel looks at the instruction only where it is mapped. If that happens later, and
         // it cannot be probed, the count would be zero and nobody told.
-        sys::probes::while_mapped(file.as_fd(), site.offset, || Self::open(program, cookie, attr, pid))?
+        sys::probes::while_mapped(file.as_fd(), site.offset, |_| Self::open(program, cookie, attr, pid))?
     }
 
     pub fn tracepoint(program: &OwnedFd, cookie: u64, id: u64) -> io::Result<Self> {

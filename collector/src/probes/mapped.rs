@@ -32,6 +32,11 @@ impl Mapping {
         File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
     }
 
+    /// Whether it has the byte at this offset in its file.
+    pub fn holds(&self, offset: u64) -> bool {
+        offset.checked_sub(self.offset).is_some_and(|into| into < self.addresses.end - self.addresses.start)
+    }
+
     fn is_runtime_library(&self) -> bool {
         let name = self.path.rsplit('/').next().unwrap_or_default();
         RUNTIME_LIBRARIES.iter().any(|prefix| name.as_bytes().starts_with(prefix))
@@ -42,6 +47,10 @@ impl Mapping {
 pub(super) fn code(pid: u32) -> io::Result<Vec<Mapping>> {
     let maps = fs::read(format!("/proc/{pid}/maps"))?;
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect())
+}
+
+pub(super) fn threads(pid: u32) -> Option<usize> {
+    fs::read_dir(format!("/proc/{pid}/task")).map(Iterator::count).ok()
 }
 
 pub(super) fn executable(pid: u32) -> io::Result<File> {

@@ -11,6 +11,8 @@ mod hold;
 mod link;
 mod mapped;
 mod places;
+mod program;
+mod runtime;
 mod spec;
 mod tracefs;
 mod tracker;
@@ -18,7 +20,7 @@ mod tracker;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Result, bail};
-use slicestat_common::config::scope;
+use slicestat_common::config::{Config, scope};
 use slicestat_common::record::Party;
 
 #[cfg(fuzzing)]
@@ -29,6 +31,7 @@ use self::follower::{Desk, Follower};
 use self::hold::Holds;
 use self::link::Link;
 pub(crate) use self::places::Places;
+use self::program::Hooker;
 pub use self::spec::Probe;
 use self::tracefs::Tracefs;
 use self::tracker::{Tracker, Wanted};
@@ -66,10 +69,15 @@ impl Probing {
         if kernel.config.probes == 0 {
             return Ok(Self::default());
         }
-        let per_process = !matches!(kernel.config.scope, scope::ALL | scope::LAUNCH);
-        let mut wanted = Wanted { per_process, places: None, gc: None };
-        let mut links = Vec::new();
         setup.probes = places.names();
+        if let Some(reason) = kernel.features.against_perf_links("probes") {
+            note_no_gc(setup, &reason);
+            setup.unavailable.extend(places.names().into_iter().map(|name| (name, reason.clone())));
+            return Ok(Self::default());
+        }
+        let per_process = !matches!(kernel.config.scope, scope::ALL | scope::LAUNCH);
+        let mut wanted = Wanted { places: None, gc: None };
+        let mut links = Vec::new();
 
         let on_uprobe = kernel.load("on_uprobe", "")?;
         let on_tracepoint = kernel.load("on_tracepoint", "")?;
@@ -78,7 +86,12 @@ impl Probing {
         match gc.then(|| costs.hit_ns(Trap::Emulated)) {
             Some(Ok(hit_ns)) => {
                 setup.probe_costs.gc_pause_ns = 2 * hit_ns;
-                wanted.gc = Some(kernel.load("on_gc_edge", "")?);
+                let Config { scope, cgroup_id, pid_namespace, .. } = kernel.config;
+                wanted.gc = Some(Hooker {
+                    program: kernel.load("on_gc_edge", "")?,
+                    takes_all: scope == scope::ALL && cgroup_id == 0 && pid_namespace == 0,
+                    awaited: RawMap::new(kernel.map_fd("AWAITED")?)?,
+                });
             }
             Some(Err(error)) => note_no_gc(setup, &format!("{error:#}")),
             None => {}

@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use rustix::process::{Pid, test_kill_process};
 use slicestat_common::probes::{FileId, ProcessNews, news};
 use slicestat_common::record::Party;
 
-use super::files::{Files, Finding, Runtime, version};
+use super::files::{Files, Finding, version};
 use super::link::Link;
 use super::mapped;
 use super::places::Places;
+use super::program::{Hooker, Program};
+use super::runtime::{Hook, Runtime};
 use crate::kernel::monotonic_ns;
 use crate::kernel::sys::RawMap;
 use crate::sample::Coverage;
@@ -26,12 +27,9 @@ type ProcessId = (u32, u64);
 
 /// What is to be attached to the processes.
 pub(super) struct Wanted {
-    /// Whether each process gets links of its own, which spares the other users of a file.
-    pub per_process: bool,
     /// The program and the places of the user's probes, if each process needs links for them.
     pub places: Option<(OwnedFd, Places)>,
-    /// The program for runtimes' hooks.
-    pub gc: Option<OwnedFd>,
+    pub gc: Option<Hooker>,
 }
 
 #[derive(Default)]
@@ -45,16 +43,11 @@ struct Process {
     ended_for: u8,
 }
 
+/// The links of what has ended. They are slow to drop, so that is done when nothing is more urgent.
 #[derive(Default)]
-struct Program {
-    runtimes: Vec<Arc<Runtime>>,
+struct Spent {
     links: Vec<Link>,
-    gc_seen: bool,
-    gc_hidden: Option<Arc<str>>,
-    /// Until when a runtime may have run without hooks.
-    unhooked_until_ns: u64,
-    /// 0 until the next exec or the exit, then 1 and one more for each snapshot.
-    ended_for: u8,
+    hooks: Vec<Hook>,
 }
 
 pub(super) struct Tracker {
@@ -63,37 +56,43 @@ pub(super) struct Tracker {
     /// The files for which the kernel programs need not hold a process.
     inspected: RawMap<FileId, u8>,
     processes: HashMap<ProcessId, Process>,
-    /// Links of what has ended. They are slow to drop, so that is left to the next sweep.
-    spent: Vec<Link>,
+    spent: Spent,
     /// Why a process could not be given the user's probes, other than that it had ended.
     pub failure: Option<anyhow::Error>,
 }
 
 impl Tracker {
     pub fn new(wanted: Wanted, inspected: RawMap<FileId, u8>) -> Self {
-        Self { wanted, files: Files::default(), inspected, processes: HashMap::new(), spent: Vec::new(), failure: None }
+        Self {
+            wanted,
+            files: Files::default(),
+            inspected,
+            processes: HashMap::new(),
+            spent: Spent::default(),
+            failure: None,
+        }
     }
 
     pub fn take_in(&mut self, told: &ProcessNews) {
         let ProcessNews { process, parent, file, .. } = *told;
         // A process that is held runs none of its new code before this is done.
         let running_from_ns = if told.held != 0 { u64::MAX } else { told.at_ns };
-        let findings =
-            match told.kind {
-                _ if self.wanted.gc.is_none() => Vec::new(),
-                news::FORKED => self.inherit(parent).unwrap_or_else(|| self.scan(process.pid)),
-                news::EXECUTED => {
-                    vec![self.identify(file, || Ok(vec![mapped::executable(process.pid)?]))]
-                }
-                _ => {
-                    self.adopt(process);
-                    // Before the mapping there is the descriptor, and once that is closed there is the mapping.
-                    let opened = || mapped::opened(process.pid, told.descriptor, file.version.bytes);
-                    vec![self.identify(file, || {
-                        opened().map_or_else(|| mapped::candidates(process.pid), |file| Ok(vec![file]))
-                    })]
-                }
-            };
+        let findings = match (told.kind, &self.wanted.gc) {
+            (_, None) | (news::VFORKED, _) => Vec::new(),
+            (news::THREADED, Some(hooker)) => {
+                let program = self.processes.get_mut(&id(process)).and_then(|it| it.programs.get_mut(&process.exec_id));
+                return program.into_iter().for_each(|program| program.start(hooker, process.pid, running_from_ns));
+            }
+            (news::FORKED, _) => self.inherit(parent).unwrap_or_else(|| self.scan(process.pid)),
+            (news::EXECUTED, _) => vec![self.identify(file, || Ok(vec![mapped::executable(process.pid)?]))],
+            _ => {
+                self.adopt(process);
+                // Before the mapping there is the descriptor, and once that is closed there is the mapping.
+                let opened = || mapped::opened(process.pid, told.descriptor, file.version.bytes);
+                let candidates = || opened().map_or_else(|| mapped::candidates(process.pid), |file| Ok(vec![file]));
+                vec![self.identify(file, candidates)]
+            }
+        };
         self.attach(process, findings, running_from_ns);
     }
 
@@ -133,18 +132,31 @@ impl Tracker {
     /// Gives up what no process uses any more. The result is slow to drop.
     pub fn sweep(&mut self) -> impl Sized + use<> {
         self.let_go_of_ended();
+        if let Some(hooker) = &self.wanted.gc {
+            for (&(pid, _), process) in &mut self.processes {
+                process.programs.values_mut().for_each(|program| program.check_start(hooker, pid));
+            }
+        }
         let (ids, findings) = self.files.sweep();
         ids.iter().for_each(|id| drop(self.inspected.remove(id)));
-        (findings, std::mem::take(&mut self.spent))
+        findings
+    }
+
+    /// One link that no process uses any more. It is slow to drop.
+    pub fn take_spent(&mut self) -> Option<impl Sized + use<>> {
+        let link = self.spent.links.pop();
+        let hook = link.is_none().then(|| self.spent.hooks.pop()).flatten();
+        (link.is_some() || hook.is_some()).then_some((link, hook))
     }
 
     fn let_go_of_ended(&mut self) {
         for (&(pid, _), process) in self.processes.iter_mut().filter(|(_, it)| it.ended_for == 0) {
-            let pid = Pid::from_raw(pid as i32);
-            if pid.is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+            if Pid::from_raw(pid as i32).is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
                 process.ended_for = 1;
-                self.spent.append(&mut process.counter_links);
-                process.programs.values_mut().for_each(|program| program.end(&mut self.spent));
+                self.spent.links.append(&mut process.counter_links);
+                self.spent
+                    .hooks
+                    .extend(process.programs.values_mut().flat_map(|it| it.end(self.wanted.gc.as_ref(), pid)));
             }
         }
     }
@@ -154,9 +166,7 @@ impl Tracker {
     }
 
     fn inherit(&self, parent: Party) -> Option<Vec<Finding>> {
-        let program = self.program(parent).filter(|program| program.ended_for == 0)?;
-        let runtimes = program.runtimes.iter().cloned().map(Finding::Runtime);
-        Some(runtimes.chain(program.gc_hidden.clone().map(Finding::Hidden)).collect())
+        self.program(parent).filter(|program| program.ended_for == 0).map(Program::bequest)
     }
 
     fn scan(&mut self, pid: u32) -> Vec<Finding> {
@@ -173,29 +183,43 @@ impl Tracker {
                 let is_it = |file: &File| file.metadata().is_ok_and(|it| version(&it) == id.version);
                 self.inspect(files.into_iter().find(is_it).ok_or(io::ErrorKind::NotFound)?, Some(id))
             });
-            // A full map costs only needless holds.
-            finding.inspect(|_| drop(self.inspected.set(&id, &[0]))).unwrap_or_else(|error| unreadable(&error))
+            if finding.as_ref().is_ok_and(|finding| !finding.is_per_process()) {
+                // A full map costs only needless holds.
+                let _ = self.inspected.set(&id, &[0]);
+            }
+            finding.unwrap_or_else(|error| unreadable(&error))
         })
     }
 
     fn inspect(&mut self, file: File, id: Option<FileId>) -> io::Result<Finding> {
-        self.files.inspect(file, id, self.wanted.gc.as_ref().filter(|_| !self.wanted.per_process))
+        self.files.inspect(file, id, self.wanted.gc.as_ref().filter(|it| it.takes_all).map(|it| &it.program))
     }
 
     fn attach(&mut self, party: Party, findings: Vec<Finding>, running_from_ns: u64) {
+        for finding in &findings {
+            if let Finding::Runtime(runtime) = finding {
+                self.unhook_overwritten(runtime);
+            }
+        }
+        let hooker = self.wanted.gc.as_ref();
         let process =
             self.processes.entry(id(party)).or_insert_with(|| Process::new(party.pid, &self.wanted, &mut self.failure));
         for (_, earlier) in process.programs.iter_mut().filter(|&(&exec_id, _)| exec_id < party.exec_id) {
-            earlier.end(&mut self.spent);
+            // A link lasts through an exec, so one that would be copied by the next start must go at once.
+            let hooks = earlier.end(hooker, party.pid).into_iter();
+            self.spent.hooks.extend(hooks.filter(|hook| !hook.runtime.copies_its_code));
         }
         let program = process.programs.entry(party.exec_id).or_default();
-        for finding in findings {
-            let hooked = match finding {
-                Finding::NoRuntime => Ok(()),
-                Finding::Hidden(reason) => Err(reason),
-                Finding::Runtime(runtime) => program.hook(runtime, &self.wanted, party.pid, running_from_ns),
-            };
-            program.gc_hidden = hooked.err().or(program.gc_hidden.take());
+        for (finding, hooker) in findings.into_iter().filter_map(|finding| Some((finding, hooker?))) {
+            program.map(finding, hooker, party.pid, running_from_ns);
+        }
+    }
+
+    /// The kernel keeps the instruction under a probe for as long as any link to that place lasts.
+    fn unhook_overwritten(&mut self, newer: &Runtime) {
+        let programs = self.processes.values_mut().flat_map(|process| process.programs.values_mut());
+        for hooks in programs.map(|program| &mut program.hooks).chain([&mut self.spent.hooks]) {
+            hooks.retain(|hook| !hook.runtime.is_overwritten_by(newer));
         }
     }
 }
@@ -218,37 +242,7 @@ impl Process {
 
     fn coverage(&self, program: &Program, wanted: &Wanted, from_ns: u64) -> Coverage {
         let late = wanted.places.as_ref().filter(|_| self.uncounted_until_ns > from_ns);
-        Coverage {
-            gc_seen: program.gc_seen,
-            gc_late: program.unhooked_until_ns > from_ns,
-            gc_hidden: program.gc_hidden.clone(),
-            late_probes: late.map_or(0, |(_, places)| places.in_code()),
-        }
-    }
-}
-
-impl Program {
-    fn hook(&mut self, runtime: Arc<Runtime>, wanted: &Wanted, pid: u32, running_from_ns: u64) -> Result<(), Arc<str>> {
-        if self.runtimes.iter().any(|known| Arc::ptr_eq(known, &runtime)) {
-            return Ok(());
-        }
-        let mut hooked_ns = runtime.hooked_ns;
-        if let Some(program) = wanted.gc.as_ref().filter(|_| wanted.per_process) {
-            self.links.extend(runtime.hook(program, Some(pid))?);
-            hooked_ns = monotonic_ns();
-        }
-        if hooked_ns > running_from_ns {
-            self.unhooked_until_ns = self.unhooked_until_ns.max(hooked_ns);
-        }
-        self.gc_seen = true;
-        self.runtimes.push(runtime);
-        Ok(())
-    }
-
-    fn end(&mut self, spent: &mut Vec<Link>) {
-        self.ended_for = self.ended_for.max(1);
-        self.runtimes.clear();
-        spent.append(&mut self.links);
+        Coverage { late_probes: late.map_or(0, |(_, places)| places.in_code()), ..program.coverage(from_ns) }
     }
 }
 

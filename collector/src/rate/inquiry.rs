@@ -127,7 +127,7 @@ impl Inquiry {
             match &delay.culprit {
                 Culprit::Task(who) => self.culprits.add(Label::of(who, Grain::Process), delay.wait_ns),
                 Culprit::Stranger => self.culprits.add(Label::other("(other tenants)"), delay.wait_ns),
-                Culprit::Throttled => {}
+                Culprit::Throttled | Culprit::Folded { .. } => {}
             }
         }
     }

@@ -81,7 +81,7 @@ fn report_every_way(recording: &Recording) -> Result<()> {
         let mut report = Reporter::new(setup.clone(), view)?.report(&whole);
         report.runs = samples.spread();
         table::render(&report, &extras);
-        render::csv::render(&report, true).unwrap();
+        render::csv::write(&report, report.rows.iter().cloned(), true, std::io::sink()).unwrap();
         render::json(&report).unwrap();
     }
     let side = Side { path: String::new(), setup, command: None, samples, has_failure: false, notes: reader.notes() };

@@ -65,6 +65,7 @@ impl Narrowing {
         interval.delays.retain(|_, delay| self.has(&delay.victim));
         interval.cpus.retain(|cpu, _| matches!(self, Self::Cpus(cpus) if cpus.contains(cpu)));
         interval.remainder = Tally::default();
+        interval.shortfall.totals |= interval.shortfall.every_row;
         !interval.entries.is_empty() || !interval.cpus.is_empty()
     }
 

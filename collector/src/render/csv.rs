@@ -1,8 +1,10 @@
 //! A report in, CSV out: one line per row, and then the total. What was not measured is empty.
 
+use std::io::{self, Write};
+
 use super::human;
 use crate::metrics::Value;
-use crate::report::{Figures, Label, Report, timestamp};
+use crate::report::{Figures, Label, Report, Row, timestamp};
 use crate::sample::HistogramKind;
 
 const LABELS: [&str; 15] = [
@@ -24,7 +26,8 @@ const LABELS: [&str; 15] = [
 ];
 const STATISTICS: [&str; 7] = ["count", "sum", "p50", "p90", "p99", "p999", "max"];
 
-pub fn render(report: &Report, with_header: bool) -> anyhow::Result<String> {
+/// Writes each of `rows`, which stand for the report's own, as it comes.
+pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool, out: impl Write) -> io::Result<()> {
     // The columns must not change from one interval to the next, whatever is available in each.
     let has = |kind: &HistogramKind| {
         report.total.histograms.contains_key(kind.name()) || report.unavailable(kind.name()).is_some()
@@ -37,7 +40,7 @@ pub fn render(report: &Report, with_header: bool) -> anyhow::Result<String> {
         .map(|metric| metric.name.as_str())
         .filter(|name| !is_statistic(name) && *name != "duration_ns")
         .collect();
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let mut writer = csv::Writer::from_writer(out);
     if with_header {
         let statistics =
             histograms.iter().flat_map(|histogram| STATISTICS.map(|statistic| format!("{histogram}.{statistic}")));
@@ -75,11 +78,11 @@ pub fn render(report: &Report, with_header: bool) -> anyhow::Result<String> {
             .join(" ");
         writer.write_record(head.into_iter().chain(ids).chain(names).chain(values).chain(statistics).chain([estimated]))
     };
-    for row in &report.rows {
+    for row in rows {
         write(human::word(&row.label.kind), &row.label, &row.figures)?;
     }
     write("total".into(), &Label::other("total"), &report.total)?;
-    Ok(String::from_utf8(writer.into_inner()?)?)
+    writer.flush()
 }
 
 fn number(value: Option<impl ToString>) -> String {

@@ -13,9 +13,30 @@ pub mod table;
 #[cfg(test)]
 mod tests;
 
-/// One object on one line. Characters that a terminal would obey are escaped, as JSON allows.
-pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    let text = serde_json::to_string(value)?;
-    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.into() };
-    Ok(if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text } + "\n")
+use std::io::{self, Write};
+
+/// One object on one line.
+pub fn json(value: &impl serde::Serialize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    write_json(value, &mut bytes)?;
+    String::from_utf8(bytes).map_err(io::Error::other)
+}
+
+/// The same, written as it is made.
+pub fn write_json(value: &impl serde::Serialize, mut out: impl Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
+    out.write_all(b"\n")
+}
+
+/// Escapes every character that a terminal would obey, as JSON allows.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((at, control)) = text.char_indices().find(|(_, c)| c.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[..at], control as u32)?;
+            text = &text[at + control.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
 }

@@ -149,7 +149,8 @@ fn rows(report: &Report, extras: &Extras) -> String {
     let metric = |name, heading| column_of(report, figures(), name, heading);
     let cpu_percent = |figures: &Figures| {
         let percent = figures.get("cpu_ns").map(|cpu_ns| 100.0 * cpu_ns.as_f64() / report.duration_ns as f64);
-        percent.filter(|percent| percent.is_finite()).map_or(human::NONE.into(), |percent| format!("{percent:.1}"))
+        let mark = if figures.estimated.contains_key("cpu_ns") { "~" } else { "" };
+        percent.filter(|percent| percent.is_finite()).map_or(human::NONE.into(), |it| format!("{mark}{it:.1}"))
     };
     let wait_p99 = |figures: &Figures| {
         let Some(waits) = figures.histograms.get("wait_ns") else { return human::NONE.into() };
@@ -239,6 +240,7 @@ pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
         let percent = 100.0 * estimated().filter_map(|(_, estimate)| estimate.coverage).fold(1.0, f64::min);
         let how = match how {
             How::Sampled => "sampled".into(),
+            How::Partial if report.has_lost_work => "may be too low, since some work was lost".into(),
             How::Partial => "may be too low, since the probes did not see everything".into(),
             How::Scaled => format!("scaled up from {percent:.0}% of the time or more"),
             How::Split => {

@@ -2,8 +2,10 @@
 //! for live data and for a recording.
 
 mod delays;
+mod document;
 mod inputs;
 mod label;
+mod pending;
 mod probes;
 mod reading;
 mod reporter;
@@ -15,11 +17,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::inputs::{DEFAULT_METRICS, RUN_METRICS, catalogue, needs_sleeps};
 pub use self::label::{By, Label};
+pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
 pub use self::reading::Reading;
 pub use self::reporter::{Reporter, View};
@@ -29,36 +32,28 @@ use crate::rate::Rate;
 use crate::sample::{Counting, Host, Lost, ScopeInfo};
 
 /// The metrics of one stretch of time. It serialises to the JSON that the command prints.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Report {
-    schema: u32,
-    version: &'static str,
     pub(crate) host: Host,
-    #[serde(serialize_with = "scope")]
     pub(crate) scope: ScopeInfo,
     pub(crate) by: By,
     pub(crate) counters: Counting,
     pub(crate) user_only: bool,
-    #[serde(serialize_with = "rfc3339")]
     pub(crate) start: SystemTime,
     pub(crate) duration_ns: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) command: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) exit_status: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) runs: Option<Runs>,
     pub(crate) total: Figures,
     pub(crate) rows: Vec<Row>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) delays: Option<Vec<DelayRow>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rate: Option<Rate>,
     pub(crate) unavailable: BTreeMap<String, String>,
     pub(crate) lost: Lost,
+    /// Whether some figure may be low because accounts or tasks were lost.
+    pub(crate) has_lost_work: bool,
     pub(crate) notes: Vec<String>,
     /// The name, unit and help of each metric, in order.
-    #[serde(skip)]
     pub(crate) metrics: Arc<[Metric]>,
 }
 
@@ -99,7 +94,7 @@ pub enum How {
     Scaled,
     /// Its events were counted at different times.
     Split,
-    /// Some processes ran without the probes, so it may be too low.
+    /// Some processes ran without the probes, or some work was lost, so it may be too low.
     Partial,
 }
 
@@ -144,7 +139,7 @@ impl Report {
     }
 
     /// Whether a metric's total was sampled or scaled rather than counted, or may be too low because
-    /// some processes ran without its probes.
+    /// some processes ran without its probes or some work was lost.
     pub fn is_estimated(&self, metric: &str) -> bool {
         self.total.estimated.contains_key(metric)
     }
@@ -183,28 +178,8 @@ impl Row {
     }
 }
 
-fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&timestamp(*time))
-}
-
 /// RFC 3339 in UTC, to the millisecond. A clock outside what that can say reads as its nearest end.
 pub fn timestamp(time: SystemTime) -> String {
     let latest = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
     humantime::format_rfc3339_millis(time.clamp(SystemTime::UNIX_EPOCH, latest)).to_string()
-}
-
-/// Leaves out what was not chosen.
-fn scope<S: Serializer>(scope: &ScopeInfo, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Chosen<'a> {
-        kind: &'a str,
-        #[serde(skip_serializing_if = "<[u32]>::is_empty")]
-        pids: &'a [u32],
-        #[serde(skip_serializing_if = "Option::is_none")]
-        cgroup: Option<&'a str>,
-        #[serde(skip_serializing_if = "<[u32]>::is_empty")]
-        cpus: &'a [u32],
-    }
-    Chosen { kind: &scope.kind, pids: &scope.pids, cgroup: scope.cgroup.as_deref(), cpus: &scope.cpus }
-        .serialize(serializer)
 }

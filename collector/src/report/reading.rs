@@ -18,6 +18,8 @@ pub struct Reading<'a> {
     pub by: Option<By>,
     /// Whether this is all the work of a command that had one thread.
     pub is_whole_thread: bool,
+    /// Whether some of the work that belongs here may be missing.
+    pub lacks_work: bool,
     /// The one row of counters that has every event of the metric being read.
     shared_row: Cell<Option<usize>>,
     estimate: Cell<Option<Estimate>>,
@@ -25,7 +27,13 @@ pub struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     pub fn new(setup: &'a Setup, interval: &'a Interval, tally: &'a Tally, by: Option<By>) -> Self {
+        let shortfall = interval.shortfall;
         Self {
+            lacks_work: match by {
+                None => shortfall.totals,
+                Some(By::Cpu) => shortfall.is_any(),
+                Some(_) => shortfall.every_row || tally.lacks_work,
+            },
             setup,
             interval,
             tally,
@@ -44,6 +52,9 @@ impl<'a> Reading<'a> {
         self.estimate.set(None);
         if events.len() > 1 && self.shared_row.get().is_none() {
             self.doubt(How::Split, 1.0);
+        }
+        if self.lacks_work && metric.name != "duration_ns" {
+            self.doubt_completeness();
         }
         let value = metric.evaluate(self);
         (value, self.estimate.take().filter(|_| value.is_some()))
@@ -69,6 +80,9 @@ impl<'a> Reading<'a> {
 
     /// A sum that only the switch hook keeps, and only for tasks.
     pub fn task_sum(&self, index: usize) -> Option<u64> {
+        if self.by.is_none() && self.interval.shortfall.is_any() {
+            self.doubt_completeness();
+        }
         self.sum(index).filter(|_| self.by != Some(By::Cpu) && self.interval.unhooked_ns == 0)
     }
 
@@ -77,6 +91,7 @@ impl<'a> Reading<'a> {
         let lost = self.interval.lost;
         let may_lack = self.interval.unhooked_ns > 0
             || lost.accounts > 0
+            || self.interval.shortfall.is_any()
             || (kind == HistogramKind::SliceInstructions && lost.counter_reads > 0);
         let (samples, switches) = (self.tally.histogram(kind).count(), self.tally.switches());
         (may_lack && kind != HistogramKind::GcPauseNs && samples < switches).then(|| samples as f64 / switches as f64)

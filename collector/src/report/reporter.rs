@@ -7,7 +7,7 @@ use super::inputs::needs_sleeps;
 use super::probes::{self, needs_gc};
 use super::reading::Reading;
 use super::rollup::Summed;
-use super::{By, Figures, Label, Report, Row, delays, rollup};
+use super::{By, DelayRow, Figures, Label, Report, Row, delays, rollup};
 use crate::collect::Options;
 use crate::error::{Result, refuse};
 use crate::metrics::{Metric, Value};
@@ -49,7 +49,7 @@ pub struct Reporter {
     pub metrics: Arc<[Metric]>,
     names: Vec<Arc<str>>,
     sort: usize,
-    top: Option<usize>,
+    pub(super) top: Option<usize>,
 }
 
 /// What a row is about, before it is known to be worth a label.
@@ -73,42 +73,45 @@ impl Reporter {
         Ok(Self { setup, by, metrics: metrics.into(), names, sort, top })
     }
 
-    /// Adds `next` to `sum`, and keeps apart only what the report needs, so that threads which come and go do not pile up.
-    pub fn join(&self, sum: Option<Interval>, next: Interval) -> Interval {
-        // Whether a command had one thread is known only at the finest grain.
-        let is_too_fine = next.grain < self.by.grain() && self.setup.scope.kind != "command";
-        match sum.or_else(|| is_too_fine.then(|| Interval::new(next.start, self.by.grain()))) {
-            Some(mut sum) => {
-                sum.extend(next);
-                sum
-            }
-            None => next,
-        }
+    pub fn report(&self, interval: &Interval) -> Report {
+        let outline = self.outline(interval);
+        let rows = self.rows(&outline, interval).collect();
+        Report { rows, delays: self.delays(interval).map(Iterator::collect), ..outline }
     }
 
-    pub fn report(&self, interval: &Interval) -> Report {
-        let unavailable = self.unavailable(interval);
-        let figures = |tally: &Tally, by| self.figures(&self.reading(interval, tally, by), &unavailable);
-        let total = if self.by == By::Cpu { rollup::total_of_cpus(interval) } else { interval.total() };
-        let mut ranked = self.ranked(interval, &unavailable);
+    /// The rows that belong in an [outline](Self::outline), each made when it is asked for.
+    pub fn rows<'a>(&'a self, outline: &'a Report, interval: &'a Interval) -> impl Iterator<Item = Row> {
+        let mut ranked = self.ranked(interval, &outline.unavailable);
         let folded = ranked.split_off(self.top.unwrap_or(usize::MAX).min(ranked.len()));
-        let label = |subject: &Subject| match *subject {
-            Subject::Who(who) => Label::of(who, self.by.grain()),
-            Subject::Cpu(cpu) => Label::cpu(cpu),
-        };
-        let row = |(subject, tally): &(Subject, Summed)| Row {
-            label: label(subject),
-            figures: figures(tally, Some(self.by)),
-        };
-        let mut rows: Vec<_> = ranked.iter().map(row).collect();
-        let mut other = if self.by == By::Cpu { Tally::default() } else { interval.remainder.clone() };
-        if !folded.is_empty() || !other.is_idle() {
-            folded.iter().for_each(|(_, tally)| other.add(tally));
-            rows.push(Row { label: Label::other("(other)"), figures: figures(&other, Some(self.by)) });
+        let mut other = Tally::default();
+        if self.by != By::Cpu {
+            let is_rowless = |who: &Who| who.process.is_some() && !rollup::has_row(who, self.by.grain());
+            interval.entries.values().filter(|entry| is_rowless(&entry.who)).for_each(|entry| other.add(&entry.tally));
+            other.add(&interval.remainder);
         }
+        let has_other = !folded.is_empty() || !other.is_idle();
+        folded.iter().for_each(|(_, tally)| other.add(tally));
+        let row = move |label, tally: &Tally| Row {
+            label,
+            figures: self.figures_of(outline, interval, tally, Some(self.by)),
+        };
+        let named = ranked.into_iter().map(move |(subject, tally)| match subject {
+            Subject::Who(who) => row(Label::of(who, self.by.grain()), &tally),
+            Subject::Cpu(cpu) => row(Label::cpu(cpu), &tally),
+        });
+        named.chain(has_other.then(|| row(Label::other("(other)"), &other)))
+    }
+
+    /// The same of the delays, if the report has any.
+    pub fn delays<'a>(&self, interval: &'a Interval) -> Option<impl Iterator<Item = DelayRow> + use<'a>> {
+        self.setup.delays.then(|| delays::share_out(interval, self.by.grain(), self.top))
+    }
+
+    /// The report without its rows and delays, which take many times the memory of the interval.
+    pub fn outline(&self, interval: &Interval) -> Report {
+        let unavailable = self.unavailable(interval);
+        let total = if self.by == By::Cpu { rollup::total_of_cpus(interval) } else { interval.total() };
         Report {
-            schema: 1,
-            version: env!("CARGO_PKG_VERSION"),
             host: self.setup.host.clone(),
             scope: self.setup.scope.clone(),
             by: self.by,
@@ -119,9 +122,10 @@ impl Reporter {
             command: None,
             exit_status: None,
             runs: None,
-            total: figures(&total, None),
-            rows,
-            delays: self.setup.delays.then(|| delays::share_out(interval, self.by.grain(), self.top)),
+            total: self.figures(&self.reading(interval, &total, None), &unavailable),
+            rows: Vec::new(),
+            delays: None,
+            has_lost_work: interval.shortfall.is_any(),
             rate: None,
             lost: interval.lost,
             notes: self.notes(interval).into_iter().chain(probes::notes(&self.setup, &total)).collect(),
@@ -143,16 +147,24 @@ impl Reporter {
     fn reading<'a>(&'a self, interval: &'a Interval, tally: &'a Tally, by: Option<By>) -> Reading<'a> {
         let mut reading = Reading::new(&self.setup, interval, tally, by);
         reading.is_whole_thread = by.is_none() && self.is_one_thread(interval);
+        // That total is the CPUs', which lack what the remainder has.
+        reading.lacks_work |= self.by == By::Cpu && interval.shortfall.is_any();
         reading
     }
 
     /// Whether the interval is that of a command with one thread, all of whose work was counted.
-    fn is_one_thread(&self, interval: &Interval) -> bool {
+    pub(super) fn is_one_thread(&self, interval: &Interval) -> bool {
         let tasks = interval.entries.values().filter(|entry| entry.who.process.is_some());
         let mut threads = tasks.map(|entry| entry.who.thread.as_ref().map(|thread| (thread.tid, thread.start_ns)));
         let whole =
             self.setup.scope.kind == "command" && self.setup.scope.cpus.is_empty() && interval.remainder.is_idle();
         whole && threads.next().is_some_and(|first| first.is_some() && threads.all(|other| other == first))
+    }
+
+    /// Whom the rows are about, in the report's order.
+    pub(super) fn order<'a>(&self, interval: &'a Interval) -> impl Iterator<Item = &'a Who> + use<'a> {
+        let ranked = self.ranked(interval, &self.unavailable(interval)).into_iter();
+        ranked.filter_map(|(subject, _)| if let Subject::Who(who) = subject { Some(who) } else { None })
     }
 
     /// Ties go by identity, so that the order of the entries makes no difference.
@@ -265,15 +277,18 @@ impl Reporter {
         let losses = [
             (
                 lost.accounts,
-                "accounts did not fit the ring buffer. Their sums are in no named row, and their samples are in no histogram",
+                "accounts ended while the kernel had no room to keep them. Their sums are in (other), and their samples are \
+                 in no histogram; raise --max-threads",
             ),
             (
                 lost.tasks,
-                "tasks got no account when they started, for want of memory, so some of their work is missing",
+                "tasks found the table of accounts full. Until there was room, their sums went to (other), and they gave no \
+                 samples; raise --max-threads",
             ),
             (lost.counter_reads, "counter reads failed. Nothing was credited for them, and the counts were scaled"),
         ];
         let losses = losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}."));
-        self.setup.notes.iter().cloned().chain(losses).collect()
+        let marks = interval.shortfall.is_any().then(|| "Rows that may lack some work are marked as estimates.".into());
+        self.setup.notes.iter().cloned().chain(losses).chain(marks).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -47,19 +48,35 @@ pub fn row_key(who: &Who, grain: Grain) -> Key {
     Key { cgroup: key.cgroup.filter(|_| grain == Grain::Cgroup), ..key }
 }
 
-/// Each row with its latest names. Work that is a cgroup's own has no row among tasks.
+/// Whether the work is known finely enough to have a row. That of a cgroup itself has none among tasks.
+pub fn has_row(who: &Who, grain: Grain) -> bool {
+    match grain {
+        Grain::Thread => who.thread.is_some(),
+        Grain::Process => who.process.is_some(),
+        Grain::Cgroup => true,
+    }
+}
+
+/// Each row with its latest names.
 pub fn rows(interval: &Interval, grain: Grain) -> IndexMap<Key, (&Who, Summed<'_>), RandomState> {
     let mut rows =
         IndexMap::<_, (&Who, Summed), _>::with_capacity_and_hasher(interval.entries.len(), RandomState::default());
-    for Entry { who, tally } in
-        interval.entries.values().filter(|entry| entry.who.process.is_some() || grain == Grain::Cgroup)
-    {
+    let mut lacking = HashSet::default();
+    for Entry { who, tally } in interval.entries.values() {
+        if !has_row(who, grain) {
+            lacking.extend(who.key().process.filter(|_| tally.lacks_work && interval.shortfall.marked_rows));
+            continue;
+        }
         rows.entry(row_key(who, grain))
             .and_modify(|(latest, total)| {
                 *latest = who;
                 total.add(tally);
             })
             .or_insert((who, Summed::One(tally)));
+    }
+    // Lost work is known by process, and may be any of its threads'.
+    for (_, (_, total)) in rows.iter_mut().filter(|(key, _)| key.process.is_some_and(|it| lacking.contains(&it))) {
+        total.add(&Tally::lacking());
     }
     rows
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{By, Reporter, View};
+use super::{By, Pending, Reporter, View};
 use crate::error::Result;
 use crate::metrics::{Metric, Unit};
 use crate::sample::{Counting, Interval, Setup};
@@ -16,7 +16,7 @@ const STEPS: f64 = 100_000.0;
 pub struct Samples {
     reporter: Reporter,
     /// The sample under way.
-    pending: Option<Interval>,
+    pending: Pending,
     /// `duration_ns` comes first.
     pub series: IndexMap<String, Series>,
     pub unavailable: BTreeMap<String, String>,
@@ -61,7 +61,7 @@ impl Samples {
         let view = View { by: By::Process, metrics: metrics.into(), sort: "cpu_ns".into(), top: Some(0) };
         Ok(Self {
             reporter: Reporter::new(Setup { delays: false, ..setup }, view)?,
-            pending: None,
+            pending: Pending::default(),
             series: series
                 .map(|(name, unit)| {
                     (name, Series { unit, values: Vec::new(), is_estimated: false, is_per_second: false })
@@ -78,17 +78,18 @@ impl Samples {
 
     /// How long the sample under way is so far.
     pub fn pending_ns(&self) -> u64 {
-        self.pending.as_ref().map_or(0, |pending| pending.duration_ns)
+        self.pending.duration_ns()
     }
 
     pub fn extend(&mut self, interval: &Interval) {
-        self.pending = Some(self.reporter.join(self.pending.take(), interval.clone()));
+        self.pending.add(&self.reporter, interval.clone());
+        self.pending.fold(&self.reporter, |_| Vec::new());
     }
 
     /// Ends the sample under way, and keeps it if it `is_sound`.
     pub fn end(&mut self, is_sound: bool) {
         let Some(interval) = self.pending.take().filter(|_| is_sound) else { return };
-        let report = self.reporter.report(&interval);
+        let report = self.reporter.outline(&interval);
         self.series[0].values.push(Some(interval.duration_ns as f64));
         for (name, series) in &mut self.series[1..] {
             series.values.push(report.get(name).map(|value| value.as_f64()));

@@ -18,6 +18,11 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// That of tasks which no probe could count for.
+    pub fn of_lost_tasks() -> Self {
+        Self { gc_late: true, late_probes: u8::MAX, ..Self::default() }
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.gc_seen |= other.gc_seen;
         self.gc_late |= other.gc_late;

@@ -25,7 +25,7 @@ pub struct Interval {
     /// How finely `entries` and `delays` tell work apart.
     pub grain: Grain,
     pub entries: IndexMap<Key, Entry, RandomState>,
-    /// The work of tasks whose accounts were lost.
+    /// The work that is in no entry: that of tasks whose accounts were lost, and of rows that were folded.
     pub remainder: Tally,
     /// The same work as the entries and the remainder, by CPU.
     pub cpus: BTreeMap<u32, Tally>,
@@ -34,6 +34,7 @@ pub struct Interval {
     /// An embedding program's own counters, which belong to no task.
     pub own_counts: BTreeMap<String, u64>,
     pub lost: Lost,
+    pub shortfall: Shortfall,
 }
 
 /// How hardware counters were read. A sum of intervals has the least exact of their ways.
@@ -67,6 +68,10 @@ pub enum Culprit<T> {
     Stranger,
     /// A CPU limit.
     Throttled,
+    /// Tasks whose delays were too small to keep apart. Collections and recordings have none.
+    Folded {
+        neighbours: bool,
+    },
 }
 
 impl<T> Culprit<T> {
@@ -75,16 +80,17 @@ impl<T> Culprit<T> {
             Self::Task(task) => Culprit::Task(convert(task)),
             Self::Stranger => Culprit::Stranger,
             Self::Throttled => Culprit::Throttled,
+            &Self::Folded { neighbours } => Culprit::Folded { neighbours },
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Lost {
-    /// Accounts that did not fit the ring buffer. Their sums are in the remainder, or in the row of
+    /// Accounts that ended while the backlog was full. Their sums are in the remainder, or in the row of
     /// their thread's next identity, and their last samples are gone.
     pub accounts: u64,
-    /// Tasks that got no account when they were created. They count from the next snapshot on.
+    /// Tasks that found the table full. Their sums are in the remainder until a snapshot finds room for them.
     pub tasks: u64,
     /// Counter reads that failed. Nothing was credited for them.
     pub counter_reads: u64,
@@ -95,6 +101,29 @@ impl Lost {
         self.accounts = self.accounts.saturating_add(other.accounts);
         self.tasks = self.tasks.saturating_add(other.tasks);
         self.counter_reads = self.counter_reads.saturating_add(other.counter_reads);
+    }
+}
+
+/// Which figures may be too low, because of lost accounts and tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Shortfall {
+    /// Those of the tallies that [lack work](Tally::lacks_work).
+    pub marked_rows: bool,
+    /// Those of any row, since not every loss could be put down to a process.
+    pub every_row: bool,
+    /// The totals, since some work is not even in the remainder.
+    pub totals: bool,
+}
+
+impl Shortfall {
+    pub fn add(&mut self, other: Self) {
+        self.marked_rows |= other.marked_rows;
+        self.every_row |= other.every_row;
+        self.totals |= other.totals;
+    }
+
+    pub fn is_any(self) -> bool {
+        self != Self::default()
     }
 }
 
@@ -113,6 +142,7 @@ impl Interval {
             delays: IndexMap::default(),
             own_counts: BTreeMap::new(),
             lost: Lost::default(),
+            shortfall: Shortfall::default(),
         }
     }
 
@@ -176,6 +206,7 @@ impl Interval {
             *total = total.saturating_add(count);
         }
         self.lost.add(next.lost);
+        self.shortfall.add(next.shortfall);
     }
 
     /// The work of all tasks.

@@ -10,7 +10,7 @@ mod who;
 
 pub use coverage::Coverage;
 pub use histogram::{Bins, Histogram};
-pub use interval::{Counting, Culprit, Delay, Entry, Interval, Lost};
+pub use interval::{Counting, Culprit, Delay, Entry, Interval, Lost, Shortfall};
 pub use setup::{Host, Plan, ProbeCosts, ScopeInfo, Setup};
 pub use tally::{HistogramKind, Tally, advance};
 pub use who::{Cgroup, Grain, Key, Process, Thread, Who, text};

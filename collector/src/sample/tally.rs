@@ -46,14 +46,22 @@ pub struct Tally {
     pub coverage: Coverage,
     /// By [`HistogramKind`].
     pub histograms: [Histogram; 4],
+    /// Some of the work that belongs here may be in the remainder instead.
+    pub lacks_work: bool,
 }
 
 impl Tally {
+    /// Nothing but the mark of missing work.
+    pub fn lacking() -> Self {
+        Self { lacks_work: true, ..Self::default() }
+    }
+
     pub fn add(&mut self, other: &Self) {
         add(&mut self.sums, &other.sums);
         self.throttled_ns = self.throttled_ns.saturating_add(other.throttled_ns);
         self.peak_bytes = self.peak_bytes.max(other.peak_bytes);
         self.final_bytes = self.final_bytes.max(other.final_bytes);
+        self.lacks_work |= other.lacks_work;
         self.coverage.add(&other.coverage);
         for (totals, counts) in [(&mut self.counters, &other.counters), (&mut self.probes, &other.probes)] {
             totals.resize(totals.len().max(counts.len()), 0);

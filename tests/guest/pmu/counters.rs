@@ -6,7 +6,8 @@ use perf_event_open_sys::bindings::{
     PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_TYPE_RAW, perf_event_attr,
 };
 use slicestat_tests::{
-    Agent, CAP_BPF, CAP_PERFMON, Confine, Counted, Watch, Workload, assert_near, measured, run, slicestat,
+    Agent, CAP_BPF, CAP_PERFMON, Confine, Counted, Watch, Workload, assert_near, lift_locked_memory_limit, measured,
+    run, slicestat,
 };
 
 /// The PMU ignores bits above a code's lowest 16, so these are distinct events with known counts.
@@ -160,6 +161,7 @@ fn an_event_that_counts_nothing_is_unavailable_and_the_others_work() {
 fn two_capabilities_count_unless_perf_event_paranoid_forbids_it() {
     const LEVEL: &str = "/proc/sys/kernel/perf_event_paranoid";
     let (before, program) = (std::fs::read(LEVEL).unwrap(), Counted::create("known", 1, 20_000_000));
+    lift_locked_memory_limit();
     let [four, three, usual] = ["4", "3", "2"].map(|level| {
         std::fs::write(LEVEL, level).unwrap();
         let mut command = slicestat(&format!("run --format json --user-only -- {}", program.path));

@@ -1,6 +1,6 @@
-//! `collects N LIBRARY` stands in for CPython in the VMs, which have no real runtime. It fires
+//! `collects N [LIBRARY]` stands in for CPython in the VMs, which have no real runtime. It fires
 //! CPython's two probes N times in itself, and N times in a copy of itself that it maps late as
-//! LIBRARY.
+//! LIBRARY. Without one, it first says that it is ready, and waits for a line.
 
 use std::os::fd::AsRawFd;
 use std::{arch, env, fs, mem, ptr};
@@ -33,8 +33,13 @@ fn offset_in_file(address: usize) -> usize {
 
 fn main() {
     let arguments: Vec<String> = env::args().collect();
-    let (times, library) = (arguments[1].parse().unwrap(), &arguments[2]);
+    let (times, library) = (arguments[1].parse().unwrap(), arguments.get(2));
+    if library.is_none() {
+        println!("ready");
+        std::io::stdin().read_line(&mut String::new()).unwrap();
+    }
     (0..times).for_each(|_: u32| collect());
+    let Some(library) = library else { return };
 
     let offset = offset_in_file(collect as *const () as usize);
     let bytes = fs::copy("/proc/self/exe", library).unwrap() as usize;

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io::{BufWriter, Write};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -24,10 +25,11 @@ use crate::export::prometheus::Format;
 use crate::export::{Series, otlp};
 use crate::kernel::sys;
 use crate::report::{By, Label, Reporter};
+use crate::sample::Interval;
 
 /// However many ask, snapshots are this far apart.
 const MIN_AGE: Duration = Duration::from_millis(250);
-/// If nobody asks, they are this far apart, so that the interval under way stays small.
+/// If nobody asks, they are this far apart, or closer while many tasks end.
 const MAX_AGE: Duration = Duration::from_secs(31);
 /// After an interval of this many entries, the memory that it took is worth giving back.
 const LARGE_INTERVAL: usize = 1000;
@@ -74,7 +76,7 @@ impl Desk {
 }
 
 pub struct Agent {
-    pub monitor: Monitor,
+    pub monitor: Rc<Monitor>,
     pub reporter: Reporter,
     pub by: By,
     pub series: Series,
@@ -87,7 +89,7 @@ impl Agent {
     /// Fills orders until `end`.
     pub async fn work(&mut self, mut orders: mpsc::Receiver<Placed>, end: impl Future<Output = ()>) -> Result<()> {
         let mut end = std::pin::pin!(end);
-        let mut taken = Instant::now();
+        let (monitor, mut taken) = (self.monitor.clone(), Instant::now());
         let max_age = self.archive.as_ref().map_or(MAX_AGE, |archive| archive.interval.min(MAX_AGE));
         loop {
             let mut waiting = Vec::new();
@@ -96,6 +98,10 @@ impl Agent {
                 () = &mut end => return Ok(()),
                 Some(first) = orders.recv() => waiting.push(first),
                 () = sleep_until(taken + max_age) => {}
+                () = monitor.crowded() => {
+                    monitor.relieve(|interval| self.take_in(interval))?;
+                    continue;
+                }
             }
             sleep_until(taken + MIN_AGE).await;
             waiting.extend(std::iter::from_fn(|| orders.try_recv().ok()));
@@ -115,7 +121,13 @@ impl Agent {
 
     /// Brings the series up to date.
     pub fn refresh(&mut self) -> Result<()> {
+        self.monitor.clone().relieve(|interval| self.take_in(interval))?;
         let interval = self.monitor.session().snapshot()?;
+        self.take_in(interval);
+        Ok(())
+    }
+
+    fn take_in(&mut self, interval: Interval) {
         self.health.note(&interval, self.monitor.session().cost());
         self.archive.iter_mut().for_each(|archive| archive.append(&interval));
         let report = self.reporter.report(&interval);
@@ -127,7 +139,6 @@ impl Agent {
             drop((report, interval));
             sys::release_free_memory();
         }
-        Ok(())
     }
 
     pub fn encode(&self, Order { encoding, gzip }: Order) -> Result<Bytes> {

@@ -33,8 +33,6 @@ use crate::sample::{Bins, Grain};
 
 /// How long a group of counters has its turn. Scrapes are far apart, and each turn is a wake-up.
 const TURN: Duration = Duration::from_millis(250);
-/// About 1,300 closed accounts. The ring is mapped twice, and so counts twice as resident memory.
-const RING_BYTES: u32 = 2 << 20;
 /// How long the last push may take, of the two seconds in which the agent exits.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -71,7 +69,6 @@ impl Plan {
         let view = View { by: args.by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
         let mut options = Options {
             turn: Some(TURN),
-            ring_bytes: Some(RING_BYTES),
             shedding: args.shedding(),
             ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
         };
@@ -79,7 +76,7 @@ impl Plan {
             // Whoever looks back wants to know which process it was.
             options.grain = Grain::Process;
         }
-        options.check_cpus()?;
+        options.check()?;
         let receiver = args.otlp.receiver(&|name| std::env::var(name).ok())?;
         let linger = receiver.as_ref().map_or(args.linger, |receiver| args.linger.max(2 * receiver.interval));
         let limits = Limits { max_rows: args.max_rows as usize, linger, classic: args.hist.clone() };
@@ -95,7 +92,8 @@ async fn serve(Plan { args, options, view, series, receiver }: Plan, cpu: &Cpu) 
         listener.map_err(|error| anyhow::anyhow!("cannot listen on {listen}: {error}; try another --listen"))?;
     sys::keep_little_free_memory();
     crate::probes::confine_followers(privileges::shed_in_follower);
-    let session = Session::start(options, cpu)?;
+    let mut session = Session::start(options, cpu)?;
+    session.expect_early_snapshots();
     let archive = args.archive.open(|| record::header(&session.setup, grain, cpu, &args.metrics, None))?;
     let kept = privileges::shed(&session, args.archive.record_dir.as_deref())?;
     log::info!("capabilities kept: {:?}", kept.iter_names().map(|(name, _)| name).collect::<Vec<_>>());
@@ -103,7 +101,7 @@ async fn serve(Plan { args, options, view, series, receiver }: Plan, cpu: &Cpu) 
     let mut agent = Agent {
         reporter: Reporter::new(session.setup.clone(), view)?,
         health: Health::new(args.shedding(), session.cost()),
-        monitor: Monitor::new(session)?,
+        monitor: Monitor::new(session)?.into(),
         by: args.by,
         series,
         archive,

@@ -1,16 +1,18 @@
 //! The system calls that neither aya nor rustix wraps as we need them. All `unsafe` is here.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use bytemuck::Pod;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+mod maps;
 pub mod probes;
 #[cfg(feature = "cli")]
 pub mod process;
+
+pub use self::maps::{RawMap, RecordMap};
 
 const MAP_CREATE: i32 = 0;
 const MAP_LOOKUP_ELEM: i32 = 1;
@@ -21,6 +23,7 @@ const PROG_TEST_RUN: i32 = 10;
 const OBJ_GET_INFO_BY_FD: i32 = 15;
 const RAW_TRACEPOINT_OPEN: i32 = 17;
 const MAP_LOOKUP_BATCH: i32 = 24;
+const MAP_LOOKUP_AND_DELETE_BATCH: i32 = 25;
 const LINK_CREATE: i32 = 28;
 const ITER_CREATE: i32 = 33;
 
@@ -105,82 +108,6 @@ pub fn run_program_on(program: BorrowedFd, cpu: u32, arguments: [u64; 2]) -> io:
     match run_program(program, Some(cpu), arguments) {
         Err(error) if error.raw_os_error() != Some(libc::ENXIO) => Err(error),
         _ => Ok(()),
-    }
-}
-
-/// A map whose keys and values are plain bytes to Rust. Of a per-CPU map, one key has many values.
-pub struct RawMap<K, V> {
-    fd: OwnedFd,
-    values_per_key: usize,
-    types: std::marker::PhantomData<(K, V)>,
-}
-
-impl<K: Pod, V: Pod> RawMap<K, V> {
-    /// Fails unless the map's sizes are those of `K` and `V`, which is what makes the rest safe.
-    pub fn new(fd: OwnedFd) -> anyhow::Result<Self> {
-        const PERCPU_TYPES: [u32; 3] = [5, 6, 10];
-        let mut info = [0u32; 4];
-        let mut attr = attr([fd.as_raw_fd() as u64 | (size_of_val(&info) as u64) << 32, info.as_mut_ptr() as u64]);
-        // SAFETY: the kernel writes at most the given size to `info`.
-        unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut attr)? };
-        let [kind, _, key_bytes, value_bytes] = info;
-        let per_cpu = PERCPU_TYPES.contains(&kind);
-        anyhow::ensure!(
-            [key_bytes as usize, value_bytes as usize] == [size_of::<K>(), size_of::<V>()]
-                && !(per_cpu && value_bytes % 8 != 0),
-            "the BPF object does not match this build; run `cargo xtask build-ebpf`"
-        );
-        let values_per_key = if per_cpu { super::cpus::possible()?.len() } else { 1 };
-        Ok(Self { fd, values_per_key, types: std::marker::PhantomData })
-    }
-
-    /// # Safety
-    /// `key` must be null or a `K`, and `other` what `command` expects beside it.
-    unsafe fn call(&self, command: i32, key: *const K, other: u64) -> io::Result<()> {
-        // SAFETY: the caller vouches for both addresses, and `new` checked the sizes.
-        unsafe { bpf(command, &mut attr([self.fd.as_raw_fd() as u64, key as u64, other])).map(drop) }
-    }
-
-    /// The value, or that of each possible CPU.
-    pub fn get(&self, key: &K) -> io::Result<Vec<V>> {
-        let mut values = vec![V::zeroed(); self.values_per_key];
-        // SAFETY: `values` has room for all that the kernel writes.
-        unsafe { self.call(MAP_LOOKUP_ELEM, key, values.as_mut_ptr() as u64)? };
-        Ok(values)
-    }
-
-    pub fn set(&self, key: &K, values: &[V]) -> io::Result<()> {
-        assert_eq!(values.len(), self.values_per_key);
-        // SAFETY: `values` holds all that the kernel reads.
-        unsafe { self.call(MAP_UPDATE_ELEM, key, values.as_ptr() as u64) }
-    }
-
-    pub fn remove(&self, key: &K) -> io::Result<()> {
-        // SAFETY: this command takes a key only.
-        unsafe { self.call(MAP_DELETE_ELEM, key, 0) }
-    }
-
-    /// Every key and value of a hash map, with one system call per few hundred.
-    pub fn entries(&self) -> Vec<(K, V)> {
-        const BATCH: usize = 512;
-        assert_eq!(self.values_per_key, 1);
-        let (mut keys, mut values) = (vec![K::zeroed(); BATCH], vec![V::zeroed(); BATCH]);
-        let (mut entries, mut position, mut from) = (Vec::new(), 0u64, 0);
-        loop {
-            let next = &raw mut position as u64;
-            let count_and_map = BATCH as u64 | number(self.fd.as_fd()) << 32;
-            let mut attr = attr([from, next, keys.as_mut_ptr() as u64, values.as_mut_ptr() as u64, count_and_map]);
-            // SAFETY: both arrays have room for the count, and a hash map's position is a `u32`.
-            let result = unsafe { bpf(MAP_LOOKUP_BATCH, &mut attr) };
-            // The last batch comes with this error.
-            if result.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
-                entries.extend(keys.iter().copied().zip(values.iter().copied()).take(attr[4] as u32 as usize));
-            }
-            if result.is_err() {
-                return entries;
-            }
-            from = next;
-        }
     }
 }
 

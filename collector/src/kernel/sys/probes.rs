@@ -1,8 +1,10 @@
 //! What probing needs `unsafe` for: code of a known shape, a mapping, a lease, and a process that outlives this one.
 
 use std::arch::naked_asm;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt as _;
 use std::time::Duration;
 
 use rustix::process::Pid;
@@ -25,19 +27,33 @@ pub extern "C" fn starts_with_move() {
     naked_asm!("mov rax, rdi", "ret");
 }
 
-/// Runs `work` while this process has the page of `file` mapped that holds `offset`.
-pub fn while_mapped<T>(file: BorrowedFd, offset: u64, work: impl FnOnce() -> T) -> io::Result<T> {
+/// Runs `work` while this process has the page of `file` mapped that holds `offset`. It is given the page's address.
+pub fn while_mapped<T>(file: BorrowedFd, offset: u64, work: impl FnOnce(usize) -> T) -> io::Result<T> {
     let page = (offset - offset % rustix::param::page_size() as u64) as libc::off_t;
+    let flags = libc::MAP_PRIVATE | libc::MAP_POPULATE;
     // SAFETY: the kernel chooses the address, and nothing reads it.
-    let address =
-        unsafe { libc::mmap(std::ptr::null_mut(), 1, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), page) };
+    let address = unsafe { libc::mmap(std::ptr::null_mut(), 1, libc::PROT_READ, flags, file.as_raw_fd(), page) };
     if address == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }
-    let result = work();
+    let result = work(address as usize);
     // SAFETY: it was mapped above.
     unsafe { libc::munmap(address, 1) };
     Ok(result)
+}
+
+/// Whether two files begin with one and the same page of memory. An overlay mount shows its own device and
+/// inode for a file, and nothing else tells that two of them have one file behind them. It takes CAP_SYS_ADMIN.
+pub fn share_pages(a: BorrowedFd, b: BorrowedFd) -> io::Result<bool> {
+    const PRESENT: u64 = 1 << 63;
+    const FRAME: u64 = (1 << 55) - 1;
+    let pages = File::open("/proc/self/pagemap")?;
+    let frame = |address: usize| {
+        let mut entry = [0; 8];
+        pages.read_exact_at(&mut entry, (8 * (address / rustix::param::page_size())) as u64).ok()?;
+        Some(u64::from_ne_bytes(entry)).filter(|entry| entry & PRESENT != 0 && entry & FRAME != 0).map(|it| it & FRAME)
+    };
+    while_mapped(a, 0, |a| while_mapped(b, 0, |b| frame(a).is_some_and(|of_a| frame(b) == Some(of_a))))?
 }
 
 /// Takes or gives up a read lease. While it lasts, whoever opens the file to write has to wait.

@@ -22,6 +22,7 @@ pub(crate) enum Sight {
     Hooks(Vec<(Site, GcEdge)>),
 }
 
+const NODE_START: &str = "_ZN4node5StartE";
 const PYTHON_HIDDEN: &str = "this CPython has no USDT probes: use one built --with-dtrace, \
                              such as Debian's, Ubuntu's or Fedora's";
 const HOTSPOT_HIDDEN: &str = "this JVM has no USDT probes: use one built with --enable-dtrace, \
@@ -48,11 +49,17 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
             sight(python, PYTHON_HIDDEN)
         } else if defines("gHotSpotVMStructs") {
             sight(usdt_pair("hotspot", "gc__begin", "gc__end")?, HOTSPOT_HIDDEN)
-        } else if defines("_ZN4node5StartE") {
+        } else if defines(NODE_START) {
             sight(self.node_hooks()?, NODE_HIDDEN)
         } else {
             Sight::NoRuntime
         })
+    }
+
+    /// Whether the runtime may copy its own code as it starts, before its first thread, as Node does for
+    /// `--use-largepages`. The kernel would take a breakpoint in the copy for the program's own, and kill it.
+    pub fn copies_its_code(&self) -> Result<bool> {
+        Ok(self.exports()?.iter().any(|it| it.kind != Kind::Imported && it.name.starts_with(NODE_START)))
     }
 
     /// Entry probes only: a return probe crashes a Go program. None reads an argument, since those

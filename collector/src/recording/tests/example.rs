@@ -90,6 +90,7 @@ fn tally(size: u64) -> Tally {
             histogram(Bins::Exponential, &times(&[0, 50_000, 150_000])),
             histogram(Bins::Exponential, &times(&[30_000])),
         ],
+        lacks_work: false,
     }
 }
 
@@ -122,6 +123,7 @@ pub fn interval(second: u64) -> Interval {
         remainder: Tally { sums: tally(1).sums, ..Tally::default() },
         cpus: [(0, tally(90 + second)), (3, tally(47))].into(),
         own_counts: [("bytecodes".into(), 11)].into(),
+        shortfall: Shortfall { marked_rows: false, every_row: second == 3, totals: second == 3 },
         lost: if second == 3 { Lost { accounts: 1, tasks: 2, counter_reads: 3 } } else { Lost::default() },
         ..Interval::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_607_200 + second), Grain::Thread)
     };

@@ -6,7 +6,7 @@ use super::Time;
 use super::header::Code;
 use super::tallies::Tallies;
 use super::whos::Whos;
-use crate::sample::{Counting, Culprit, Delay, Entry, Grain, Interval, Lost};
+use crate::sample::{Counting, Coverage, Culprit, Delay, Entry, Grain, Interval, Lost, Shortfall};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -31,6 +31,7 @@ impl Counts {
             start: _,
             duration_ns: _,
             grain: _,
+            shortfall: _,
             unhooked_ns,
             counting,
             missing_events,
@@ -67,7 +68,7 @@ impl Counts {
                     counts.whos.push(who);
                     0
                 }
-                Culprit::Stranger => 1,
+                Culprit::Stranger | Culprit::Folded { .. } => 1,
                 Culprit::Throttled => 2,
             };
             counts.delays.push((kind, *wait_ns));
@@ -92,6 +93,11 @@ impl Counts {
             interval.credit(self.whos.take()?, self.tallies.take()?);
         }
         interval.remainder = self.tallies.take()?;
+        // This version does not say which rows a loss was from, nor whether all of it is in the remainder.
+        let has_lost_tasks =
+            tasks > 0 || interval.remainder.coverage.late_probes == Coverage::of_lost_tasks().late_probes;
+        interval.shortfall =
+            Shortfall { marked_rows: false, every_row: accounts > 0 || has_lost_tasks, totals: has_lost_tasks };
         for cpu in self.cpus {
             interval.cpus.insert(cpu, self.tallies.take()?);
         }

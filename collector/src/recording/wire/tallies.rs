@@ -24,7 +24,17 @@ pub struct Tallies {
 
 impl Tallies {
     pub fn push(&mut self, tally: &Tally) {
-        let Tally { sums, throttled_ns, peak_bytes, final_bytes, counters, probes, coverage, histograms } = tally;
+        let Tally {
+            sums,
+            throttled_ns,
+            peak_bytes,
+            final_bytes,
+            counters,
+            probes,
+            coverage,
+            histograms,
+            lacks_work: _,
+        } = tally;
         self.sums.iter_mut().zip(sums).for_each(|(column, &sum)| column.push(sum));
         self.throttled_ns.push(*throttled_ns);
         self.peak_bytes.push(*peak_bytes);
@@ -45,6 +55,7 @@ impl Tallies {
             probes: self.probes.take(MAX_PROBES)?.collect(),
             histograms: take_each(&mut self.histograms, Histograms::take)?,
             coverage: self.coverage.take()?,
+            lacks_work: false,
         })
     }
 }

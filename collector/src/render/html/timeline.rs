@@ -104,6 +104,7 @@ impl Point {
             missing_events: whole.missing_events.clone(),
             remainder: if by == By::Cpu { crate::report::rollup::total_of_cpus(whole) } else { whole.total() },
             lost: whole.lost,
+            shortfall: whole.shortfall,
             ..Interval::new(whole.start, Grain::Cgroup)
         };
         Self { interval, loads }

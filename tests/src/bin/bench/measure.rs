@@ -51,16 +51,25 @@ pub fn bytes_in(path: &str, name: &str) -> f64 {
 
 /// The sum of a figure over a process's descriptors of BPF programs, counting each program once.
 pub fn bpf_total(pid: u32, name: &str) -> f64 {
+    total_by("prog_id", pid, name)
+}
+
+/// The kernel's memory for a process's BPF maps, by its own figures.
+pub fn map_bytes(pid: u32) -> f64 {
+    total_by("map_id", pid, "memlock")
+}
+
+fn total_by(id: &str, pid: u32, name: &str) -> f64 {
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten();
-    let of_program = |info: String| {
+    let of_object = |info: String| {
         let field = |name: &str| {
             info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse::<u64>().ok())
         };
-        field("prog_id").zip(field(name))
+        field(id).zip(field(name))
     };
-    let programs: std::collections::BTreeMap<_, _> =
-        descriptors.filter_map(|entry| of_program(read_to_string(entry.path()).ok()?)).collect();
-    programs.values().sum::<u64>() as f64
+    let objects: std::collections::BTreeMap<_, _> =
+        descriptors.filter_map(|entry| of_object(read_to_string(entry.path()).ok()?)).collect();
+    objects.values().sum::<u64>() as f64
 }
 
 /// Makes the kernel time every BPF program, for as long as the result is kept.

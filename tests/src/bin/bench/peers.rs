@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 
 use aya::programs::BtfTracePoint;
-use slicestat_tests::{Watch, Workload, signal, wait_until};
+use slicestat_tests::{Cgroup, Watch, Workload, signal, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -14,6 +14,8 @@ pub enum Tool {
     Slicestat(&'static str),
     /// `slicestat watch -p` of a process that is asleep.
     SlicestatElsewhere,
+    /// `slicestat watch --cgroup` of an empty cgroup.
+    SlicestatInCgroup,
     /// A program of libbpf-tools, with a histogram per thread.
     Libbpf(&'static str),
     PerfSchedRecord,
@@ -22,7 +24,7 @@ pub enum Tool {
 pub enum Attached {
     Nothing,
     Empty { _programs: aya::Ebpf },
-    Slicestat { watch: Watch, _sleeper: Option<Workload> },
+    Slicestat { watch: Watch, _scope: Option<Box<dyn std::any::Any>> },
     Peer { child: Child, _output: Option<tempfile::TempDir> },
 }
 
@@ -33,6 +35,7 @@ impl Tool {
             Self::Empty => "an empty program".into(),
             Self::Slicestat(options) => format!("slicestat {options}"),
             Self::SlicestatElsewhere => "slicestat -p (another process)".into(),
+            Self::SlicestatInCgroup => "slicestat --cgroup (another)".into(),
             Self::Libbpf(name) => format!("{name} -L"),
             Self::PerfSchedRecord => "perf sched record".into(),
         }
@@ -44,14 +47,19 @@ impl Tool {
             Self::Nothing => Attached::Nothing,
             Self::Empty => Attached::Empty { _programs: attach_empty() },
             Self::Slicestat(options) => {
-                Attached::Slicestat { watch: Watch::start(&format!("--counters off {options}")), _sleeper: None }
+                Attached::Slicestat { watch: Watch::start(&format!("--counters off {options}")), _scope: None }
             }
             Self::SlicestatElsewhere => {
                 let sleeper = Workload::start("say hear");
                 Attached::Slicestat {
                     watch: Watch::start(&format!("--counters off -p {}", sleeper.pid())),
-                    _sleeper: Some(sleeper),
+                    _scope: Some(Box::new(sleeper)),
                 }
+            }
+            Self::SlicestatInCgroup => {
+                let cgroup = Cgroup::create();
+                let watch = Watch::start(&format!("--counters off --cgroup {}", cgroup.path));
+                Attached::Slicestat { watch, _scope: Some(Box::new(cgroup)) }
             }
             Self::Libbpf(name) => {
                 let child = spawn(Command::new(name).arg("-L"));
@@ -76,7 +84,7 @@ impl Tool {
 
 fn attach_empty() -> aya::Ebpf {
     let object = aya::include_bytes_aligned!("../../../../collector/src/kernel/slicestat.bpf.o");
-    let mut programs = aya::EbpfLoader::new().allow_unsupported_maps().load(object).unwrap();
+    let mut programs = aya::EbpfLoader::new().load(object).unwrap();
     let program: &mut BtfTracePoint = programs.program_mut("empty").unwrap().try_into().unwrap();
     program.load("sched_switch", &aya::Btf::from_sys_fs().unwrap()).unwrap();
     program.attach().unwrap();

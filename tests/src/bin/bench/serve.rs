@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use slicestat_tests::{Agent, Cgroup, Response};
 
-use crate::measure::{bytes_in, seconds};
+use crate::measure::{bytes_in, map_bytes, seconds};
 use crate::snapshot::Crowd;
 
 const SCRAPE_INTERVAL_S: u32 = 15;
@@ -36,13 +36,17 @@ pub fn steady() {
     let elapsed_s = began.elapsed().as_secs_f64();
     let used_s = [0, 1].map(|index| cpu_s(&agents[index].1) - before_s[index]);
     println!(
-        "{:<10}{:>14}{:>14}{:>12}{:>10}{:>12}",
-        "format", "% of a core", "MB resident", "kB, gzipped", "series", "s to stop"
+        "{:<10}{:>14}{:>14}{:>12}{:>12}{:>10}{:>12}",
+        "format", "% of a core", "MB resident", "MB of maps", "kB, gzipped", "series", "s to stop"
     );
     for ((((format, _), agent), used_s), bytes) in agents.into_iter().zip(used_s).zip(bytes) {
         let (percent, megabytes) = (100.0 * used_s / elapsed_s, resident_mb(&agent));
+        let maps_mb = map_bytes(agent.pid()) / 1e6;
         let (series, stop_s) = (agent.scrape().series.len(), seconds(|| drop(agent.stop())));
-        println!("{format:<10}{percent:>14.3}{megabytes:>14.1}{:>12}{series:>10}{stop_s:>12.2}", bytes / 1000);
+        println!(
+            "{format:<10}{percent:>14.3}{megabytes:>14.1}{maps_mb:>12.1}{:>12}{series:>10}{stop_s:>12.2}",
+            bytes / 1000
+        );
     }
 }
 

@@ -17,6 +17,7 @@ pub fn run() {
         Tool::Slicestat("--delays"),
         Tool::Slicestat("--by cpu"),
         Tool::SlicestatElsewhere,
+        Tool::SlicestatInCgroup,
     ];
     let _timing = time_bpf_programs();
     for threads in [2, 1000] {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use slicestat_tests::{Agent, Counted, Watch, Workload, assert_near, run, wait_until};
 
-use super::counters::{ALIASES, Rival};
+use crate::pmu::counters::{ALIASES, Rival};
 
 #[test]
 fn sampling_loses_nothing_of_bursts_on_an_idle_cpu() {

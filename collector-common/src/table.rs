@@ -1,0 +1,69 @@
+//! The layout of the account table, which user space sizes before the programs load.
+//!
+//! An entry is the kernel programs' own notes, then a record as it is sent, then notes on the
+//! record's optional parts.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::counters::Row;
+use crate::record::{ProbeCounts, ThreadId, record_bytes};
+
+/// The length of the notes that come before the record.
+pub const NOTES_BYTES: usize = 352;
+/// A slot's number shares a word with its task's address. Slot 0 stays blank.
+pub const SLOT_BITS: u32 = 16;
+/// The size of the ring buffer. Records take half, and the rest is kept for news of cgroups.
+pub const RING_BYTES: u32 = 2 << 20;
+
+/// The notes on a task's [`Counters`](crate::counters::Counters).
+#[repr(C)]
+pub struct CounterNotes {
+    /// The instructions at the last switch-out.
+    pub slice_start: u64,
+    /// The time that had not been measured by then.
+    pub unmeasured_ns: u64,
+    /// What user space has been told of the time.
+    pub reported_on_cpu_ns: u64,
+    /// What it has been told of the fixed events.
+    pub reported: Row,
+}
+
+/// The notes on a task's [`Probes`](crate::record::Probes).
+#[repr(C)]
+pub struct ProbeNotes {
+    /// What user space has been told.
+    pub reported: ProbeCounts,
+    /// When the present garbage-collection pause began, or zero. The low bit marks a collection.
+    pub gc_began_ns: u64,
+}
+
+/// The length of an entry.
+pub const fn entry_bytes(counters: bool, probes: bool) -> usize {
+    NOTES_BYTES
+        + record_bytes(counters, probes)
+        + if counters { size_of::<CounterNotes>() } else { 0 }
+        + if probes { size_of::<ProbeNotes>() } else { 0 }
+}
+
+// With the kernel's own 72 bytes, an entry must not take a slab of twice the size.
+const _: () = assert!(entry_bytes(false, false) + 72 <= 2048 && entry_bytes(true, false) + 72 <= 4096);
+
+/// The key of a record that waits in the backlog.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SegmentId {
+    /// Whose it is.
+    pub thread: ThreadId,
+    /// See [`Header::segment`](crate::record::Header::segment).
+    pub segment: u64,
+}
+
+/// What all CPUs count together.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Census {
+    /// The accounts in the table.
+    pub accounts: u64,
+    /// The records that have ever been put in the backlog.
+    pub backlogged: u64,
+}

@@ -1,0 +1,160 @@
+//! The work that no row gets, because the table or the backlog was full. It still goes into the
+//! totals, and its process is named, so that the rows which lack it can say so.
+
+use core::mem::replace;
+
+use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use slicestat_common::record::{Identity, Name, Party, Sums, sum};
+
+use crate::account::{Account, Stage};
+use crate::kernel::{Address, atomic_add, enabled};
+use crate::maps::{JOURNAL, count, lookup};
+use crate::table::Key;
+use crate::task::Task;
+
+/// What a task in scope has in place of an account: enough to tell what it adds to the totals.
+#[repr(C)]
+pub struct Stub {
+    pub stage: Stage,
+    is_outside: u32,
+    start_ns: u64,
+    party: Party,
+    process_name: Name,
+    settled: Sums,
+}
+
+/// User space makes it a trie, which takes no memory while it is empty.
+#[map]
+static STUBS: HashMap<Key, Stub> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+/// The processes that have lost work since user space last looked.
+#[map]
+static DOUBTED: HashMap<Party, Name> = HashMap::with_max_entries(1024, 0);
+
+impl Stub {
+    /// Gives the task a stub that counts from now, and counts the loss. False if even that fails.
+    #[inline(never)]
+    pub fn open(task: Task) -> bool {
+        let mut stub = Self {
+            stage: Stage::Open,
+            is_outside: task.cgroup().is_outside_scope().into(),
+            start_ns: task.start_ns(),
+            party: task.party(),
+            process_name: task.leader().name(),
+            settled: bytemuck::zeroed(),
+        };
+        task.read_sums(&mut stub.settled);
+        let stub = &stub;
+        let opened = STUBS.insert(Key::new(task.address()), stub, BPF_ANY.into()).is_ok();
+        if opened && stub.is_outside == 0 {
+            count!(unopened);
+            name(&stub.party, &stub.process_name);
+        }
+        opened
+    }
+
+    #[inline(always)]
+    pub fn of(task: Address) -> Option<&'static mut Self> {
+        lookup(&STUBS, &Key::new(task))
+    }
+
+    #[inline(always)]
+    pub fn remove(task: Address) {
+        let _ = STUBS.remove(Key::new(task));
+    }
+
+    #[inline(always)]
+    pub fn belongs_to(&self, task: Task) -> bool {
+        task.started_at(self.start_ns, &self.party)
+    }
+
+    /// Adds what the task has done since the last time to the totals.
+    #[inline(never)]
+    pub fn settle(&mut self, task: Task) {
+        let Some(journal) = JOURNAL.get() else { return };
+        let mut now: Sums = bytemuck::zeroed();
+        task.read_sums(&mut now);
+        if now[sum::CPU_NS] == self.settled[sum::CPU_NS] {
+            return;
+        }
+        if self.is_outside == 0 {
+            name(&self.party, &self.process_name);
+            if enabled!(some_cpus) {
+                // Nothing tells on which CPUs it ran.
+                atomic_add(&mut journal.uncounted, 1);
+            } else {
+                add_growth(&mut journal.sums, &now, &self.settled);
+                // As time in which events were not measured, which their totals are scaled up for.
+                atomic_add(&mut journal.on_cpu_ns, now[sum::CPU_NS] - self.settled[sum::CPU_NS]);
+            }
+        }
+        self.settled = now;
+        if self.stage == Stage::Open {
+            self.follow(task);
+        }
+    }
+
+    /// After an exec or a move, the work may as well have been that of the new identity.
+    #[inline(never)]
+    fn follow(&mut self, task: Task) {
+        (self.party, self.process_name) = (task.party(), task.leader().name());
+        let is_outside = task.cgroup().is_outside_scope().into();
+        if replace(&mut self.is_outside, is_outside) != is_outside {
+            count!(uncounted);
+        }
+        if is_outside == 0 {
+            name(&self.party, &self.process_name);
+        }
+    }
+
+    /// Settles a dead task.
+    #[inline(always)]
+    pub fn close(&mut self, task: Task) {
+        let stage = replace(&mut self.stage, Stage::Closed);
+        if stage != Stage::Closed {
+            self.settle(task);
+        }
+        if stage == Stage::Exiting {
+            count!(exits_finished);
+        }
+    }
+}
+
+/// Says that the rows of this identity may be low.
+#[inline(always)]
+pub fn doubt(identity: &Identity) {
+    name(&identity.party, &identity.process_name);
+}
+
+#[inline(never)]
+fn name(party: &Party, process_name: &Name) {
+    if DOUBTED.insert(party, process_name, BPF_ANY.into()).is_ok() {
+        count!(named);
+    } else {
+        count!(unnamed);
+    }
+}
+
+/// Takes what an account whose last record could not be sent has not reported yet.
+#[inline(never)]
+pub fn keep(account: &mut Account) {
+    let Some(journal) = JOURNAL.get() else { return };
+    add_growth(&mut journal.sums, &account.header.sums, &account.reported);
+    if let Some((counters, notes)) = account.counters() {
+        let fixed = &counters.rows[0];
+        atomic_add(&mut journal.on_cpu_ns, counters.on_cpu_ns - notes.reported_on_cpu_ns);
+        atomic_add(&mut journal.fixed.measured_ns, fixed.measured_ns - notes.reported.measured_ns);
+        add_growth(&mut journal.fixed.counts, &fixed.counts, &notes.reported.counts);
+    }
+    if let Some((probes, notes)) = account.probes() {
+        add_growth(&mut journal.probes, &probes.counts, &notes.reported);
+    }
+}
+
+#[inline(always)]
+fn add_growth<const N: usize>(total: &mut [u64; N], now: &[u64; N], before: &[u64; N]) {
+    for ((total, now), before) in total.iter_mut().zip(now).zip(before) {
+        atomic_add(total, now - before);
+    }
+}

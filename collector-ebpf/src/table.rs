@@ -1,0 +1,113 @@
+//! Where accounts are kept, by the address of their task.
+//!
+//! An index leads from the address's hash to a slot of an array, which takes two plain loads. A task
+//! that finds its place in the index taken, or no free slot, goes into a map that grows as needed.
+
+use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, Stack};
+use slicestat_common::table::SLOT_BITS;
+
+use crate::account::Account;
+use crate::kernel::{Address, atomic_add, config};
+use crate::maps::{census, lookup};
+
+/// The tasks whose addresses have one hash.
+#[repr(C)]
+struct Place {
+    /// The low bits of the address of the one that has a slot, and then its slot. Or zero.
+    holder: u64,
+    tasks: u64,
+}
+
+/// An address as the key of either a hash map or a trie.
+#[repr(C)]
+pub struct Key {
+    prefix_bits: u32,
+    address: [u32; 2],
+}
+
+impl Key {
+    #[inline(always)]
+    pub fn new(Address(task): Address) -> Self {
+        Self { prefix_bits: u64::BITS, address: [task as u32, (task >> 32) as u32] }
+    }
+}
+
+// User space sets the sizes, of the values too.
+#[map]
+static INDEX: Array<Place> = Array::with_max_entries(1, 0);
+#[map]
+static SLOTS: Array<Account> = Array::with_max_entries(1, 0);
+#[map]
+static FREE_SLOTS: Stack<u32> = Stack::with_max_entries(1, 0);
+#[map]
+static OVERFLOW: HashMap<Key, Account> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+const MINUS_ONE: u64 = u64::MAX;
+
+impl Place {
+    #[inline(always)]
+    fn of(Address(task): Address) -> Option<&'static mut Self> {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        lookup(&INDEX, &((task.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - config!(index_bits))) as u32))
+    }
+
+    #[inline(always)]
+    fn slot(&self, Address(task): Address) -> Option<u32> {
+        let slot = self.holder ^ task << SLOT_BITS;
+        (slot >> SLOT_BITS == 0).then_some(slot as u32)
+    }
+
+    #[inline(always)]
+    fn has_overflowed(&self) -> bool {
+        self.tasks > u64::from(self.holder != 0)
+    }
+}
+
+/// The account at the task's address, in whatever stage.
+#[inline(always)]
+pub fn find(task: Address) -> Option<&'static mut Account> {
+    let place = Place::of(task)?;
+    match place.slot(task) {
+        Some(slot) => lookup(&SLOTS, &slot),
+        None if place.has_overflowed() => lookup(&OVERFLOW, &Key::new(task)),
+        None => None,
+    }
+}
+
+/// Gives a task that has no account a blank one, unless the table is full or memory is short.
+#[inline(never)]
+pub fn insert(task: Address) {
+    let (Some(place), Some(census), Some(blank)) = (Place::of(task), census(), SLOTS.get(0)) else { return };
+    if census.accounts >= config!(max_threads).into() {
+        return;
+    }
+    atomic_add(&mut place.tasks, 1);
+    // Linux 5.10 has no compare-and-swap. Of tasks that arrive together, at most one finds itself alone.
+    if place.tasks == 1
+        && let Ok(Some(slot)) = FREE_SLOTS.pop()
+    {
+        let _ = SLOTS.set(slot, blank, BPF_ANY.into());
+        atomic_add(&mut place.holder, task.0 << SLOT_BITS | u64::from(slot));
+    } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
+        return atomic_add(&mut place.tasks, MINUS_ONE);
+    }
+    atomic_add(&mut census.accounts, 1);
+}
+
+/// Looks in both parts, because the iterator and a hook may each have given a new task an account.
+#[inline(never)]
+pub fn remove(task: Address) {
+    let (Some(place), Some(census)) = (Place::of(task), census()) else { return };
+    if let Some(slot) = place.slot(task) {
+        atomic_add(&mut place.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
+        let _ = FREE_SLOTS.push(slot, 0);
+        atomic_add(&mut place.tasks, MINUS_ONE);
+        atomic_add(&mut census.accounts, MINUS_ONE);
+    }
+    if place.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
+        atomic_add(&mut place.tasks, MINUS_ONE);
+        atomic_add(&mut census.accounts, MINUS_ONE);
+    }
+}

@@ -1,0 +1,76 @@
+//! The object and the shapes that its maps should have in, a copy that defines them so out.
+//!
+//! aya can change only how many entries a map has.
+
+use anyhow::{Context, Result};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object as _, ObjectSection as _, ObjectSymbol as _};
+
+const LPM_TRIE: u32 = 11;
+
+/// How a map is to differ from its definition in the kernel programs.
+#[derive(Clone, Copy)]
+pub struct MapShape {
+    name: &'static str,
+    entries: u32,
+    value_bytes: Option<usize>,
+    is_trie: bool,
+    is_preallocated: bool,
+}
+
+/// `struct bpf_map_def`, as far as it matters here.
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+struct Definition {
+    kind: u32,
+    key_bytes: u32,
+    value_bytes: u32,
+    entries: u32,
+    flags: u32,
+}
+
+impl MapShape {
+    pub fn new(name: &'static str, entries: u32) -> Self {
+        Self { name, entries: entries.max(1), value_bytes: None, is_trie: false, is_preallocated: false }
+    }
+
+    pub fn of_bytes(self, value_bytes: usize) -> Self {
+        Self { value_bytes: Some(value_bytes), ..self }
+    }
+
+    /// Makes a hash map a trie of whole keys.
+    pub fn trie_if(self, is_trie: bool) -> Self {
+        Self { is_trie, ..self }
+    }
+
+    pub fn preallocated_if(self, is_preallocated: bool) -> Self {
+        Self { is_preallocated, ..self }
+    }
+
+    fn apply(self, to: &mut Definition) {
+        to.entries = self.entries;
+        to.value_bytes = self.value_bytes.map_or(to.value_bytes, |bytes| bytes as u32);
+        if self.is_trie {
+            to.kind = LPM_TRIE;
+        }
+        if self.is_preallocated {
+            to.flags = 0;
+        }
+    }
+}
+
+/// The copy is in words, because an object must be aligned.
+pub(super) fn reshape(object: &[u8], shapes: &[MapShape]) -> Result<Vec<u64>> {
+    let elf = ElfFile64::<Endianness>::parse(object)?;
+    let (section_at, _) =
+        elf.section_by_name("maps").and_then(|section| section.file_range()).context("the object has no maps")?;
+    let mut words = vec![0u64; object.len().div_ceil(8)];
+    let copy: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    copy[..object.len()].copy_from_slice(object);
+    for shape in shapes {
+        let symbol = elf.symbol_by_name(shape.name).with_context(|| format!("the object has no map {}", shape.name))?;
+        let definition = &mut copy[(section_at + symbol.address()) as usize..][..size_of::<Definition>()];
+        shape.apply(bytemuck::from_bytes_mut(definition));
+    }
+    Ok(words)
+}
