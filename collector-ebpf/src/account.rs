@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use slicestat_common::counters::Counters;
-use slicestat_common::record::{CpuAccount, Header, Probes, Sums, ThreadId, Times, record_bytes, sum};
+use slicestat_common::record::{CpuAccount, Header, Limits, Probes, Sums, ThreadId, Times, record_bytes, sum};
 use slicestat_common::table::{CounterNotes, NOTES_BYTES, ProbeNotes, entry_bytes};
 
 use crate::cgroup::read_limits;
@@ -145,6 +145,16 @@ impl Account {
         self.header.identity.outside = self.cursor.outside;
         self.rename(task);
         read_limits(task, &mut self.header.first_limits);
+    }
+
+    /// A move changes a task's cgroup first and its CPU group after. A switch in between takes the old limits.
+    #[inline(never)]
+    pub fn catch_up_on_limits(&mut self, task: Task) {
+        let mut limits: Limits = bytemuck::zeroed();
+        read_limits(task, &mut limits);
+        if limits[0].id != self.header.first_limits[0].id {
+            self.header.first_limits = limits;
+        }
     }
 
     /// Takes the task's present names, unless they are those of an exec that is yet to be seen.

@@ -138,7 +138,7 @@ tests:
           - exp_labels: {instance: ill, what: accounts, severity: warning}
             exp_annotations:
               summary: "The agent on ill keeps losing accounts."
-              action: "See that it is not short of CPU time, and that the host is not short of memory."
+              action: "Raise --max-threads, and see that it is short of neither CPU time nor memory."
       - eval_time: 40m
         alertname: SlicestatRowsFull
         exp_alerts:

@@ -82,7 +82,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent on {{ $labels.instance }} keeps losing {{ $labels.what }}."
-          action: "See that it is not short of CPU time, and that the host is not short of memory."
+          action: "Raise --max-threads, and see that it is short of neither CPU time nor memory."
       - alert: SlicestatRowsFull
         expr: slicestat_agent_unplaced_rows > 0
         for: 30m

@@ -60,6 +60,8 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
         }
         account.rename(task);
         publish::checkpoint(task, account, Context::Other);
+    } else if !account.has_moved(task) {
+        account.catch_up_on_limits(task);
     }
     if runs_elsewhere || task.threads() > 1 {
         let _ = RING.output::<u32>(kind::THREADS_MOVED, BPF_RB_FORCE_WAKEUP.into());

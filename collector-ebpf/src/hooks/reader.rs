@@ -2,7 +2,6 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use slicestat_common::config::{flush, scope};
 
@@ -18,16 +17,24 @@ use crate::task::Task;
 use crate::{dormant, table};
 
 /// Credits the running task, which might otherwise show nothing until it yields. Its slice goes on.
-#[raw_tracepoint]
-fn on_flush(ctx: RawTracePointContext) -> i32 {
+///
+/// It gives 1 if it could not publish as ordered. aya's macro for raw tracepoints would drop that.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
+    let ctx = RawTracePointContext::new(ctx);
     let (order, task) = (argument(&ctx, 0).0 as u64, Task::running());
     if let Some(account) = Account::of(task) {
-        credit_running(task, account);
-        if enabled!(typed_current) && order == flush::PUBLISH {
+        if enabled!(typed_current) {
             let task = Task::current();
-            account.rename(task);
-            account.note_peak(task);
-            return (!publish::offer(task, account)).into();
+            credit_running(task, account);
+            if order == flush::PUBLISH {
+                account.rename(task);
+                account.note_peak(task);
+                return (!publish::offer(task, account)).into();
+            }
+        } else {
+            credit_running(task, account);
         }
     }
     if order == flush::SELECT
