@@ -68,12 +68,14 @@ fn the_first_exact_slice_holds_nothing_of_the_sampled_time() {
     let mut worker = Workload::start("say repeat 3 [ hear count 2000000 say ] hear");
     let options = format!("-p {} --hist slice_instructions {ALIASES} --by process", worker.pid());
     let mut work = || (worker.tell(), worker.listen(), worker.wait_until_still());
-    let storm = || Workload::start("repeat 3 [ thread [ repeat 1e9 [ sleep 0.001 ] ] ] sleep 5 say");
+    // Timers of one period, or with slack, would fall into step or not by chance, which doubles the switches.
+    let sleepers = [0.083, 0.097, 0.109].map(|ms| format!("thread [ realtime repeat 1e9 [ sleep {ms} ] ]")).join(" ");
+    let storm = || Workload::start(&format!("{sleepers} sleep 5 say"));
     // A little less than exact counting costs in the storm, which is more than sampling does.
     let trial = Agent::start(&options);
     let switch_s = trial.scrape().get("agent_switch_cost_seconds", "");
+    let percent = 100.0 * 0.9 * switch_s * switches_per_s(storm());
     trial.stop();
-    let percent = 100.0 * 0.85 * switch_s * switches_per_s(storm());
     let agent = Agent::start(&format!("{options} --budget {percent:.1}%"));
     let wait_for = |mode| {
         wait_until(mode, || {
