@@ -180,6 +180,15 @@ impl Account {
         self.cursor.cgroup_stamp != task.cgroup_stamp()
     }
 
+    /// Brings the cursor up to date for a task whose switches the hook has passed over.
+    #[inline(always)]
+    pub fn skip_to_now(&mut self, task: Task) {
+        self.cursor.runtime_ns = task.runtime_ns();
+        self.cursor.run_delay_ns = task.run_delay_ns().max(self.base[sum::WAIT_NS]);
+        self.cursor.switches = task.switches();
+        self.blocked_at_ns = 0;
+    }
+
     /// The waits up to the cursor.
     #[inline(always)]
     pub fn sampled_wait_ns(&self) -> u64 {

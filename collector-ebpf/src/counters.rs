@@ -11,6 +11,7 @@ use slicestat_common::table::CounterNotes;
 use crate::account::{Account, Books};
 use crate::kernel::{Address, Pointer, config, enabled, now_ns};
 use crate::maps::{PerCpu, count};
+use crate::scope::is_bystander;
 use crate::table;
 use crate::task::Task;
 
@@ -180,7 +181,7 @@ pub fn cut_slice(account: &mut Account) {
 pub fn pass_over(next: Task) {
     if let Some(meter) = METER.get() {
         (meter.owner, meter.joined_late) = (NOBODY, 0);
-        if table::find(next.address()).is_some_and(|account| account.cursor.outside == 0) {
+        if !is_bystander(next) && table::find(next.address()).is_some_and(|account| account.cursor.outside == 0) {
             meter.restart(next.address());
             meter.read_midway = 0;
         }

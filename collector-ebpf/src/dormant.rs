@@ -17,6 +17,8 @@ struct Passes {
     number: u64,
     began_ns: u64,
     previous_began_ns: u64,
+    /// How many more must begin before one has seen every thread that left the chosen cgroup.
+    until_leavers_seen: u64,
 }
 
 #[map]
@@ -34,6 +36,7 @@ pub fn is_dormant(task: Task) -> bool {
     let (pass, Some(passes)) = (pass(), passes()) else { return false };
     if passes.number != u64::from(pass.number) {
         passes.number = pass.number.into();
+        passes.until_leavers_seen = passes.until_leavers_seen.saturating_sub(1);
         passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, Task::running().queue_clock_ns());
     }
     pass.everything == 0
@@ -48,4 +51,17 @@ pub fn rouse() {
     if let Some(passes) = passes() {
         passes.began_ns = 0;
     }
+}
+
+/// Threads that were in the chosen cgroup have moved, and their accounts do not know.
+#[inline(always)]
+pub fn expect_leavers() {
+    if let Some(passes) = passes() {
+        passes.until_leavers_seen = 2;
+    }
+}
+
+#[inline(always)]
+pub fn may_hide_leavers() -> bool {
+    passes().is_none_or(|passes| passes.until_leavers_seen != 0)
 }

@@ -18,6 +18,7 @@ mod kernel;
 mod maps;
 mod publish;
 mod remainder;
+mod scope;
 mod table;
 mod task;
 

@@ -5,7 +5,7 @@ use core::ptr;
 use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_PERCPU_ARRAY;
 use aya_ebpf::helpers::bpf_map_lookup_elem;
 use aya_ebpf::macros::{btf_map, map};
-use aya_ebpf::maps::{Array, HashMap, RingBuf};
+use aya_ebpf::maps::{Array, RingBuf};
 use slicestat_common::config::Pass;
 use slicestat_common::record::{CpuAccount, Journal};
 use slicestat_common::table::{Census, RING_BYTES};
@@ -23,9 +23,6 @@ pub static CENSUS: Array<Census> = Array::with_max_entries(1, 0);
 pub static RING: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 #[map]
 pub static PASS: Array<Pass> = Array::with_max_entries(1, 0);
-/// From a chosen pid to the start time of the task that had it first, or zero until it is seen.
-#[map]
-pub static CHOSEN: HashMap<u32, u64> = HashMap::with_max_entries(1, 0);
 
 /// One `T` per CPU, as BTF declares it: the types of the fields are the definition.
 #[repr(C)]

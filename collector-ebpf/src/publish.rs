@@ -165,6 +165,9 @@ fn can_cut(task: Task, account: &Account) -> bool {
 /// it goes to the side that will sample it, unless it has been reported already.
 #[inline(never)]
 pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
+    if account.cursor.outside != 0 {
+        account.skip_to_now(task);
+    }
     let cuts = can_cut(task, account);
     if cuts {
         let runtime_ns = task.runtime_ns();

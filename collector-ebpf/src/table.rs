@@ -6,7 +6,7 @@
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, Stack};
-use slicestat_common::table::SLOT_BITS;
+use slicestat_common::table::{Census, SLOT_BITS};
 
 use crate::account::Account;
 use crate::kernel::{Address, atomic_add, config};
@@ -44,13 +44,32 @@ static FREE_SLOTS: Stack<u32> = Stack::with_max_entries(1, 0);
 #[map]
 static OVERFLOW: HashMap<Key, Account> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
+/// How many accounts each stretch of the index has. It is small enough to stay in the cache.
+#[map]
+static OCCUPANCY: Array<u64> = Array::with_max_entries(1 << OCCUPANCY_BITS, 0);
+
+const OCCUPANCY_BITS: u32 = 8;
 const MINUS_ONE: u64 = u64::MAX;
+
+#[inline(always)]
+fn hash(Address(task): Address, bits: u32) -> u32 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    (task.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - bits)) as u32
+}
+
+/// Adds to the counts of accounts.
+#[inline(always)]
+fn tally(task: Address, census: &mut Census, change: u64) {
+    atomic_add(&mut census.accounts, change);
+    if let Some(accounts) = lookup(&OCCUPANCY, &hash(task, OCCUPANCY_BITS)) {
+        atomic_add(accounts, change);
+    }
+}
 
 impl Place {
     #[inline(always)]
-    fn of(Address(task): Address) -> Option<&'static mut Self> {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        lookup(&INDEX, &((task.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - config!(index_bits))) as u32))
+    fn of(task: Address) -> Option<&'static mut Self> {
+        lookup(&INDEX, &hash(task, config!(index_bits)))
     }
 
     #[inline(always)]
@@ -76,6 +95,21 @@ pub fn find(task: Address) -> Option<&'static mut Account> {
     }
 }
 
+/// False if the task is sure to have no account. Where few have, that spares most tasks a cache miss.
+#[inline(always)]
+pub fn may_have(task: Address) -> bool {
+    OCCUPANCY.get(hash(task, OCCUPANCY_BITS)).is_none_or(|&accounts| accounts != 0)
+}
+
+/// Starts to fetch the task's place in the index, so that a later [`find`] need not wait for it.
+#[inline(always)]
+pub fn prefetch(task: Address) {
+    if let Some(place) = Place::of(task) {
+        // SAFETY: a reference is valid for reads.
+        unsafe { core::ptr::read_volatile(&place.holder) };
+    }
+}
+
 /// Gives a task that has no account a blank one, unless the table is full or memory is short.
 #[inline(never)]
 pub fn insert(task: Address) {
@@ -93,7 +127,7 @@ pub fn insert(task: Address) {
     } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
         return atomic_add(&mut place.tasks, MINUS_ONE);
     }
-    atomic_add(&mut census.accounts, 1);
+    tally(task, census, 1);
 }
 
 /// Looks in both parts, because the iterator and a hook may each have given a new task an account.
@@ -104,10 +138,10 @@ pub fn remove(task: Address) {
         atomic_add(&mut place.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
         let _ = FREE_SLOTS.push(slot, 0);
         atomic_add(&mut place.tasks, MINUS_ONE);
-        atomic_add(&mut census.accounts, MINUS_ONE);
+        tally(task, census, MINUS_ONE);
     }
     if place.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
         atomic_add(&mut place.tasks, MINUS_ONE);
-        atomic_add(&mut census.accounts, MINUS_ONE);
+        tally(task, census, MINUS_ONE);
     }
 }

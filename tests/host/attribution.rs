@@ -189,6 +189,26 @@ fn a_cgroup_scope_has_the_subtree_and_only_while_a_task_is_in_it() {
 }
 
 #[test]
+fn threads_that_come_into_a_cgroup_scope_and_leave_it_agree_with_cpu_stat() {
+    let [inside, outside] = [Cgroup::create(), Cgroup::create()];
+    let steps = "repeat 2 [ thread [ repeat 1e9 [ spin 0.5 sleep 0.5 ] ] ] say repeat 1e9 [ hear spin 100 say ]";
+    let mut workload = Workload::start(steps);
+    let watch = Watch::start(&format!("--cgroup {}", inside.path));
+    let work = |workload: &mut Workload| drop((workload.tell(), workload.listen()));
+    for cgroup in [&outside, &inside, &outside] {
+        cgroup.admit(workload.pid());
+        if cgroup.path == inside.path {
+            // From here on, the switch hook alone must notice the next move.
+            work(&mut workload);
+            signal(watch.pid(), libc::SIGSTOP);
+        }
+        work(&mut workload);
+    }
+    signal(watch.pid(), libc::SIGCONT);
+    assert_near("cpu_ns", watch.stop().total().get("cpu_ns"), 1e3 * inside.cpu_stat("usage_usec").unwrap(), 0.03);
+}
+
+#[test]
 fn cgroups_are_named_even_when_they_are_gone() {
     let top = Cgroup::create();
     let watch = Watch::start(&format!("--by cgroup --cgroup {}", top.path));

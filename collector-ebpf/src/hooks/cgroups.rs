@@ -54,6 +54,10 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
     let Some(account) = Account::of(task) else { return 0 };
     let is_current = task.address() == Task::running().address();
     let runs_elsewhere = !is_current && task.is_on_cpu();
+    let is_left_to_others = runs_elsewhere || task.threads() > 1;
+    if is_left_to_others && (account.cursor.outside == 0 || !account.has_moved(task)) {
+        dormant::expect_leavers();
+    }
     if !runs_elsewhere && account.stage == Stage::Open && account.has_moved(task) {
         if is_current {
             credit_running(task, account);
@@ -63,7 +67,7 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
     } else if !account.has_moved(task) {
         account.catch_up_on_limits(task);
     }
-    if runs_elsewhere || task.threads() > 1 {
+    if is_left_to_others {
         let _ = RING.output::<u32>(kind::THREADS_MOVED, BPF_RB_FORCE_WAKEUP.into());
     }
     0

@@ -8,7 +8,7 @@ use aya_log_ebpf::warn;
 use slicestat_common::config::{FIRST_TRY, scope};
 use slicestat_common::record::Header;
 
-use super::reader::{credit_running, is_chosen};
+use super::reader::credit_running;
 use super::{argument, cookie};
 use crate::account::{Account, Stage};
 use crate::counters::METER;
@@ -16,6 +16,7 @@ use crate::kernel::{config, enabled};
 use crate::maps::count;
 use crate::publish::{self, Context};
 use crate::remainder::{self, Stub};
+use crate::scope::is_chosen;
 use crate::table;
 use crate::task::Task;
 

@@ -3,16 +3,17 @@
 use core::ffi::c_void;
 
 use aya_ebpf::programs::RawTracePointContext;
-use slicestat_common::config::{flush, scope};
+use slicestat_common::config::flush;
 
 use super::argument;
 use super::lifecycle::is_known;
 use crate::account::{Account, Books, Stage};
 use crate::counters::{self, METER};
-use crate::kernel::{Pointer, config, enabled};
-use crate::maps::{CHOSEN, count, pass};
+use crate::kernel::{Pointer, enabled};
+use crate::maps::{count, pass};
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
+use crate::scope::is_chosen;
 use crate::task::Task;
 use crate::{dormant, table};
 
@@ -52,25 +53,6 @@ extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
 pub fn credit_running(task: Task<impl Pointer>, account: &mut Account) {
     let mut books = Books::settle(task, account);
     counters::credit_running(task, account, &mut books);
-}
-
-/// Whether the task is in scope in its own right, rather than through its parent.
-#[inline(always)]
-pub fn is_chosen(task: Task) -> bool {
-    let (id, start_ns) = match config!(scope) {
-        scope::ALL => return task.tid() != 0,
-        scope::LAUNCH => return false,
-        scope::THREADS => (task.tid(), task.start_ns()),
-        _ => (task.pid(), task.leader().start_ns()),
-    };
-    // SAFETY: the map gives a value that outlives this run of the program.
-    let Some(first_ns) = CHOSEN.get_ptr_mut(id).and_then(|first| unsafe { first.as_mut() }) else {
-        return false;
-    };
-    if *first_ns == 0 {
-        *first_ns = start_ns;
-    }
-    *first_ns == start_ns
 }
 
 /// `struct bpf_iter__task`.

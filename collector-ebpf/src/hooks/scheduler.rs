@@ -16,6 +16,7 @@ use crate::account::{Account, Books, Stage};
 use crate::kernel::enabled;
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
+use crate::scope::is_bystander;
 use crate::task::Task;
 use crate::{counters, delays, table};
 
@@ -25,7 +26,7 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
-    let Some(account) = table::find(prev.address()) else {
+    let Some(account) = (!is_bystander(prev)).then(|| table::find(prev.address())).flatten() else {
         if enabled!(counters) {
             counters::pass_over(next);
         }
@@ -36,6 +37,7 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         }
         return 0;
     };
+    table::prefetch(next.address());
     end_slice(prev, account, next);
     if prev.is_dead() || account.has_moved(prev) {
         end_segment(prev, account);
@@ -57,7 +59,6 @@ fn end_slice(task: Task, account: &mut Account, next: Task) {
     if enabled!(sleeps) {
         time_sleeps(task, account, slice_ns + wait_ns, unbroken && books.counts);
     }
-    // A task outside the chosen cgroup has an account only so that none of its work is missed if it moves in.
     if enabled!(cgroup_id) && account.cursor.outside != 0 {
         if enabled!(counters) {
             counters::pass_over(next);

@@ -15,10 +15,10 @@ use crate::kernel::{Features, Kernel, MapShape};
 
 /// The capacities that can be chosen. No kernel has more threads.
 pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
-/// The slots beyond those of the threads that are there at the start.
-const SPARE_SLOTS: u32 = 1024;
+/// A host with more threads at the start gets a slot for each, and a quarter more.
+const LEAST_SLOTS: u32 = 1280;
 /// The index has this many places for each slot, so that few tasks find theirs taken.
-const PLACES_PER_SLOT: u32 = 16;
+const PLACES_PER_SLOT: u32 = 8;
 
 /// How the table is to be laid out.
 pub struct Table {
@@ -32,7 +32,10 @@ impl Table {
     pub fn plan(options: &Options, layout: Layout) -> Self {
         let takes_all = matches!(options.scope, Scope::Host | Scope::Cgroup(_)) && options.launch_pid.is_none();
         let present = if takes_all && pid_namespace() == 0 { host_threads().unwrap_or(0) } else { 0 };
-        let slots = (present + SPARE_SLOTS).min(options.max_threads.unwrap_or(u32::MAX)).min((1 << SLOT_BITS) - 1);
+        let slots = (present + present / 4)
+            .max(LEAST_SLOTS)
+            .min(options.max_threads.unwrap_or(u32::MAX))
+            .min((1 << SLOT_BITS) - 1);
         Self { max_threads: options.max_threads, slots, layout, delays: options.delays }
     }
 

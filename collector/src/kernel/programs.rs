@@ -16,7 +16,7 @@ use super::{Features, MapShape, btf, files, maps, offsets, sys};
 
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 /// The maps, programs and links, each with our own copy of its descriptor.
-const DESCRIPTORS: usize = 98;
+const DESCRIPTORS: usize = 100;
 static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
 
 /// The running kernel's release, as `uname -r` gives it.
