@@ -221,6 +221,15 @@ fn node_lives_when_it_moves_its_code_to_large_pages() {
     }
 }
 
+#[test]
+fn many_short_processes_are_counted_in_full() {
+    let script = format!("echo 'for n in $(seq 80); do {} 2; done' > many", PYTHON.command.replace('@', "$1"));
+    let sandbox = Sandbox::prepare(&format!("{}; {script}", PYTHON.prepare));
+    let (report, output) = sandbox.run("-m gc", "sh @/many @");
+    let own = output.lines().filter(|line| line.starts_with("done")).map(|line| own_counts([line].iter())[1]);
+    assert_exact(report.total(), own.sum());
+}
+
 /// A breakpoint makes the kernel copy a page of a process's code.
 fn has_breakpoints(process: &Workload) -> bool {
     let maps = std::fs::read_to_string(format!("/proc/{}/smaps", process.pid())).unwrap();

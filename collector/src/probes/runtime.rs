@@ -43,6 +43,11 @@ impl Runtime {
         Self { key, sites, copies_its_code, shared: None, leased: false, file }
     }
 
+    /// How many it takes for one process.
+    pub fn hooks(&self) -> usize {
+        self.sites.len()
+    }
+
     /// Hooks every process that maps the file, now or later.
     pub fn hook_all(&mut self, program: &OwnedFd) -> Result<(), Arc<str>> {
         self.shared = Some((self.link(program, None)?, monotonic_ns()));

@@ -22,6 +22,16 @@ use crate::sample::Coverage;
 /// The `ended_for` up to which something is kept, so that its last accounts still find it.
 const REMEMBERED_FOR: u8 = 3;
 
+/// The kernel removes hooks one at a time, in about 60 ms each. This many may wait for that.
+const MOST_SPENT: usize = 128;
+/// A removal holds up any new hook, so removals wait until none has been wanted for this long.
+const QUIET_NS: u64 = 500_000_000;
+const TOO_FAST: &str = "processes came and went faster than the kernel can remove their hooks: \
+                        watch the whole host, where a runtime is hooked once for all";
+
+/// When a process that is held begins to run: not before it has been dealt with.
+const HELD: u64 = u64::MAX;
+
 /// The pid and start time of a process.
 type ProcessId = (u32, u64);
 
@@ -48,6 +58,8 @@ struct Process {
 struct Spent {
     links: Vec<Link>,
     hooks: Vec<Hook>,
+    /// When a process last wanted hooks.
+    wanted_ns: u64,
 }
 
 pub(super) struct Tracker {
@@ -75,8 +87,7 @@ impl Tracker {
 
     pub fn take_in(&mut self, told: &ProcessNews) {
         let ProcessNews { process, parent, file, .. } = *told;
-        // A process that is held runs none of its new code before this is done.
-        let running_from_ns = if told.held != 0 { u64::MAX } else { told.at_ns };
+        let running_from_ns = if told.held != 0 { HELD } else { told.at_ns };
         let findings = match (told.kind, &self.wanted.gc) {
             (_, None) | (news::VFORKED, _) => Vec::new(),
             (news::THREADED, Some(hooker)) => {
@@ -145,7 +156,8 @@ impl Tracker {
     /// One link that no process uses any more. It is slow to drop.
     pub fn take_spent(&mut self) -> Option<impl Sized + use<>> {
         let link = self.spent.links.pop();
-        let hook = link.is_none().then(|| self.spent.hooks.pop()).flatten();
+        let is_due = monotonic_ns() - self.spent.wanted_ns > QUIET_NS || self.spent.hooks.len() > MOST_SPENT;
+        let hook = (link.is_none() && is_due).then(|| self.spent.hooks.pop()).flatten();
         (link.is_some() || hook.is_some()).then_some((link, hook))
     }
 
@@ -195,11 +207,9 @@ impl Tracker {
         self.files.inspect(file, id, self.wanted.gc.as_ref().filter(|it| it.takes_all).map(|it| &it.program))
     }
 
-    fn attach(&mut self, party: Party, findings: Vec<Finding>, running_from_ns: u64) {
-        for finding in &findings {
-            if let Finding::Runtime(runtime) = finding {
-                self.unhook_overwritten(runtime);
-            }
+    fn attach(&mut self, party: Party, mut findings: Vec<Finding>, running_from_ns: u64) {
+        for finding in &mut findings {
+            self.make_way(finding, running_from_ns == HELD);
         }
         let hooker = self.wanted.gc.as_ref();
         let process =
@@ -213,6 +223,22 @@ impl Tracker {
         for (finding, hooker) in findings.into_iter().filter_map(|finding| Some((finding, hooker?))) {
             program.map(finding, hooker, party.pid, running_from_ns);
         }
+    }
+
+    /// Keeps the spent hooks from piling up. A process that is held waits for room, and any other goes without hooks.
+    fn make_way(&mut self, finding: &mut Finding, is_held: bool) {
+        let Finding::Runtime(runtime) = &*finding else { return };
+        self.unhook_overwritten(runtime);
+        if !finding.is_per_process() {
+            return;
+        }
+        let spent = self.spent.hooks.len();
+        if spent > MOST_SPENT && !is_held {
+            *finding = Finding::Hidden(TOO_FAST.into());
+            return;
+        }
+        self.spent.hooks.truncate(spent.saturating_sub(runtime.hooks()).max(MOST_SPENT));
+        self.spent.wanted_ns = monotonic_ns();
     }
 
     /// The kernel keeps the instruction under a probe for as long as any link to that place lasts.
