@@ -95,6 +95,12 @@ impl Sample {
     pub fn new(value: u64, scheme: &impl Scheme) -> Self {
         Self { value, bin: scheme.bin(value) }
     }
+
+    /// The bin that it goes to.
+    #[inline(always)]
+    pub fn bin(self) -> u8 {
+        self.bin as u8
+    }
 }
 
 impl Histogram {

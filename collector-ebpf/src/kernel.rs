@@ -138,6 +138,20 @@ pub fn atomic_add(total: &mut u64, amount: u64) {
     unsafe { core::arch::asm!("lock *(u64 *)({} + 0) += {}", in(reg) total, in(reg) amount) };
 }
 
+/// The same for 32 bits.
+#[inline(always)]
+pub fn atomic_add_32(total: &mut u32, amount: i64) {
+    // SAFETY: the instruction touches `total` only.
+    unsafe { core::arch::asm!("lock *(u32 *)({} + 0) += {}", in(reg) total, in(reg) amount) };
+}
+
+/// A load that the compiler neither drops nor moves past another such.
+#[inline(always)]
+pub fn touch<T: Copy>(value: &T) -> T {
+    // SAFETY: a reference is valid for reads.
+    unsafe { core::ptr::read_volatile(value) }
+}
+
 /// The monotonic clock.
 #[inline(always)]
 pub fn now_ns() -> u64 {

@@ -9,15 +9,17 @@ use aya_ebpf::maps::{Array, HashMap, Stack};
 use slicestat_common::table::{Census, SLOT_BITS};
 
 use crate::account::Account;
-use crate::kernel::{Address, atomic_add, config};
+use crate::kernel::{Address, atomic_add, atomic_add_32, config, touch};
 use crate::maps::{census, lookup};
 
 /// The tasks whose addresses have one hash.
 #[repr(C)]
-struct Place {
+pub struct Place {
     /// The low bits of the address of the one that has a slot, and then its slot. Or zero.
     holder: u64,
-    tasks: u64,
+    tasks: u32,
+    /// Where the latest slice and wait of one of them went, which is as a rule near where the next will go.
+    pub latest_bins: [u8; 2],
 }
 
 /// An address as the key of either a hash map or a trie.
@@ -68,7 +70,7 @@ fn tally(task: Address, census: &mut Census, change: u64) {
 
 impl Place {
     #[inline(always)]
-    fn of(task: Address) -> Option<&'static mut Self> {
+    pub fn of(task: Address) -> Option<&'static mut Self> {
         lookup(&INDEX, &hash(task, config!(index_bits)))
     }
 
@@ -78,21 +80,27 @@ impl Place {
         (slot >> SLOT_BITS == 0).then_some(slot as u32)
     }
 
+    /// The count is read first, since a holder that leaves clears its word and then lowers the count.
     #[inline(always)]
     fn has_overflowed(&self) -> bool {
-        self.tasks > u64::from(self.holder != 0)
+        touch(&self.tasks) > u32::from(touch(&self.holder) != 0)
+    }
+
+    /// The account at the task's address, in whatever stage.
+    #[inline(always)]
+    pub fn account(&self, task: Address) -> Option<&'static mut Account> {
+        match self.slot(task) {
+            Some(slot) => lookup(&SLOTS, &slot),
+            None if self.has_overflowed() => lookup(&OVERFLOW, &Key::new(task)),
+            None => None,
+        }
     }
 }
 
-/// The account at the task's address, in whatever stage.
+/// See [`Place::account`].
 #[inline(always)]
 pub fn find(task: Address) -> Option<&'static mut Account> {
-    let place = Place::of(task)?;
-    match place.slot(task) {
-        Some(slot) => lookup(&SLOTS, &slot),
-        None if place.has_overflowed() => lookup(&OVERFLOW, &Key::new(task)),
-        None => None,
-    }
+    Place::of(task)?.account(task)
 }
 
 /// False if the task is sure to have no account. Where few have, that spares most tasks a cache miss.
@@ -101,12 +109,11 @@ pub fn may_have(task: Address) -> bool {
     OCCUPANCY.get(hash(task, OCCUPANCY_BITS)).is_none_or(|&accounts| accounts != 0)
 }
 
-/// Starts to fetch the task's place in the index, so that a later [`find`] need not wait for it.
+/// Fetches the task's place in the index, so that a later [`find`] need not wait for it.
 #[inline(always)]
 pub fn prefetch(task: Address) {
     if let Some(place) = Place::of(task) {
-        // SAFETY: a reference is valid for reads.
-        unsafe { core::ptr::read_volatile(&place.holder) };
+        touch(&place.holder);
     }
 }
 
@@ -117,7 +124,7 @@ pub fn insert(task: Address) {
     if census.accounts >= config!(max_threads).into() {
         return;
     }
-    atomic_add(&mut place.tasks, 1);
+    atomic_add_32(&mut place.tasks, 1);
     // Linux 5.10 has no compare-and-swap. Of tasks that arrive together, at most one finds itself alone.
     if place.tasks == 1
         && let Ok(Some(slot)) = FREE_SLOTS.pop()
@@ -125,7 +132,7 @@ pub fn insert(task: Address) {
         let _ = SLOTS.set(slot, blank, BPF_ANY.into());
         atomic_add(&mut place.holder, task.0 << SLOT_BITS | u64::from(slot));
     } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
-        return atomic_add(&mut place.tasks, MINUS_ONE);
+        return atomic_add_32(&mut place.tasks, -1);
     }
     tally(task, census, 1);
 }
@@ -137,11 +144,11 @@ pub fn remove(task: Address) {
     if let Some(slot) = place.slot(task) {
         atomic_add(&mut place.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
         let _ = FREE_SLOTS.push(slot, 0);
-        atomic_add(&mut place.tasks, MINUS_ONE);
+        atomic_add_32(&mut place.tasks, -1);
         tally(task, census, MINUS_ONE);
     }
     if place.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
-        atomic_add(&mut place.tasks, MINUS_ONE);
+        atomic_add_32(&mut place.tasks, -1);
         tally(task, census, MINUS_ONE);
     }
 }

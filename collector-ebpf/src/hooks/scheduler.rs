@@ -8,15 +8,16 @@ use core::mem::replace;
 
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use slicestat_common::bins::{Exponential, Sample};
+use slicestat_common::bins::{Exponential, Histogram, Sample};
 use slicestat_common::record::sum;
 
 use super::argument;
 use crate::account::{Account, Books, Stage};
-use crate::kernel::enabled;
+use crate::kernel::{enabled, touch};
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
 use crate::scope::is_bystander;
+use crate::table::Place;
 use crate::task::Task;
 use crate::{counters, delays, table};
 
@@ -26,7 +27,8 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
-    let Some(account) = (!is_bystander(prev)).then(|| table::find(prev.address())).flatten() else {
+    let place = (!is_bystander(prev)).then(|| Place::of(prev.address())).flatten();
+    let Some((account, place)) = place.and_then(|place| Some((place.account(prev.address())?, place))) else {
         if enabled!(counters) {
             counters::pass_over(next);
         }
@@ -37,8 +39,12 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         }
         return 0;
     };
+    // With many threads all of these miss the cache. Begun together, they take the time of one.
+    touch(&account.cursor.runtime_ns);
+    prefetch(&account.times.slice_ns, place.latest_bins[0]);
+    prefetch(&account.times.wait_ns, place.latest_bins[1]);
     table::prefetch(next.address());
-    end_slice(prev, account, next);
+    end_slice(prev, account, next, &mut place.latest_bins);
     if prev.is_dead() || account.has_moved(prev) {
         end_segment(prev, account);
     }
@@ -46,7 +52,13 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
 }
 
 #[inline(always)]
-fn end_slice(task: Task, account: &mut Account, next: Task) {
+fn prefetch(histogram: &Histogram, likely_bin: u8) {
+    touch(&histogram.sum);
+    histogram.bins.get(usize::from(likely_bin)).map(touch);
+}
+
+#[inline(always)]
+fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u8; 2]) {
     let (runtime_ns, run_delay_ns, switches) = (task.runtime_ns(), task.run_delay_ns(), task.switches());
     let slice_ns = runtime_ns - replace(&mut account.cursor.runtime_ns, runtime_ns);
     let wait_ns = run_delay_ns.saturating_sub(replace(&mut account.cursor.run_delay_ns, run_delay_ns));
@@ -70,6 +82,7 @@ fn end_slice(task: Task, account: &mut Account, next: Task) {
     }
     if unbroken && books.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
+        *latest_bins = [slice.bin(), wait.bin()];
         account.times.slice_ns.add(slice);
         account.times.wait_ns.add(wait);
         if let Some(cpu) = books.cpu {
