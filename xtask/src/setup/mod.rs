@@ -40,7 +40,7 @@ pub const PACKAGE_TEST_TOOLS: Tools = Tools {
 };
 
 pub const BENCH_TOOLS: Tools =
-    Tools { debian: &["libbpf-tools", "linux-perf", "stress-ng", "tmux"], conda_forge: &["valkey-server"] };
+    Tools { debian: &["libbpf-tools", "linux-perf", "stress-ng", "time", "tmux"], conda_forge: &["valkey-server"] };
 
 impl Tools {
     /// Installs the tools, and gives a PATH that finds the programs in `first` and then them.

@@ -1,6 +1,6 @@
 //! The memory of each command while short processes come and go, one after another.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use slicestat_tests::{Agent, Scratch, Watch, Workload, signal, slicestat};
 
@@ -47,21 +47,15 @@ pub fn run() {
         ("run -- true", "run -o /dev/null -- true".into()),
     ];
     for (name, arguments) in finished {
-        println!("{name:<44}{:>14}{:>10.1}", "", peak_bytes(&arguments) / 1e6);
+        println!("{name:<44}{:>14}{:>10.1}", "", peak_bytes(&arguments, &scratch) / 1e6);
     }
 }
 
-/// Of a command, from its start to its end.
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-fn peak_bytes(arguments: &str) -> f64 {
-    let child = slicestat(arguments).stdout(Stdio::null()).spawn().unwrap();
-    let mut status = 0;
-    // SAFETY: zeros are a valid `rusage`, and both addresses are of the right types.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, 0, "{arguments}");
-    1024.0 * usage.ru_maxrss as f64
+/// Of a command, from its start to its end. A child's peak includes its parent's, so the small `time` starts it.
+fn peak_bytes(arguments: &str, scratch: &Scratch) -> f64 {
+    let (command, figure) = (slicestat(arguments), scratch.path("peak"));
+    let mut timed = Command::new("time");
+    timed.args(["-f", "%M", "-o", &figure]).arg(command.get_program()).args(command.get_args());
+    assert!(timed.stdout(Stdio::null()).status().unwrap().success(), "{arguments}");
+    1024.0 * std::fs::read_to_string(figure).unwrap().trim().parse::<f64>().unwrap()
 }
