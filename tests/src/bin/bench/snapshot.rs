@@ -3,7 +3,7 @@
 use slicestat::{By, Collector, Scope};
 use slicestat_tests::{Cgroup, Watch, Workload};
 
-use crate::measure::{ROUNDS, bytes_in, median, seconds};
+use crate::measure::{ROUNDS, bytes_in, map_bytes, median, seconds};
 
 /// Processes of sleeping threads, each in a cgroup of its own.
 pub struct Crowd {
@@ -49,12 +49,7 @@ pub fn run() {
 
 fn memory(threads: usize) {
     let mut crowd = Crowd::gather(threads, 100);
-    // What earlier collectors held is freed only after a grace period.
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    let slabs = || bytes_in("/proc/meminfo", "SUnreclaim");
-    let before = slabs();
     let mut watch = Watch::start("--by thread --top 20 -i 1s");
-    let accounts = slabs() - before;
     for _ in 0..4 {
         crowd.stir(100);
         watch.next_report();
@@ -65,5 +60,5 @@ fn memory(threads: usize) {
         status("VmRSS"),
         status("VmHWM")
     );
-    println!("in the kernel: {:.0} bytes of slab per thread, beside the 4 MiB ring buffer", accounts / threads as f64);
+    println!("its maps in the kernel: {:.1} MB", map_bytes(watch.pid()) / 1e6);
 }
