@@ -29,7 +29,7 @@ fn it_answers_its_routes_in_the_format_that_is_asked_for() {
 #[test]
 fn slow_idle_oversized_and_many_requests_leave_collection_alone() {
     let cgroup = Cgroup::create();
-    let agent = Agent::start(&format!("--cgroup {}", cgroup.path));
+    let agent = Agent::start(&format!("--cgroup {} --budget off", cgroup.path));
     let connect = || TcpStream::connect(&agent.address).unwrap();
     let mut idle: Vec<_> = (0..300).map(|_| connect()).collect();
     let (mut slow, mut deaf) = (connect(), connect());
