@@ -138,10 +138,11 @@ impl Account {
     /// Takes the task's present identity for the work that follows.
     #[inline(never)]
     pub fn identify(&mut self, task: Task) {
-        self.cursor.cgroup_stamp = task.cgroup_stamp();
-        self.header.identity.party = task.party();
-        self.header.identity.tid = task.tid();
-        self.cursor.outside = task.cgroup().is_outside_scope().into();
+        let untyped = task.untyped();
+        self.cursor.cgroup_stamp = untyped.cgroup_stamp();
+        self.header.identity.party = untyped.party();
+        self.header.identity.tid = untyped.tid();
+        self.cursor.outside = untyped.cgroup().is_outside_scope().into();
         self.header.identity.outside = self.cursor.outside;
         self.rename(task);
         read_limits(task, &mut self.header.first_limits);
@@ -162,13 +163,14 @@ impl Account {
     pub fn rename(&mut self, task: Task) {
         if task.exec_id() == self.header.identity.party.exec_id {
             self.header.identity.name = task.name();
-            self.header.identity.process_name = task.leader().name();
+            self.header.identity.process_name = task.untyped().leader().name();
         }
     }
 
     /// Takes the process's peak memory, as `getrusage` gives it.
     #[inline(never)]
     pub fn note_peak(&mut self, task: Task) {
+        let task = task.untyped();
         let earlier = Some(task.earlier_peak_pages()).filter(|&pages| pages > self.foreign_peak_pages);
         self.header.peak_pages = self.header.peak_pages.max(task.peak_pages()).max(earlier.unwrap_or(0));
     }

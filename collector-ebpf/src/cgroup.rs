@@ -11,9 +11,9 @@ const NO_QUOTA: u64 = u64::MAX;
 
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Cgroup(pub Object);
+pub struct Cgroup<P = Object>(pub P);
 
-impl Cgroup {
+impl<P: Pointer> Cgroup<P> {
     /// Zero for the parent of the root.
     #[inline(always)]
     pub fn id(self) -> u64 {
@@ -62,7 +62,7 @@ pub fn read_limits(task: Task, limits: &mut Limits) {
     if !has!(group_quota) {
         return;
     }
-    let mut group = task.0.follow(at!(task_group));
+    let mut group = task.address().follow(at!(task_group));
     // Each step costs the verifier time at every start, and limits lie near the leaves.
     for _ in 0..6 {
         let parent = group.follow(at!(group_parent));

@@ -55,6 +55,7 @@ pub trait Pointer: Copy {
     /// The pointer at `offset`.
     fn follow(self, offset: u32) -> Self;
     fn address(self) -> Address;
+    fn is_null(self) -> bool;
 }
 
 /// A pointer whose type the verifier knows, which makes each read a plain load.
@@ -62,14 +63,12 @@ pub trait Pointer: Copy {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Object(pub *mut c_void);
 
-impl Object {
+impl Pointer for Object {
     #[inline(always)]
-    pub fn is_null(self) -> bool {
+    fn is_null(self) -> bool {
         self.0.is_null()
     }
-}
 
-impl Pointer for Object {
     #[inline(always)]
     fn read<T: Pod>(self, offset: u32) -> T {
         // SAFETY: the verifier checks the load against the type, and a fault reads as zero.
@@ -99,6 +98,11 @@ impl Pointer for Object {
 pub struct Address(pub u64);
 
 impl Pointer for Address {
+    #[inline(always)]
+    fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
     #[inline(always)]
     fn read<T: Pod>(self, offset: u32) -> T {
         peek(self.0, offset)

@@ -36,12 +36,13 @@ impl Stub {
     /// Gives the task a stub that counts from now, and counts the loss. False if even that fails.
     #[inline(never)]
     pub fn open(task: Task) -> bool {
+        let untyped = task.untyped();
         let mut stub = Self {
             stage: Stage::Open,
-            is_outside: task.cgroup().is_outside_scope().into(),
+            is_outside: untyped.cgroup().is_outside_scope().into(),
             start_ns: task.start_ns(),
-            party: task.party(),
-            process_name: task.leader().name(),
+            party: untyped.party(),
+            process_name: untyped.leader().name(),
             settled: bytemuck::zeroed(),
         };
         task.read_sums(&mut stub.settled);
@@ -91,13 +92,13 @@ impl Stub {
         }
         self.settled = now;
         if self.stage == Stage::Open {
-            self.follow(task);
+            self.follow(task.untyped());
         }
     }
 
     /// After an exec or a move, the work may as well have been that of the new identity.
     #[inline(never)]
-    fn follow(&mut self, task: Task) {
+    fn follow(&mut self, task: Task<Address>) {
         (self.party, self.process_name) = (task.party(), task.leader().name());
         let is_outside = task.cgroup().is_outside_scope().into();
         if replace(&mut self.is_outside, is_outside) != is_outside {

@@ -78,15 +78,6 @@ impl<P: Pointer> Task<P> {
         sums[sum::USER_TICKS_NS] = self.0.read(at!(utime));
         sums[sum::SYSTEM_TICKS_NS] = self.0.read(at!(stime));
     }
-}
-
-impl Task {
-    /// The running task with its type, which takes Linux 5.11.
-    #[inline(always)]
-    pub fn current() -> Self {
-        // SAFETY: the helper takes no arguments.
-        Self(Object(unsafe { bpf_get_current_task_btf() }.cast()))
-    }
 
     #[inline(always)]
     pub fn leader(self) -> Self {
@@ -154,7 +145,7 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn cgroup(self) -> Cgroup {
+    pub fn cgroup(self) -> Cgroup<P> {
         Cgroup(self.0.follow(at!(cgroups)).follow(at!(default_cgroup)))
     }
 
@@ -162,6 +153,46 @@ impl Task {
     #[inline(always)]
     pub fn cgroup_stamp(self) -> u64 {
         self.0.read(at!(cgroups))
+    }
+
+    /// File, anonymous and shared pages. Zero for a task that has given up its memory.
+    #[inline(always)]
+    pub fn resident_pages(self) -> u64 {
+        let mm = self.0.follow(at!(mm));
+        if !has!(rss) || mm.is_null() {
+            return 0;
+        }
+        // Linux 6.1's verifier cannot follow a plain load into this array.
+        let pages = |counter: u32| peek::<i64>(mm.address().0, at!(rss) + counter * at!(rss_stride));
+        (pages(0) + pages(1) + pages(3)).max(0) as u64
+    }
+
+    /// The peak of the memory that the task has now.
+    #[inline(always)]
+    pub fn peak_pages(self) -> u64 {
+        self.resident_pages().max(self.0.follow(at!(mm)).read(at!(hiwater_rss)))
+    }
+
+    /// The peak of the memory that its process gave up at an exec or an exit.
+    #[inline(always)]
+    pub fn earlier_peak_pages(self) -> u64 {
+        self.0.follow(at!(signal)).read(at!(signal_maxrss))
+    }
+}
+
+impl Task {
+    /// The running task with its type, which takes Linux 5.11.
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(Object(unsafe { bpf_get_current_task_btf() }.cast()))
+    }
+
+    /// For reads that need not be fast. On Linux 6.12 the verifier searches all of the kernel's types several
+    /// times for each pointer that is loaded from a typed task, which would be most of the start-up.
+    #[inline(always)]
+    pub fn untyped(self) -> Task<Address> {
+        Task(self.address())
     }
 
     #[inline(always)]
@@ -217,35 +248,11 @@ impl Task {
     /// between is missed for now rather than counted twice.
     #[inline(always)]
     pub fn open_wait_ns(self) -> u64 {
-        let clock_ns = self.queue_clock_ns();
+        let clock_ns = self.untyped().queue_clock_ns();
         let queued_at_ns = self.queued_at_ns();
         let asleep =
             enabled!(false_waits) && (self.0.read::<u8>(at!(on_rq)) == 0 || self.0.read::<u8>(at!(sched_delayed)) != 0);
         if queued_at_ns == 0 || asleep { 0 } else { clock_ns.saturating_sub(queued_at_ns) }
-    }
-
-    /// File, anonymous and shared pages. Zero for a task that has given up its memory.
-    #[inline(always)]
-    pub fn resident_pages(self) -> u64 {
-        let mm = self.0.follow(at!(mm));
-        if !has!(rss) || mm.is_null() {
-            return 0;
-        }
-        // Linux 6.1's verifier cannot follow a plain load into this array.
-        let pages = |counter: u32| peek::<i64>(mm.0 as u64, at!(rss) + counter * at!(rss_stride));
-        (pages(0) + pages(1) + pages(3)).max(0) as u64
-    }
-
-    /// The peak of the memory that the task has now.
-    #[inline(always)]
-    pub fn peak_pages(self) -> u64 {
-        self.resident_pages().max(self.0.follow(at!(mm)).read(at!(hiwater_rss)))
-    }
-
-    /// The peak of the memory that its process gave up at an exec or an exit.
-    #[inline(always)]
-    pub fn earlier_peak_pages(self) -> u64 {
-        self.0.follow(at!(signal)).read(at!(signal_maxrss))
     }
 }
 

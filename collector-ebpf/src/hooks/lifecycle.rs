@@ -145,7 +145,7 @@ fn before_exit(_ctx: ProbeContext) -> u32 {
 #[inline(always)]
 fn note_memory(task: Task, account: &mut Account) {
     account.note_peak(task);
-    account.header.final_pages = account.header.final_pages.max(task.resident_pages());
+    account.header.final_pages = account.header.final_pages.max(task.untyped().resident_pages());
 }
 
 /// The task's address is about to be free for another. Its account is still open if the switch hook
