@@ -23,6 +23,23 @@ impl Task<Address> {
         // SAFETY: the helper takes no arguments.
         Self(Address(unsafe { bpf_get_current_task() }))
     }
+
+    /// File, anonymous and shared pages. Zero for a task that has given up its memory.
+    #[inline(always)]
+    pub fn resident_pages(self) -> u64 {
+        let mm = self.0.follow(at!(mm));
+        if !has!(rss) || mm.is_null() {
+            return 0;
+        }
+        let pages = |counter: u32| mm.read::<i64>(at!(rss) + counter * at!(rss_stride));
+        (pages(0) + pages(1) + pages(3)).max(0) as u64
+    }
+
+    /// The peak of the memory that the task has now.
+    #[inline(always)]
+    pub fn peak_pages(self) -> u64 {
+        self.resident_pages().max(self.0.follow(at!(mm)).read(at!(hiwater_rss)))
+    }
 }
 
 impl<P: Pointer> Task<P> {
@@ -153,24 +170,6 @@ impl<P: Pointer> Task<P> {
     #[inline(always)]
     pub fn cgroup_stamp(self) -> u64 {
         self.0.read(at!(cgroups))
-    }
-
-    /// File, anonymous and shared pages. Zero for a task that has given up its memory.
-    #[inline(always)]
-    pub fn resident_pages(self) -> u64 {
-        let mm = self.0.follow(at!(mm));
-        if !has!(rss) || mm.is_null() {
-            return 0;
-        }
-        // Linux 6.1's verifier cannot follow a plain load into this array.
-        let pages = |counter: u32| peek::<i64>(mm.address().0, at!(rss) + counter * at!(rss_stride));
-        (pages(0) + pages(1) + pages(3)).max(0) as u64
-    }
-
-    /// The peak of the memory that the task has now.
-    #[inline(always)]
-    pub fn peak_pages(self) -> u64 {
-        self.resident_pages().max(self.0.follow(at!(mm)).read(at!(hiwater_rss)))
     }
 
     /// The peak of the memory that its process gave up at an exec or an exit.
