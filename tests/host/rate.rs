@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use serde_json::Value;
 use slicestat_tests::{
-    Onset, Report, Scratch, Trouble, Valkey, Watch, Workload, assert_near, outcome, signal, slicestat, stolen_ns,
-    undisturbed, wait_for_windows,
+    Onset, Report, Sandbox, Scratch, Trouble, Valkey, Watch, Workload, assert_near, outcome, signal, slicestat,
+    stolen_ns, undisturbed, wait_for_windows,
 };
 
 fn number(rate: &Value, key: &str) -> f64 {
@@ -99,16 +99,21 @@ fn an_undisturbed_server_raises_no_alarm() {
 
 #[test]
 fn a_probe_on_a_hot_path_is_its_own_bottleneck() {
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let libc = maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
-    let hot = Workload::start("say repeat 1e12 [ nice -10 ]");
-    let judge = |target: f64| {
-        let goal = format!("--rate calls --target {target} --rate-window 200ms -i 200ms");
-        let mut watch = Watch::start(&format!("-p {} --probe calls=uprobe:{libc}:setpriority {goal}", hot.pid()));
-        wait_for_windows(&mut watch, 7)["rate"].clone()
-    };
-    // Without the probe, half as many calls again would be in reach.
-    let rate = undisturbed(|| judge(1.5 * number(&judge(1.0), "max")));
+    let sandbox = Sandbox::prepare("cp $(grep -om1 '/.*/libc.so.*' /proc/self/maps) .");
+    let hot = Workload::spawn(&mut sandbox.command("env LD_LIBRARY_PATH=@ workload say repeat 1e12 [ nice -10 ]"));
+    let goal = "--rate calls --rate-window 200ms --target";
+    let rate = undisturbed(|| {
+        let scratch = Scratch::default();
+        let file = scratch.path("recording");
+        let probe = sandbox.expand("--probe calls=uprobe:@/libc.so.6:setpriority");
+        let mut watch = Watch::start(&format!("-p {} {probe} --record {file} -i 200ms {goal} 1", hot.pid()));
+        wait_for_windows(&mut watch, 7);
+        // Without the probe, half as many calls again would be in reach. The same windows are judged
+        // again, because a shared CPU's speed can change by more than that between two runs.
+        let target = 1.5 * number(&stop(watch).1, "max");
+        let replayed = outcome(&mut slicestat(&format!("report {file} --format json {goal} {target}")));
+        Report::parse(&replayed.stdout)["rate"].clone()
+    });
     assert_eq!(rate["cause"], "probe_overhead", "{rate}");
 }
 

@@ -76,20 +76,19 @@ impl Side {
             ipc: ratio(sums.instructions, sums.cycles),
         }
     }
+
+    fn is_saturated(&self) -> bool {
+        let off_cpu = [Activity::Asleep, Activity::Blocked, Activity::Unaccounted];
+        off_cpu.map(|activity| self.time[activity]).iter().sum::<f64>() <= SPARE
+    }
 }
 
 /// At least one window must have missed.
 pub fn find(inquiry: &Inquiry, metric: &str, target: f64) -> (Cause, Evidence) {
     let missed = Side::of(&inquiry.missed);
     let held = (inquiry.held.windows > 0).then(|| Side::of(&inquiry.held));
-    let needed = match &held {
-        Some(held) => Spending::from_fn(|activity| held.time[activity] * missed.rate / held.rate),
-        None => needed_at_best(&missed.time, missed.rate / target),
-    };
-    let lost = Spending::from_fn(|activity| missed.time[activity] - needed[activity]).shares();
+    let lost = lost_time(&missed, held.as_ref(), target).shares();
     let main = Activity::ALL.into_iter().find(|&activity| lost[activity] >= CLEAR);
-    let off_cpu = [Activity::Asleep, Activity::Blocked, Activity::Unaccounted];
-    let is_saturated = off_cpu.map(|activity| missed.time[activity]).iter().sum::<f64>() <= SPARE;
     let is_io = inquiry.missed.io_wait_ns >= MARKED_IO * inquiry.missed.spent_ns[Activity::Blocked];
 
     let thread = inquiry.threads.first().map(|(label, _)| label);
@@ -109,7 +108,7 @@ pub fn find(inquiry: &Inquiry, metric: &str, target: f64) -> (Cause, Evidence) {
         None => String::new(),
     };
     let (cause, how, remark) = match main {
-        Some(Activity::Running) if is_saturated => (Cause::CpuBound, "ran", " It had no time to spare."),
+        Some(Activity::Running) if missed.is_saturated() => (Cause::CpuBound, "ran", " It had no time to spare."),
         Some(Activity::Running) => (Cause::Unknown, "ran", " That is much for the work done, but left time to spare."),
         Some(Activity::Probes) => (Cause::ProbeOverhead, "ran our probes", " Probe something that is hit less often."),
         Some(Activity::Gc) => (Cause::Gc, "was paused for garbage collection", ""),
@@ -129,6 +128,20 @@ pub fn find(inquiry: &Inquiry, metric: &str, target: f64) -> (Cause, Evidence) {
     };
     summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
     (cause, Evidence { summary, thread, culprit, missed, held, lost })
+}
+
+/// What each activity took of the missed windows beyond what their work needed.
+fn lost_time(missed: &Side, held: Option<&Side>, target: f64) -> Spending {
+    let needed = match held {
+        Some(held) => Spending::from_fn(|activity| held.time[activity] * missed.rate / held.rate),
+        None => needed_at_best(&missed.time, missed.rate / target),
+    };
+    let mut lost = Spending::from_fn(|activity| missed.time[activity] - needed[activity]);
+    // Held windows pay for the probes too, which hides that the thread would have had time enough without them.
+    if missed.is_saturated() && missed.time[Activity::Probes] >= 1.0 - missed.rate / target {
+        lost[Activity::Probes] += std::mem::take(&mut lost[Activity::Running]);
+    }
+    lost
 }
 
 /// With no good window to compare with: what a thread that met the target would have kept of this

@@ -182,6 +182,24 @@ fn each_activity_is_told_from_the_others() {
 }
 
 #[test]
+fn a_miss_that_the_probes_decided_is_theirs_even_beside_held_windows() {
+    let causes = |hit_us: u64, count: u64, cpu_ms: u64| {
+        let window = |count, cpu_ms| {
+            with(second(count, &[(CPU, cpu_ms)]), who(1, 1), Tally { probes: vec![count], ..Tally::default() })
+        };
+        let mut setup = Setup::default();
+        setup.probe_costs.hit_ns = vec![Some(1000 * hit_us)];
+        let (missed, held) = (window(count, cpu_ms), window(1000, 990));
+        [&missed, &held]
+            .map(|other| judge_with(setup.clone(), 0, &[missed.clone(), other.clone(), missed.clone()]).cause)
+    };
+    // Without the probes, these would have counted 1,052 and 833 a second.
+    assert_eq!(causes(300, 800, 1000), [Some(Cause::ProbeOverhead); 2]);
+    assert_eq!(causes(50, 800, 1000), [Some(Cause::CpuBound); 2]);
+    assert_eq!(causes(300, 800, 790), [Some(Cause::Asleep); 2], "it had time to spare");
+}
+
+#[test]
 fn a_saturated_thread_counts_only_in_a_process_that_does_the_work() {
     let beside = |who| with(second(500, &[(CPU, 100)]), who, tally(1, &[(CPU, 1000)]));
     assert_eq!([who(1, 2), who(2, 2)].map(|who| cause_of(beside(who))), [Cause::CpuBound, Cause::Asleep]);
