@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::sync::Mutex;
 use std::thread;
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
@@ -110,8 +111,10 @@ fn prepare(project: &Project, filter: &str) -> Result<Vec<(Machine, Boot)>> {
 /// Prints the output in one piece, so that it does not mix with another guest's.
 fn run_and_print(machine: &Machine, boot: Boot) -> Result<()> {
     let (mut output, mut errors) = (Vec::new(), Vec::new());
+    let start = Instant::now();
     let status = boot.run(&mut output, &mut errors);
-    io::stdout().write_all(&[format!("-- VM {machine}\n").into_bytes(), output, errors].concat())?;
+    let heading = format!("-- VM {machine}: {} s\n", start.elapsed().as_secs());
+    io::stdout().write_all(&[heading.into_bytes(), output, errors].concat())?;
     let status = status?;
     ensure!(status == 0, "the tests exited with {status}");
     Ok(())
