@@ -61,7 +61,7 @@ pub struct Machine {
     /// The number of CPUs that the guest has room for, on x86-64
     #[arg(long, value_name = "N")]
     pub possible_cpus: Option<u8>,
-    /// QEMU's CPU model [default: neoverse-n1 on arm64, max on x86-64]
+    /// QEMU's CPU model [default: neoverse-n1 on arm64, a trimmed max on x86-64]
     #[arg(long, value_name = "QEMU_CPU")]
     pub cpu: Option<String>,
 }

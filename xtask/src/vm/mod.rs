@@ -76,7 +76,8 @@ impl Boot {
             Arch::Arm64 => ("ttyAMA0", 0),
             Arch::X86_64 => ("ttyS0", 1),
         };
-        let mut settings = format!("console={console} quiet panic=-1");
+        // On arm64, page table isolation has QEMU empty its TLB at every system call.
+        let mut settings = format!("console={console} quiet panic=-1 kpti=0");
         // Serial ports, unlike virtio's, need no module in any of the kernels.
         for (number, port) in (first_port..).zip(PORTS) {
             qemu.args(["-chardev", &format!("file,id={port},path={port}")]);

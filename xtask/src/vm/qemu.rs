@@ -13,6 +13,8 @@ use crate::project::{Project, is_on_path};
 use crate::setup::apt::Archive;
 
 const PACKAGES: [&str; 3] = ["qemu-system-arm", "qemu-system-x86", "qemu-user"];
+/// QEMU is slow at copying memory byte by byte, and at walking five levels of page tables.
+const X86_CPU: &str = "max,-erms,-fsrm,-la57";
 
 /// Emulates `machine`, with no devices yet.
 pub fn system(project: &Project, machine: &Machine) -> Result<Command> {
@@ -22,8 +24,8 @@ pub fn system(project: &Project, machine: &Machine) -> Result<Command> {
         Arch::Arm64 => ("-machine virt -icount shift=0,sleep=off", "neoverse-n1"),
         // QEMU takes the first that it can open. With a thread for each CPU, the guest can crash on
         // a stale breakpoint while its kernel patches a tracepoint.
-        Arch::X86_64 if has_x86_virtualisation() => ("-accel kvm -accel tcg,thread=single", "max"),
-        Arch::X86_64 => ("-accel tcg,thread=single", "max"),
+        Arch::X86_64 if has_x86_virtualisation() => ("-accel kvm -accel tcg,thread=single", X86_CPU),
+        Arch::X86_64 => ("-accel tcg,thread=single", X86_CPU),
     };
     qemu.args(board.split(' '))
         .args(["-cpu", machine.cpu.as_deref().unwrap_or(default_cpu)])
