@@ -1,10 +1,15 @@
 //! `caller N`: prints `ready` and waits for a line. Then thread `caller-K`, for K from 1 to 4, calls
 //! `caller::serve` K × N times. Each call makes one `getpgid` system call.
 
+use std::sync::Mutex;
 use std::{env, io, thread};
+
+/// Since Linux 7.0, a thread that is preempted in a tracepoint makes the kernel skip the hits of the others.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 #[inline(never)]
 fn serve() {
+    let _turn = ONE_AT_A_TIME.lock().unwrap();
     // SAFETY: it takes no address.
     unsafe { libc::getpgid(0) };
 }
