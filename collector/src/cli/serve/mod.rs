@@ -9,6 +9,8 @@ mod http;
 mod privileges;
 mod push;
 mod receiver;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,0 +1,94 @@
+//! Pins the families that the agent exports. A snapshot may gain lines, and must not lose or change any.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, UNIX_EPOCH};
+
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use prost::Message;
+
+use super::health::Health;
+use super::push::Pusher;
+use super::*;
+use crate::export::prometheus::Format;
+use crate::export::{Family, otlp};
+use crate::recording::exercise::{VERSION_1, as_file};
+use crate::recording::{Item, Reader, Window};
+use crate::report::{self, By};
+use crate::sample::HistogramKind;
+
+/// Plays the fixture to an agent with everything turned on, and encodes its families.
+fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
+    let mut reader = as_file(VERSION_1, |recording| Reader::open(recording, Window::default())).unwrap();
+    let setup = reader.header.setup.clone();
+    let catalogue = report::catalogue(&Cpu::named("generic").unwrap(), ["requests"]).unwrap();
+    let asked = "requests gc final_rss_bytes minor_faults major_faults user_ns system_ns blocked_ns \
+        uninterruptible_ns io_wait_ns duration_ns cpu_percent wait_ns.p99 branch_miss_ratio";
+    let columns = Columns::new(catalogue, &asked.split_whitespace().map(String::from).collect::<Vec<_>>(), by).unwrap();
+    let view = View { by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
+    let reporter = Reporter::new(setup.clone(), view).unwrap();
+    let limits = Limits { max_rows: 9, linger: Duration::from_secs(60), classic: vec![HistogramKind::WaitNs] };
+    let mut series = Series::new(columns, by, limits);
+    while let Some(Item::Interval(interval)) = reader.next().unwrap() {
+        series.push(&reporter.report(&interval), HashSet::new);
+    }
+
+    let directory = tempfile::tempdir().unwrap();
+    let words =
+        ["slicestat", "serve", "--otlp-endpoint=http://localhost", "--record-dir", directory.path().to_str().unwrap()];
+    let crate::cli::Command::Serve(args) = <crate::cli::Cli as clap::Parser>::parse_from(words).command else {
+        panic!()
+    };
+    let archive = args.archive.open(|| Ok(reader.header.clone())).unwrap();
+    let pusher = Pusher::new(args.otlp.receiver(&|_| None).unwrap().unwrap());
+    let own = Health::new(args.shedding(), Default::default()).families(&setup, by, Some(&pusher), archive.as_ref());
+    encode(series.families().chain(own).collect())
+}
+
+fn assert_released(format: &str, text: &str) {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/snapshots");
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false }, {
+        insta::assert_snapshot!(format!("released__{format}"), text);
+    });
+}
+
+/// Each family's heading and first sample. The values that differ from run to run are left out.
+#[test]
+fn prometheus_families() {
+    let first_lines = |family: &Family| {
+        let mut text = Vec::new();
+        Format::Text.write(family, &mut text).unwrap();
+        let lines = String::from_utf8(text).unwrap().lines().take(3).collect::<Vec<_>>().join("\n");
+        let varies = ["agent_cpu", "agent_resident_memory"].contains(&family.stem.as_str());
+        format!("{}\n", if varies { lines.rsplit_once(' ').unwrap().0 } else { &lines })
+    };
+    let text =
+        [By::Cgroup, By::Thread, By::Cpu].map(|by| export(by, |all| all.iter().map(first_lines).collect::<String>()));
+    assert_released("prometheus", &text.join("\n").replace(env!("CARGO_PKG_VERSION"), "VERSION"));
+}
+
+#[test]
+fn otlp_families() {
+    let body = export(By::Process, |all| otlp::request(all.into_iter(), &BTreeMap::new(), [UNIX_EPOCH; 2]));
+    let request = ExportMetricsServiceRequest::decode(&body[..]).unwrap();
+    let keys = |attributes: &[KeyValue]| attributes.iter().map(|it| it.key.clone()).collect::<Vec<_>>().join(",");
+    let lines = request.resource_metrics[0].scope_metrics[0].metrics.iter().map(|metric| {
+        let data = match metric.data.as_ref().unwrap() {
+            Data::Gauge(gauge) => format!("gauge {{{}}}", keys(&gauge.data_points[0].attributes)),
+            Data::Sum(sum) => {
+                let attributes = keys(&sum.data_points[0].attributes);
+                format!("sum {:?} monotonic={} {{{attributes}}}", sum.aggregation_temporality(), sum.is_monotonic)
+            }
+            Data::ExponentialHistogram(histogram) => {
+                let point = &histogram.data_points[0];
+                let (offset, counts) = point.positive.as_ref().map(|it| (it.offset, it.bucket_counts.len())).unwrap();
+                let shape = (point.scale, point.count, point.sum, point.zero_count, offset, counts);
+                format!("histogram {:?} {shape:?} {{{}}}", histogram.aggregation_temporality(), keys(&point.attributes))
+            }
+            other => panic!("{other:?}"),
+        };
+        format!("{} [{}] {data}: {}\n", metric.name, metric.unit, metric.description)
+    });
+    assert_released("otlp", &lines.collect::<String>());
+}
