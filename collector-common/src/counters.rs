@@ -10,12 +10,12 @@ use crate::bins::Histogram;
 /// Events that are open at one time.
 pub const SLOTS: usize = 8;
 /// Rows of an account. Row 0 is for the fixed events, and row g for group g.
-pub const ROWS: usize = 16;
+pub const MAX_GROUPS: usize = 16;
 
 /// Events counted over the same stretches of time.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Row {
+pub struct GroupCounts {
     /// The length of those stretches.
     pub measured_ns: u64,
     /// The count in each slot. A group's row includes the fixed slots, for its ratios.
@@ -26,10 +26,10 @@ pub struct Row {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Counters {
-    /// Time on a CPU, measured or not, by the clock of [`Row::measured_ns`].
+    /// Time on a CPU, measured or not, by the clock of [`GroupCounts::measured_ns`].
     pub on_cpu_ns: u64,
-    /// See [`ROWS`].
-    pub rows: [Row; ROWS],
+    /// See [`MAX_GROUPS`].
+    pub groups: [GroupCounts; MAX_GROUPS],
     /// Instructions before each switch-out.
     pub slice_instructions: Histogram,
 }
@@ -58,7 +58,7 @@ pub struct Selection {
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampledEvent {
-    /// See [`ROWS`].
+    /// See [`MAX_GROUPS`].
     pub row: u16,
     /// See [`SLOTS`].
     pub slot: u16,

@@ -2,30 +2,30 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::{Name, Party};
+use crate::record::{Name, ProcessKey};
 
 /// The most pairs that the kernel holds at a time.
 pub const PAIRS: u32 = 1 << 16;
 
 /// The culprit when a CPU limit held the victim back.
-pub const THROTTLED: Party = Party { start_ns: u64::MAX, cgroup_id: 0, pid: 0, exec_id: 0 };
+pub const THROTTLED: ProcessKey = ProcessKey { start_ns: u64::MAX, cgroup_id: 0, pid: 0, exec_id: 0 };
 /// The culprit that stands for every task outside the reader's pid namespace.
-pub const STRANGER: Party = Party { start_ns: 0, cgroup_id: 0, pid: 0, exec_id: 0 };
+pub const OTHER_TENANTS: ProcessKey = ProcessKey { start_ns: 0, cgroup_id: 0, pid: 0, exec_id: 0 };
 
 /// The key of the map of delays.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Pair {
     /// Who waited.
-    pub victim: Party,
+    pub victim: ProcessKey,
     /// Who had the CPU.
-    pub culprit: Party,
+    pub culprit: ProcessKey,
 }
 
 /// Its value.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Blame {
+pub struct PairDelay {
     /// The time that the victim lost.
     pub wait_ns: u64,
     /// The victim's process name.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::Party;
+use crate::record::ProcessKey;
 
 /// What a hook in a runtime stands for. It is the hook's cookie.
 ///
@@ -51,8 +51,8 @@ pub struct FileId {
     pub version: FileVersion,
 }
 
-/// The values of [`ProcessNews::kind`].
-pub mod news {
+/// The values of [`ProcessEvent::kind`].
+pub mod event_kind {
     /// The process is a new child of `parent`.
     pub const FORKED: u16 = 1;
     /// The process has begun to run `file`.
@@ -68,8 +68,8 @@ pub mod news {
 /// A process in scope has new code.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct ProcessNews {
-    /// One of [`news`].
+pub struct ProcessEvent {
+    /// One of [`event_kind`].
     pub kind: u16,
     /// Flag: the process was sent SIGSTOP, and waits for SIGCONT.
     pub held: u16,
@@ -78,14 +78,14 @@ pub struct ProcessNews {
     /// The monotonic time.
     pub at_ns: u64,
     /// The process.
-    pub process: Party,
-    /// See [`news::FORKED`].
-    pub parent: Party,
-    /// See [`news::EXECUTED`] and [`news::LOADED`].
+    pub process: ProcessKey,
+    /// See [`event_kind::FORKED`].
+    pub parent: ProcessKey,
+    /// See [`event_kind::EXECUTED`] and [`event_kind::LOADED`].
     pub file: FileId,
 }
 
-impl ProcessNews {
+impl ProcessEvent {
     /// The key in the `HELD` map. Its low half is the pid, and its high half keeps the release of
     /// one hold from erasing the next.
     pub const fn ticket(&self) -> u64 {
@@ -93,4 +93,4 @@ impl ProcessNews {
     }
 }
 
-const _: () = assert!(size_of::<ProcessNews>() == 88);
+const _: () = assert!(size_of::<ProcessEvent>() == 88);

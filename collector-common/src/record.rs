@@ -4,10 +4,12 @@
 //! [`Counters`](crate::counters::Counters) and [`Probes`] where those are on. Its values only grow
 //! over the thread's whole life, and user space subtracts.
 
+use core::ops::{Index, IndexMut};
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::bins::Histogram;
-use crate::counters::{Counters, Row};
+use crate::counters::{Counters, GroupCounts};
 
 /// The first word of every message.
 pub mod kind {
@@ -17,43 +19,78 @@ pub mod kind {
     pub const CHECKPOINT: u32 = 2;
     /// An account's last values.
     pub const CLOSE: u32 = 3;
-    /// A [`CgroupNews`](super::CgroupNews) of a new cgroup.
+    /// A [`CgroupEvent`](super::CgroupEvent) of a new cgroup.
     pub const CGROUP_MADE: u32 = 4;
-    /// A [`CgroupNews`](super::CgroupNews) of a removed cgroup.
+    /// A [`CgroupEvent`](super::CgroupEvent) of a removed cgroup.
     pub const CGROUP_REMOVED: u32 = 5;
     /// This word alone: threads have changed cgroup, and only a pass of the iterator finds them.
     pub const THREADS_MOVED: u32 = 6;
 }
 
-/// The additive figures of a task, indexed by the constants in [`sum`].
-pub type Sums = [u64; sum::COUNT];
+/// A task's sums, indexed by [`Sum`].
+pub type Sums = [u64; Sum::COUNT];
 
-/// Indices into [`Sums`]. Recordings store them, so new ones go at the end.
-pub mod sum {
-    /// Time on a CPU.
-    pub const CPU_NS: usize = 0;
-    /// Time runnable and not on a CPU.
-    pub const WAIT_NS: usize = 1;
-    /// Switch-outs in order to sleep.
-    pub const VOLUNTARY_SWITCHES: usize = 2;
-    /// All other switch-outs.
-    pub const INVOLUNTARY_SWITCHES: usize = 3;
-    /// Moves between CPUs.
-    pub const MIGRATIONS: usize = 4;
-    /// Page faults without I/O.
-    pub const MINOR_FAULTS: usize = 5;
-    /// Page faults with I/O.
-    pub const MAJOR_FAULTS: usize = 6;
-    /// Timer ticks that found the task in user mode.
-    pub const USER_TICKS_NS: usize = 7;
-    /// Timer ticks that found the task in the kernel.
-    pub const SYSTEM_TICKS_NS: usize = 8;
-    /// Finished uninterruptible sleeps.
-    pub const UNINTERRUPTIBLE_NS: usize = 9;
-    /// The part of those that the kernel marked as waiting for I/O.
-    pub const IO_WAIT_NS: usize = 10;
-    /// How many there are.
-    pub const COUNT: usize = 11;
+macro_rules! sums {
+    (read_from_task { $($(#[$read_doc:meta])* $read:ident,)* } added_by_hooks { $($(#[$doc:meta])* $added:ident,)* }) => {
+        /// A per-thread figure that only grows. Each needs an entry in user space's table of quantities.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Sum {
+            $($(#[$read_doc])* $read,)*
+            $($(#[$doc])* $added,)*
+        }
+
+        impl Sum {
+            /// How many of the sums the kernel keeps in `task_struct`. They come first, and CPUs have them too.
+            pub const READ_FROM_TASK: usize = [$(Self::$read),*].len();
+            /// How many there are.
+            pub const COUNT: usize = Self::READ_FROM_TASK + [$(Self::$added),*].len();
+        }
+    };
+}
+
+sums! {
+    read_from_task {
+        /// Time on a CPU.
+        CpuNs,
+        /// Time runnable and not on a CPU.
+        WaitNs,
+        /// Switch-outs in order to sleep.
+        VoluntarySwitches,
+        /// All other switch-outs.
+        InvoluntarySwitches,
+        /// Moves between CPUs.
+        Migrations,
+        /// Page faults without I/O.
+        MinorFaults,
+        /// Page faults with I/O.
+        MajorFaults,
+        /// Timer ticks that found the task in user mode.
+        UserTicksNs,
+        /// Timer ticks that found the task in the kernel.
+        SystemTicksNs,
+    }
+    added_by_hooks {
+        /// Finished uninterruptible sleeps.
+        UninterruptibleNs,
+        /// The part of those that the kernel marked as waiting for I/O.
+        IoWaitNs,
+    }
+}
+
+impl Index<Sum> for [u64] {
+    type Output = u64;
+
+    #[inline(always)]
+    fn index(&self, sum: Sum) -> &u64 {
+        &self[sum as usize]
+    }
+}
+
+impl IndexMut<Sum> for [u64] {
+    #[inline(always)]
+    fn index_mut(&mut self, sum: Sum) -> &mut u64 {
+        &mut self[sum as usize]
+    }
 }
 
 /// A task's name, padded with zeros.
@@ -72,7 +109,7 @@ pub struct ThreadId {
 /// One program run by one process, in one cgroup.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct Party {
+pub struct ProcessKey {
     /// When the process was created.
     pub start_ns: u64,
     /// Its cgroup in the v2 tree.
@@ -88,7 +125,7 @@ pub struct Party {
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 pub struct Identity {
     /// The process and cgroup.
-    pub party: Party,
+    pub process_key: ProcessKey,
     /// The thread's id in the reader's namespace.
     pub tid: u32,
     /// Flag: the cgroup lies outside the chosen subtree, so this work does not count.
@@ -102,20 +139,20 @@ pub struct Identity {
 /// A CPU limit that applies to a task.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Limit {
-    /// The limited cgroup, with [`Limit::V1`] set if it is not in the v2 tree. Zero for no limit.
+pub struct Quota {
+    /// The limited cgroup, with [`Quota::V1`] set if it is not in the v2 tree. Zero for no limit.
     pub id: u64,
     /// How long the limit has held the group back, ever.
     pub throttled_ns: u64,
 }
 
-impl Limit {
-    /// See [`Limit::id`].
+impl Quota {
+    /// See [`Quota::id`].
     pub const V1: u64 = 1 << 63;
 }
 
 /// The nearest limits above a task: as a rule, its container's and its pod's.
-pub type Limits = [Limit; 2];
+pub type Quotas = [Quota; 2];
 
 /// The start of an account's record.
 #[repr(C)]
@@ -136,9 +173,9 @@ pub struct Header {
     /// Its resident memory when this thread began to exit, or zero.
     pub final_pages: u64,
     /// The limits that apply now.
-    pub limits: Limits,
+    pub quotas: Quotas,
     /// The limits as they stood when this identity began.
-    pub first_limits: Limits,
+    pub first_quotas: Quotas,
 }
 
 /// The histograms that every account has.
@@ -188,14 +225,14 @@ pub struct CpuAccount {
 /// What happened on one CPU that no account holds.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Journal {
+pub struct LossCounters {
     /// Tasks that could not be given an account.
     pub unopened: u64,
     /// Closes and checkpoints that fitted neither the ring nor the backlog.
     pub unsent: u64,
-    /// Losses whose [`Party`] was put in the `DOUBTED` map.
+    /// Losses whose [`ProcessKey`] was put in the `INCOMPLETE` map.
     pub named: u64,
-    /// Losses whose [`Party`] is not in the `DOUBTED` map, so that any row may be low.
+    /// Losses whose [`ProcessKey`] is not in the `INCOMPLETE` map, so that any row may be low.
     pub unnamed: u64,
     /// Losses that are missing from the figures below too, so that the totals may be low.
     pub uncounted: u64,
@@ -212,7 +249,7 @@ pub struct Journal {
     /// The same of [`Counters::on_cpu_ns`].
     pub on_cpu_ns: u64,
     /// The same of the events that are always counted.
-    pub fixed: Row,
+    pub fixed: GroupCounts,
     /// The same of probes.
     pub probes: ProbeCounts,
 }
@@ -220,7 +257,7 @@ pub struct Journal {
 /// A cgroup of the v2 tree was made or removed.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct CgroupNews {
+pub struct CgroupEvent {
     /// One of [`kind`].
     pub kind: u32,
     /// The length of `name`.
@@ -241,4 +278,4 @@ pub const fn record_bytes(counters: bool, probes: bool) -> usize {
         + if probes { size_of::<Probes>() } else { 0 }
 }
 
-const _: () = assert!(size_of::<Header>() == 256 && size_of::<Times>() == 1312);
+const _: () = assert!(size_of::<Header>() == 168 + size_of::<Sums>() && size_of::<Times>() == 1312);

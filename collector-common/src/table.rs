@@ -5,11 +5,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::counters::Row;
-use crate::record::{ProbeCounts, ThreadId, record_bytes};
+use crate::counters::GroupCounts;
+use crate::record::{ProbeCounts, Sums, ThreadId, record_bytes};
 
 /// The length of the notes that come before the record.
-pub const NOTES_BYTES: usize = 352;
+pub const NOTES_BYTES: usize = 88 + 3 * size_of::<Sums>();
 /// A slot's number shares a word with its task's address. Slot 0 stays blank.
 pub const SLOT_BITS: u32 = 16;
 /// The size of the ring buffer. Records take half, and the rest is kept for news of cgroups.
@@ -25,7 +25,7 @@ pub struct CounterNotes {
     /// What user space has been told of the time.
     pub reported_on_cpu_ns: u64,
     /// What it has been told of the fixed events.
-    pub reported: Row,
+    pub reported: GroupCounts,
 }
 
 /// The notes on a task's [`Probes`](crate::record::Probes).
@@ -61,7 +61,7 @@ pub struct SegmentId {
 /// What all CPUs count together.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Census {
+pub struct TableCounts {
     /// The accounts in the table.
     pub accounts: u64,
     /// The records that have ever been put in the backlog.

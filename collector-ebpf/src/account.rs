@@ -5,10 +5,10 @@ use core::mem::offset_of;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use slicestat_common::counters::Counters;
-use slicestat_common::record::{CpuAccount, Header, Limits, Probes, Sums, ThreadId, Times, record_bytes, sum};
+use slicestat_common::record::{CpuAccount, Header, Probes, Quotas, Sum, Sums, ThreadId, Times, record_bytes};
 use slicestat_common::table::{CounterNotes, NOTES_BYTES, ProbeNotes, entry_bytes};
 
-use crate::cgroup::read_limits;
+use crate::cgroup::read_quotas;
 use crate::kernel::{Pointer, enabled};
 use crate::maps::CPU_ACCOUNTS;
 use crate::table;
@@ -69,9 +69,6 @@ pub struct Account {
 
 const _: () = assert!(offset_of!(Account, header) == NOTES_BYTES && size_of::<Account>() == entry_bytes(false, false));
 
-/// How many of the sums the kernel keeps itself. The hooks add up the others.
-const KERNEL_SUMS: usize = sum::UNINTERRUPTIBLE_NS;
-
 impl Account {
     /// Gives a task that has no account one that counts from now, unless there is no room.
     #[inline(always)]
@@ -81,12 +78,12 @@ impl Account {
         if account.stage == Stage::Blank {
             account.header.thread = ThreadId { start_ns: task.start_ns(), host_tid: task.host_tid().into() };
             task.read_sums(&mut account.base);
-            account.base[sum::WAIT_NS] += task.open_wait_ns();
-            account.cursor.runtime_ns = account.base[sum::CPU_NS];
-            account.cursor.run_delay_ns = account.base[sum::WAIT_NS];
+            account.base[Sum::WaitNs] += task.open_wait_ns();
+            account.cursor.runtime_ns = account.base[Sum::CpuNs];
+            account.cursor.run_delay_ns = account.base[Sum::WaitNs];
             account.cursor.switches =
-                (account.base[sum::VOLUNTARY_SWITCHES] + account.base[sum::INVOLUNTARY_SWITCHES]) as u32;
-            account.seen_runtime_ns = account.base[sum::CPU_NS];
+                (account.base[Sum::VoluntarySwitches] + account.base[Sum::InvoluntarySwitches]) as u32;
+            account.seen_runtime_ns = account.base[Sum::CpuNs];
             account.identify(task);
             account.stage = Stage::Open;
         }
@@ -102,7 +99,7 @@ impl Account {
     /// False for the account of an earlier task at this address, whose end was missed.
     #[inline(always)]
     pub fn belongs_to(&self, task: Task) -> bool {
-        self.stage == Stage::Blank || task.started_at(self.header.thread.start_ns, &self.header.identity.party)
+        self.stage == Stage::Blank || task.started_at(self.header.thread.start_ns, &self.header.identity.process_key)
     }
 
     #[inline(always)]
@@ -140,28 +137,28 @@ impl Account {
     pub fn identify(&mut self, task: Task) {
         let untyped = task.untyped();
         self.cursor.cgroup_stamp = untyped.cgroup_stamp();
-        self.header.identity.party = untyped.party();
+        self.header.identity.process_key = untyped.process_key();
         self.header.identity.tid = untyped.tid();
         self.cursor.outside = untyped.cgroup().is_outside_scope().into();
         self.header.identity.outside = self.cursor.outside;
         self.rename(task);
-        read_limits(task, &mut self.header.first_limits);
+        read_quotas(task, &mut self.header.first_quotas);
     }
 
     /// A move changes a task's cgroup first and its CPU group after. A switch in between takes the old limits.
     #[inline(never)]
-    pub fn catch_up_on_limits(&mut self, task: Task) {
-        let mut limits: Limits = bytemuck::zeroed();
-        read_limits(task, &mut limits);
-        if limits[0].id != self.header.first_limits[0].id {
-            self.header.first_limits = limits;
+    pub fn refresh_quotas(&mut self, task: Task) {
+        let mut quotas: Quotas = bytemuck::zeroed();
+        read_quotas(task, &mut quotas);
+        if quotas[0].id != self.header.first_quotas[0].id {
+            self.header.first_quotas = quotas;
         }
     }
 
     /// Takes the task's present names, unless they are those of an exec that is yet to be seen.
     #[inline(always)]
     pub fn rename(&mut self, task: Task) {
-        if task.exec_id() == self.header.identity.party.exec_id {
+        if task.exec_id() == self.header.identity.process_key.exec_id {
             self.header.identity.name = task.name();
             self.header.identity.process_name = task.untyped().leader().name();
         }
@@ -186,7 +183,7 @@ impl Account {
     #[inline(always)]
     pub fn skip_to_now(&mut self, task: Task) {
         self.cursor.runtime_ns = task.runtime_ns();
-        self.cursor.run_delay_ns = task.run_delay_ns().max(self.base[sum::WAIT_NS]);
+        self.cursor.run_delay_ns = task.run_delay_ns().max(self.base[Sum::WaitNs]);
         self.cursor.switches = task.switches();
         self.blocked_at_ns = 0;
     }
@@ -194,7 +191,7 @@ impl Account {
     /// The waits up to the cursor.
     #[inline(always)]
     pub fn sampled_wait_ns(&self) -> u64 {
-        self.cursor.run_delay_ns.saturating_sub(self.base[sum::WAIT_NS])
+        self.cursor.run_delay_ns.saturating_sub(self.base[Sum::WaitNs])
     }
 
     /// Everything since the account was opened, with the open slice and the open wait.
@@ -204,27 +201,28 @@ impl Account {
             *sums = self.kept;
             if EXCLUDED.get(task.cpu()) == Some(&0) {
                 let waited_ns = task.run_delay_ns() + task.open_wait_ns();
-                sums[sum::WAIT_NS] += waited_ns.saturating_sub(self.base[sum::WAIT_NS]);
+                sums[Sum::WaitNs] += waited_ns.saturating_sub(self.base[Sum::WaitNs]);
             }
         } else {
             task.read_sums(sums);
-            sums[sum::WAIT_NS] += task.open_wait_ns();
-            for (sum, base) in sums.iter_mut().zip(&self.base).take(KERNEL_SUMS) {
+            sums[Sum::WaitNs] += task.open_wait_ns();
+            for (sum, base) in sums.iter_mut().zip(&self.base).take(Sum::READ_FROM_TASK) {
                 *sum -= base;
             }
-            sums[sum::UNINTERRUPTIBLE_NS] = self.kept[sum::UNINTERRUPTIBLE_NS];
-            sums[sum::IO_WAIT_NS] = self.kept[sum::IO_WAIT_NS];
+            for (sum, kept) in sums.iter_mut().zip(&self.kept).skip(Sum::READ_FROM_TASK) {
+                *sum = *kept;
+            }
         }
     }
 
     /// Puts down what the running task has done since it was last settled as work on this CPU.
     #[inline(never)]
-    pub fn settle(&mut self, task: Task<impl Pointer>, cpu: &mut CpuAccount) {
+    pub fn accumulate(&mut self, task: Task<impl Pointer>, cpu: &mut CpuAccount) {
         let mut now: Sums = bytemuck::zeroed();
         task.read_sums(&mut now);
         let kept = mask(cpu.excluded == 0);
         let shown = kept & mask(self.cursor.outside == 0);
-        for (index, now) in now.into_iter().enumerate().take(KERNEL_SUMS) {
+        for (index, now) in now.into_iter().enumerate().take(Sum::READ_FROM_TASK) {
             let growth = now.wrapping_sub(self.base[index]);
             // A wait that was open at the start can put the base ahead.
             let growth = growth & !((growth as i64 >> 63) as u64);
@@ -242,21 +240,21 @@ pub fn mask(keep: bool) -> u64 {
 }
 
 /// Where the work that a task does on this CPU is put down.
-pub struct Books {
+pub struct CpuAccounting {
     /// Whether it counts for the task.
     pub counts: bool,
     /// The CPU's account, if it counts there too.
     pub cpu: Option<&'static mut CpuAccount>,
 }
 
-impl Books {
+impl CpuAccounting {
     /// Settles the running task's work with this CPU, and says where the rest of it goes.
     #[inline(always)]
-    pub fn settle(task: Task<impl Pointer>, account: &mut Account) -> Self {
+    pub fn accumulate(task: Task<impl Pointer>, account: &mut Account) -> Self {
         let Some(cpu) = enabled!(per_cpu).then(|| CPU_ACCOUNTS.get()).flatten() else {
             return Self { counts: true, cpu: None };
         };
-        account.settle(task, cpu);
+        account.accumulate(task, cpu);
         let counts = cpu.excluded == 0;
         Self { counts, cpu: (counts && account.cursor.outside == 0).then_some(cpu) }
     }

@@ -1,6 +1,6 @@
 //! What the kernel knows of cgroups and their CPU limits.
 
-use slicestat_common::record::{Limit, Limits};
+use slicestat_common::record::{Quota, Quotas};
 
 use crate::kernel::{Object, Pointer, at, config, enabled, has};
 use crate::task::Task;
@@ -57,8 +57,8 @@ impl<P: Pointer> Cgroup<P> {
 
 /// Finds the nearest CPU limits above a task, in whichever tree has the CPU controller.
 #[inline(always)]
-pub fn read_limits(task: Task, limits: &mut Limits) {
-    *limits = bytemuck::zeroed();
+pub fn read_quotas(task: Task, quotas: &mut Quotas) {
+    *quotas = bytemuck::zeroed();
     if !has!(group_quota) {
         return;
     }
@@ -71,13 +71,13 @@ pub fn read_limits(task: Task, limits: &mut Limits) {
         }
         if group.read::<u64>(at!(group_quota)) != NO_QUOTA {
             let cgroup = Cgroup(group.follow(at!(group_cgroup)));
-            let tree = if cgroup.is_v2() { 0 } else { Limit::V1 };
-            let limit = Limit { id: cgroup.id() | tree, throttled_ns: group.read(at!(group_throttled)) };
-            if limits[0].id != 0 {
-                limits[1] = limit;
+            let tree = if cgroup.is_v2() { 0 } else { Quota::V1 };
+            let quota = Quota { id: cgroup.id() | tree, throttled_ns: group.read(at!(group_throttled)) };
+            if quotas[0].id != 0 {
+                quotas[1] = quota;
                 return;
             }
-            limits[0] = limit;
+            quotas[0] = quota;
         }
         group = parent;
     }

@@ -5,10 +5,10 @@ use aya_ebpf::btf_maps::PerfEventArray;
 use aya_ebpf::helpers::bpf_perf_event_read;
 use aya_ebpf::macros::btf_map;
 use slicestat_common::bins::{Exponential, Linear, Sample};
-use slicestat_common::counters::{Counters, ROWS, Row, SLOTS, Selection};
+use slicestat_common::counters::{Counters, GroupCounts, MAX_GROUPS, SLOTS, Selection};
 use slicestat_common::table::CounterNotes;
 
-use crate::account::{Account, Books};
+use crate::account::{Account, CpuAccounting};
 use crate::kernel::{Address, Pointer, config, enabled, now_ns};
 use crate::maps::{PerCpu, count};
 use crate::scope::is_bystander;
@@ -19,7 +19,7 @@ const NOBODY: Address = Address(0);
 
 /// A CPU's counters as they were last read.
 #[repr(C)]
-pub struct Meter {
+pub struct LastReadings {
     pub selection: Selection,
     /// The task that has run since, or [`NOBODY`] if the readings are of no use.
     owner: Address,
@@ -32,17 +32,17 @@ pub struct Meter {
     any_failed: u64,
     read_at_ns: u64,
     readings: [u64; SLOTS],
-    growth: Row,
+    growth: GroupCounts,
 }
 
 #[btf_map]
-pub static METER: PerCpu<Meter> = PerCpu::new();
+pub static LAST_READINGS: PerCpu<LastReadings> = PerCpu::new();
 
 macro_rules! slots {
     ($($slot:literal $map:ident),*) => {
         $(#[btf_map] static $map: PerfEventArray = PerfEventArray::new();)*
 
-        impl Meter {
+        impl LastReadings {
             #[inline(always)]
             fn read_slots(&mut self) {
                 $(if self.selection.used <= $slot { return; } self.read_slot($slot, &$map);)*
@@ -54,7 +54,7 @@ macro_rules! slots {
 // One map per slot, because aya cuts such a map to one entry per CPU.
 slots!(0 SLOT_0, 1 SLOT_1, 2 SLOT_2, 3 SLOT_3, 4 SLOT_4, 5 SLOT_5, 6 SLOT_6, 7 SLOT_7);
 
-impl Meter {
+impl LastReadings {
     /// Uses the older helper, which every kernel has. The events are pinned, so one that is not
     /// counting gives an error, which is negative, rather than a frozen count.
     #[inline(always)]
@@ -98,9 +98,9 @@ impl Meter {
 
     /// Gives the last growth to the task's counters, and to the CPU's.
     #[inline(always)]
-    fn credit_task(&self, own: &mut Counters, books: &mut Books) {
+    fn credit_task(&self, own: &mut Counters, accounting: &mut CpuAccounting) {
         self.credit(own);
-        if let Some(cpu) = &mut books.cpu {
+        if let Some(cpu) = &mut accounting.cpu {
             self.credit(&mut cpu.counters);
         }
         if self.any_failed >> 63 != 0 {
@@ -113,15 +113,15 @@ impl Meter {
     fn credit(&self, counters: &mut Counters) {
         counters.on_cpu_ns += self.growth.measured_ns;
         if self.selection.fixed != 0 && self.fixed_failed >> 63 == 0 {
-            self.credit_row(&mut counters.rows[0], self.selection.fixed);
+            self.credit_row(&mut counters.groups[0], self.selection.fixed);
         }
         if self.selection.group != 0 && self.any_failed >> 63 == 0 {
-            self.credit_row(&mut counters.rows[usize::from(self.selection.group) % ROWS], self.selection.used);
+            self.credit_row(&mut counters.groups[usize::from(self.selection.group) % MAX_GROUPS], self.selection.used);
         }
     }
 
     #[inline(always)]
-    fn credit_row(&self, row: &mut Row, slots: u8) {
+    fn credit_row(&self, row: &mut GroupCounts, slots: u8) {
         row.measured_ns += self.growth.measured_ns;
         // When sampling, an overflow may interrupt this, and it alone writes the counts.
         if self.selection.sampled == 0 {
@@ -134,34 +134,41 @@ impl Meter {
 
 /// `task` leaves the CPU to `next` after `slice_ns`. Unless `unbroken`, the hook has missed some of its switches.
 #[inline(always)]
-pub fn on_switch(task: Task, account: &mut Account, books: &mut Books, next: Task, slice_ns: u64, unbroken: bool) {
-    let (Some(meter), Some((own, notes))) = (METER.get(), account.counters()) else { return };
-    let is_whole = core::mem::take(&mut meter.joined_late) == 0 && unbroken;
-    let is_one_stretch = is_whole && meter.read_midway == 0;
-    let owned = meter.owner == task.address();
-    meter.restart(next.address());
+pub fn on_switch(
+    task: Task,
+    account: &mut Account,
+    accounting: &mut CpuAccounting,
+    next: Task,
+    slice_ns: u64,
+    unbroken: bool,
+) {
+    let (Some(last), Some((own, notes))) = (LAST_READINGS.get(), account.counters()) else { return };
+    let is_whole = core::mem::take(&mut last.joined_late) == 0 && unbroken;
+    let is_one_stretch = is_whole && last.read_midway == 0;
+    let owned = last.owner == task.address();
+    last.restart(next.address());
     // Counts are scaled up to CPU time, and the wall clock can make a short slice a third shorter.
     if is_one_stretch && slice_ns != 0 {
-        meter.growth.measured_ns = slice_ns;
+        last.growth.measured_ns = slice_ns;
     }
-    meter.read_midway = 0;
-    if owned && books.counts {
-        meter.credit_task(own, books);
+    last.read_midway = 0;
+    if owned && accounting.counts {
+        last.credit_task(own, accounting);
         // A slice that gives no sample must end too, or it would be part of the next that does.
-        if let Some(instructions) = end_slice(own, notes).filter(|_| is_whole && meter.selection.slices != 0) {
-            sample_slice(own, books, instructions);
+        if let Some(instructions) = end_slice(own, notes).filter(|_| is_whole && last.selection.slices != 0) {
+            sample_slice(own, accounting, instructions);
         }
     }
 }
 
 /// Credits the running task with what it has done since the last reading.
 #[inline(always)]
-pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, books: &mut Books) {
+pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, accounting: &mut CpuAccounting) {
     let Some((own, _)) = account.counters() else { return };
-    let Some(meter) = METER.get() else { return };
-    let owned = meter.owner == task.address();
-    if meter.restart_midway(task) && owned && books.counts {
-        meter.credit_task(own, books);
+    let Some(last) = LAST_READINGS.get() else { return };
+    let owned = last.owner == task.address();
+    if last.restart_midway(task) && owned && accounting.counts {
+        last.credit_task(own, accounting);
     }
 }
 
@@ -170,7 +177,7 @@ pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, books: &m
 pub fn cut_slice(account: &mut Account) {
     if let Some((own, notes)) = account.counters()
         && let Some(instructions) = end_slice(own, notes)
-        && METER.get().is_some_and(|meter| meter.selection.slices != 0)
+        && LAST_READINGS.get().is_some_and(|last| last.selection.slices != 0)
     {
         own.slice_instructions.sum += instructions;
     }
@@ -179,11 +186,11 @@ pub fn cut_slice(account: &mut Account) {
 /// A task outside the scope leaves the CPU. A read is dear, so it is made only if `next` needs it.
 #[inline(never)]
 pub fn pass_over(next: Task) {
-    if let Some(meter) = METER.get() {
-        (meter.owner, meter.joined_late) = (NOBODY, 0);
+    if let Some(last) = LAST_READINGS.get() {
+        (last.owner, last.joined_late) = (NOBODY, 0);
         if !is_bystander(next) && table::find(next.address()).is_some_and(|account| account.cursor.outside == 0) {
-            meter.restart(next.address());
-            meter.read_midway = 0;
+            last.restart(next.address());
+            last.read_midway = 0;
         }
     }
 }
@@ -191,21 +198,21 @@ pub fn pass_over(next: Task) {
 /// The instructions since the slice began, if all of it was measured. A new one begins.
 #[inline(always)]
 fn end_slice(own: &Counters, notes: &mut CounterNotes) -> Option<u64> {
-    let fixed = &own.rows[0];
+    let fixed = &own.groups[0];
     let unmeasured_ns = own.on_cpu_ns - fixed.measured_ns;
     let instructions = fixed.counts[0] - core::mem::replace(&mut notes.slice_start, fixed.counts[0]);
     (core::mem::replace(&mut notes.unmeasured_ns, unmeasured_ns) == unmeasured_ns).then_some(instructions)
 }
 
 #[inline(always)]
-fn sample_slice(own: &mut Counters, books: &mut Books, instructions: u64) {
+fn sample_slice(own: &mut Counters, accounting: &mut CpuAccounting, instructions: u64) {
     let sample = if enabled!(instruction_bin_width) {
         Sample::new(instructions, &Linear { width: config!(instruction_bin_width) })
     } else {
         Sample::new(instructions, &Exponential)
     };
     own.slice_instructions.add(sample);
-    if let Some(cpu) = &mut books.cpu {
+    if let Some(cpu) = &mut accounting.cpu {
         cpu.counters.slice_instructions.add(sample);
     }
 }

@@ -3,8 +3,8 @@
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::HashMap;
-use slicestat_common::delays::{Blame, Pair, STRANGER, THROTTLED};
-use slicestat_common::record::{Name, Party};
+use slicestat_common::delays::{OTHER_TENANTS, Pair, PairDelay, THROTTLED};
+use slicestat_common::record::{Name, ProcessKey};
 
 use crate::account::Account;
 use crate::kernel::{Pointer, at, atomic_add, has};
@@ -12,14 +12,14 @@ use crate::maps::{PerCpu, is_cpu_chosen};
 use crate::task::Task;
 
 /// How many turns a CPU remembers.
-const TURNS: usize = 8;
+const RECENT_SLICES: usize = 8;
 
 /// A stretch for which one process held the CPU, by the scheduler's clock.
 #[repr(C)]
-struct Turn {
+struct RecentSlice {
     from_ns: u64,
     to_ns: u64,
-    party: Party,
+    process_key: ProcessKey,
     name: Name,
 }
 
@@ -27,14 +27,14 @@ struct Turn {
 struct History {
     switched_at_ns: u64,
     latest: usize,
-    turns: [Turn; TURNS],
+    slices: [RecentSlice; RECENT_SLICES],
 }
 
 #[btf_map]
 static HISTORY: PerCpu<History> = PerCpu::new();
 /// Where a map may not allocate in the switch hook, user space has it preallocated.
 #[map]
-static DELAYS: HashMap<Pair, Blame> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+static DELAYS: HashMap<Pair, PairDelay> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
 /// Notes `prev`'s turn, and shares out the wait that ends for `next`.
 #[inline(never)]
@@ -48,7 +48,7 @@ pub fn on_switch(prev: Task, next: Task) {
     let Some(victim) = Account::of(next).filter(|account| account.cursor.outside == 0) else {
         return;
     };
-    let throttled_ns = throttled_since_last_turn(next, victim);
+    let throttled_ns = throttled_since_last_slice(next, victim);
     let queued_at_ns = next.queued_at_ns();
     if queued_at_ns == 0 || queued_at_ns >= now_ns || !is_cpu_chosen() {
         return;
@@ -64,7 +64,7 @@ pub fn on_switch(prev: Task, next: Task) {
 
 /// None if it cannot be told, because the task has changed queue to one that gets throttled.
 #[inline(always)]
-fn throttled_since_last_turn(task: Task, account: &mut Account) -> Option<u64> {
+fn throttled_since_last_slice(task: Task, account: &mut Account) -> Option<u64> {
     let Some(queue) = task.group_queue().filter(|_| has!(queue_throttled)) else { return Some(0) };
     let total_ns: u64 = queue.read(at!(queue_throttled));
     let before_ns = core::mem::replace(&mut account.queue_throttled_ns, total_ns);
@@ -75,30 +75,30 @@ fn throttled_since_last_turn(task: Task, account: &mut Account) -> Option<u64> {
 impl History {
     #[inline(never)]
     fn note(&mut self, task: Task, from_ns: u64, to_ns: u64) {
-        let party = Some(task.party()).filter(|party| party.pid != 0).unwrap_or(STRANGER);
-        let latest = &mut self.turns[self.latest % TURNS];
-        if latest.to_ns == from_ns && latest.party == party {
+        let process_key = Some(task.process_key()).filter(|process_key| process_key.pid != 0).unwrap_or(OTHER_TENANTS);
+        let latest = &mut self.slices[self.latest % RECENT_SLICES];
+        if latest.to_ns == from_ns && latest.process_key == process_key {
             latest.to_ns = to_ns;
             return;
         }
-        self.latest = (self.latest + 1) % TURNS;
-        let name = if party.pid == 0 { [0; 16] } else { task.leader().name() };
-        self.turns[self.latest] = Turn { from_ns, to_ns, party, name };
+        self.latest = (self.latest + 1) % RECENT_SLICES;
+        let name = if process_key.pid == 0 { [0; 16] } else { task.leader().name() };
+        self.slices[self.latest] = RecentSlice { from_ns, to_ns, process_key, name };
     }
 
     /// If the wait is longer than the history, the remembered turns stand for all of it.
     #[inline(never)]
     fn share(&self, victim: &Account, from_ns: u64, to_ns: u64) {
         const ONE: u64 = 1 << 16;
-        let oldest_ns = self.turns[(self.latest + 1) % TURNS].from_ns;
+        let oldest_ns = self.slices[(self.latest + 1) % RECENT_SLICES].from_ns;
         let remembered_ns = to_ns - oldest_ns.max(from_ns);
         let Some(stretch) = ((to_ns - from_ns) * ONE).checked_div(remembered_ns) else { return };
-        for age in 0..TURNS {
-            let turn = &self.turns[self.latest.wrapping_sub(age) % TURNS];
-            if turn.to_ns <= from_ns {
+        for age in 0..RECENT_SLICES {
+            let slice = &self.slices[self.latest.wrapping_sub(age) % RECENT_SLICES];
+            if slice.to_ns <= from_ns {
                 return;
             }
-            blame(victim, &turn.party, &turn.name, (turn.to_ns - turn.from_ns.max(from_ns)) * stretch / ONE);
+            blame(victim, &slice.process_key, &slice.name, (slice.to_ns - slice.from_ns.max(from_ns)) * stretch / ONE);
         }
     }
 }
@@ -106,13 +106,14 @@ impl History {
 /// If the map is full, the wait stays unattributed, and reports show it as that.
 #[inline(never)]
 #[expect(clippy::needless_borrows_for_generic_args, reason = "copies would take scarce stack")]
-fn blame(victim: &Account, culprit: &Party, culprit_name: &Name, wait_ns: u64) {
-    let pair = Pair { victim: victim.header.identity.party, culprit: *culprit };
+fn blame(victim: &Account, culprit: &ProcessKey, culprit_name: &Name, wait_ns: u64) {
+    let pair = Pair { victim: victim.header.identity.process_key, culprit: *culprit };
     // SAFETY: the map gives a value that outlives this run of the program.
     if let Some(blame) = DELAYS.get_ptr_mut(&pair).and_then(|blame| unsafe { blame.as_mut() }) {
         atomic_add(&mut blame.wait_ns, wait_ns);
     } else {
-        let blame = Blame { wait_ns, victim_name: victim.header.identity.process_name, culprit_name: *culprit_name };
+        let blame =
+            PairDelay { wait_ns, victim_name: victim.header.identity.process_name, culprit_name: *culprit_name };
         let _ = DELAYS.insert(&pair, &blame, BPF_NOEXIST.into());
     }
 }

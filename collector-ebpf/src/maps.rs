@@ -7,8 +7,8 @@ use aya_ebpf::helpers::bpf_map_lookup_elem;
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, RingBuf};
 use slicestat_common::config::Pass;
-use slicestat_common::record::{CpuAccount, Journal};
-use slicestat_common::table::{Census, RING_BYTES};
+use slicestat_common::record::{CpuAccount, LossCounters};
+use slicestat_common::table::{RING_BYTES, TableCounts};
 
 use crate::kernel::enabled;
 
@@ -16,9 +16,9 @@ use crate::kernel::enabled;
 pub static CPU_ACCOUNTS: PerCpu<CpuAccount> = PerCpu::new();
 /// Add to it atomically: a hook in an interrupt may come between a load and a store.
 #[btf_map]
-pub static JOURNAL: PerCpu<Journal> = PerCpu::new();
+pub static LOSS_COUNTERS: PerCpu<LossCounters> = PerCpu::new();
 #[map]
-pub static CENSUS: Array<Census> = Array::with_max_entries(1, 0);
+pub static TABLE_COUNTS: Array<TableCounts> = Array::with_max_entries(1, 0);
 #[map]
 pub static RING: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 #[map]
@@ -63,15 +63,15 @@ pub fn is_cpu_chosen() -> bool {
 }
 
 #[inline(always)]
-pub fn census() -> Option<&'static mut Census> {
-    lookup(&CENSUS, &0u32)
+pub fn table_counts() -> Option<&'static mut TableCounts> {
+    lookup(&TABLE_COUNTS, &0u32)
 }
 
 /// Adds one to a count in this CPU's journal.
 macro_rules! count {
     ($field:ident) => {
-        if let Some(journal) = $crate::maps::JOURNAL.get() {
-            $crate::kernel::atomic_add(&mut journal.$field, 1);
+        if let Some(losses) = $crate::maps::LOSS_COUNTERS.get() {
+            $crate::kernel::atomic_add(&mut losses.$field, 1);
         }
     };
 }

@@ -8,13 +8,13 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_
 use aya_ebpf::helpers::{bpf_ringbuf_output, bpf_seq_write};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use slicestat_common::record::{Header, kind, sum};
+use slicestat_common::record::{Header, Sum, kind};
 use slicestat_common::table::{RING_BYTES, SegmentId};
 
 use crate::account::{Account, Stage};
-use crate::cgroup::read_limits;
+use crate::cgroup::read_quotas;
 use crate::kernel::{atomic_add, config, enabled, now_ns};
-use crate::maps::{JOURNAL, RING, census, count};
+use crate::maps::{LOSS_COUNTERS, RING, count, table_counts};
 use crate::task::Task;
 use crate::{counters, remainder};
 
@@ -63,13 +63,13 @@ fn complete(kind: u32, task: Task, account: &mut Account) {
     let mut sums = bytemuck::zeroed();
     account.read_sums(task, &mut sums);
     (account.header.kind, account.header.sums) = (kind, sums);
-    read_limits(task, &mut account.header.limits);
+    read_quotas(task, &mut account.header.quotas);
 }
 
 #[inline(always)]
 fn mark_parts_reported(account: &mut Account) {
     if let Some((counters, notes)) = account.counters() {
-        (notes.reported_on_cpu_ns, notes.reported) = (counters.on_cpu_ns, counters.rows[0]);
+        (notes.reported_on_cpu_ns, notes.reported) = (counters.on_cpu_ns, counters.groups[0]);
     }
     if let Some((probes, notes)) = account.probes() {
         notes.reported = probes.counts;
@@ -95,8 +95,8 @@ fn put_in_backlog(account: &Account) -> bool {
     let id = SegmentId { thread: account.header.thread, segment: account.header.segment.into() };
     let record = &account.header;
     let put = BACKLOG.insert(id, record, BPF_NOEXIST.into()).is_ok();
-    if put && let Some(census) = census() {
-        atomic_add(&mut census.backlogged, 1);
+    if put && let Some(table_counts) = table_counts() {
+        atomic_add(&mut table_counts.backlogged, 1);
     }
     put
 }
@@ -110,7 +110,7 @@ fn send(account: &mut Account, context: Context) -> bool {
         mark_sent(account);
     } else if account.cursor.outside == 0 {
         count!(unsent);
-        remainder::doubt(&account.header.identity);
+        remainder::mark_incomplete(&account.header.identity);
     }
     sent
 }
@@ -139,10 +139,10 @@ pub fn write(seq: *mut c_void, task: Task, account: &mut Account) -> bool {
     let mut header = account.header;
     header.kind = kind::SNAPSHOT;
     account.read_sums(task, &mut header.sums);
-    read_limits(task, &mut header.limits);
-    if task.exec_id() != header.identity.party.exec_id && can_cut(task, account) {
+    read_quotas(task, &mut header.quotas);
+    if task.exec_id() != header.identity.process_key.exec_id && can_cut(task, account) {
         // The checkpoint may come at any moment, and give the latest wait to the new program.
-        header.sums[sum::WAIT_NS] = account.sampled_wait_ns().max(account.reported[sum::WAIT_NS]);
+        header.sums[Sum::WaitNs] = account.sampled_wait_ns().max(account.reported[Sum::WaitNs]);
     }
     let written = put(seq, &header, size_of::<Header>())
         && put(seq, &account.times, Account::record_bytes() - size_of::<Header>());
@@ -173,7 +173,7 @@ pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
         let runtime_ns = task.runtime_ns();
         account.times.slice_ns.sum += runtime_ns - core::mem::replace(&mut account.cursor.runtime_ns, runtime_ns);
         counters::cut_slice(account);
-        let reported_ns = account.reported[sum::WAIT_NS].saturating_sub(account.sampled_wait_ns());
+        let reported_ns = account.reported[Sum::WaitNs].saturating_sub(account.sampled_wait_ns());
         account.times.wait_ns.sum += reported_ns;
         account.cursor.run_delay_ns += reported_ns;
     }
@@ -181,14 +181,14 @@ pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
     complete(kind::CHECKPOINT, task, account);
     if cuts {
         // An interrupt may have added to the task's runtime since the cursor was set.
-        account.header.sums[sum::CPU_NS] = account.cursor.runtime_ns - account.base[sum::CPU_NS];
-        account.header.sums[sum::WAIT_NS] = account.sampled_wait_ns();
+        account.header.sums[Sum::CpuNs] = account.cursor.runtime_ns - account.base[Sum::CpuNs];
+        account.header.sums[Sum::WaitNs] = account.sampled_wait_ns();
     }
     let (sent, was_outside) = (send(account, context), account.cursor.outside);
     account.identify(task);
     if !sent && account.cursor.outside == 0 {
         // The work will come with the next record, as that of the new identity.
-        remainder::doubt(&account.header.identity);
+        remainder::mark_incomplete(&account.header.identity);
     }
     if !sent && account.cursor.outside != was_outside {
         count!(uncounted);
@@ -203,10 +203,10 @@ pub fn close(task: Task, account: &mut Account, context: Context) {
     if !send(account, context) && account.cursor.outside == 0 {
         remainder::keep(account);
     }
-    if let Some(journal) = JOURNAL.get() {
-        if account.header.identity.party.pid == config!(launch_pid) {
-            journal.ended_ns = now_ns();
+    if let Some(losses) = LOSS_COUNTERS.get() {
+        if account.header.identity.process_key.pid == config!(launch_pid) {
+            losses.ended_ns = now_ns();
         }
-        atomic_add(&mut journal.exits_finished, exiting.into());
+        atomic_add(&mut losses.exits_finished, exiting.into());
     }
 }

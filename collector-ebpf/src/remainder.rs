@@ -6,11 +6,11 @@ use core::mem::replace;
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use slicestat_common::record::{Identity, Name, Party, Sums, sum};
+use slicestat_common::record::{Identity, Name, ProcessKey, Sum, Sums};
 
 use crate::account::{Account, Stage};
 use crate::kernel::{Address, atomic_add, enabled};
-use crate::maps::{JOURNAL, count, lookup};
+use crate::maps::{LOSS_COUNTERS, count, lookup};
 use crate::table::Key;
 use crate::task::Task;
 
@@ -20,9 +20,9 @@ pub struct Stub {
     pub stage: Stage,
     is_outside: u32,
     start_ns: u64,
-    party: Party,
+    process_key: ProcessKey,
     process_name: Name,
-    settled: Sums,
+    accumulated: Sums,
 }
 
 /// User space makes it a trie, which takes no memory while it is empty.
@@ -30,7 +30,7 @@ pub struct Stub {
 static STUBS: HashMap<Key, Stub> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 /// The processes that have lost work since user space last looked.
 #[map]
-static DOUBTED: HashMap<Party, Name> = HashMap::with_max_entries(1024, 0);
+static INCOMPLETE: HashMap<ProcessKey, Name> = HashMap::with_max_entries(1024, 0);
 
 impl Stub {
     /// Gives the task a stub that counts from now, and counts the loss. False if even that fails.
@@ -41,16 +41,16 @@ impl Stub {
             stage: Stage::Open,
             is_outside: untyped.cgroup().is_outside_scope().into(),
             start_ns: task.start_ns(),
-            party: untyped.party(),
+            process_key: untyped.process_key(),
             process_name: untyped.leader().name(),
-            settled: bytemuck::zeroed(),
+            accumulated: bytemuck::zeroed(),
         };
-        task.read_sums(&mut stub.settled);
+        task.read_sums(&mut stub.accumulated);
         let stub = &stub;
         let opened = STUBS.insert(Key::new(task.address()), stub, BPF_ANY.into()).is_ok();
         if opened && stub.is_outside == 0 {
             count!(unopened);
-            name(&stub.party, &stub.process_name);
+            name(&stub.process_key, &stub.process_name);
         }
         opened
     }
@@ -67,30 +67,30 @@ impl Stub {
 
     #[inline(always)]
     pub fn belongs_to(&self, task: Task) -> bool {
-        task.started_at(self.start_ns, &self.party)
+        task.started_at(self.start_ns, &self.process_key)
     }
 
     /// Adds what the task has done since the last time to the totals.
     #[inline(never)]
-    pub fn settle(&mut self, task: Task) {
-        let Some(journal) = JOURNAL.get() else { return };
+    pub fn accumulate(&mut self, task: Task) {
+        let Some(losses) = LOSS_COUNTERS.get() else { return };
         let mut now: Sums = bytemuck::zeroed();
         task.read_sums(&mut now);
-        if now[sum::CPU_NS] == self.settled[sum::CPU_NS] {
+        if now[Sum::CpuNs] == self.accumulated[Sum::CpuNs] {
             return;
         }
         if self.is_outside == 0 {
-            name(&self.party, &self.process_name);
+            name(&self.process_key, &self.process_name);
             if enabled!(some_cpus) {
                 // Nothing tells on which CPUs it ran.
-                atomic_add(&mut journal.uncounted, 1);
+                atomic_add(&mut losses.uncounted, 1);
             } else {
-                add_growth(&mut journal.sums, &now, &self.settled);
+                add_growth(&mut losses.sums, &now, &self.accumulated);
                 // As time in which events were not measured, which their totals are scaled up for.
-                atomic_add(&mut journal.on_cpu_ns, now[sum::CPU_NS] - self.settled[sum::CPU_NS]);
+                atomic_add(&mut losses.on_cpu_ns, now[Sum::CpuNs] - self.accumulated[Sum::CpuNs]);
             }
         }
-        self.settled = now;
+        self.accumulated = now;
         if self.stage == Stage::Open {
             self.follow(task.untyped());
         }
@@ -99,13 +99,13 @@ impl Stub {
     /// After an exec or a move, the work may as well have been that of the new identity.
     #[inline(never)]
     fn follow(&mut self, task: Task<Address>) {
-        (self.party, self.process_name) = (task.party(), task.leader().name());
+        (self.process_key, self.process_name) = (task.process_key(), task.leader().name());
         let is_outside = task.cgroup().is_outside_scope().into();
         if replace(&mut self.is_outside, is_outside) != is_outside {
             count!(uncounted);
         }
         if is_outside == 0 {
-            name(&self.party, &self.process_name);
+            name(&self.process_key, &self.process_name);
         }
     }
 
@@ -114,7 +114,7 @@ impl Stub {
     pub fn close(&mut self, task: Task) {
         let stage = replace(&mut self.stage, Stage::Closed);
         if stage != Stage::Closed {
-            self.settle(task);
+            self.accumulate(task);
         }
         if stage == Stage::Exiting {
             count!(exits_finished);
@@ -124,13 +124,13 @@ impl Stub {
 
 /// Says that the rows of this identity may be low.
 #[inline(always)]
-pub fn doubt(identity: &Identity) {
-    name(&identity.party, &identity.process_name);
+pub fn mark_incomplete(identity: &Identity) {
+    name(&identity.process_key, &identity.process_name);
 }
 
 #[inline(never)]
-fn name(party: &Party, process_name: &Name) {
-    if DOUBTED.insert(party, process_name, BPF_ANY.into()).is_ok() {
+fn name(process_key: &ProcessKey, process_name: &Name) {
+    if INCOMPLETE.insert(process_key, process_name, BPF_ANY.into()).is_ok() {
         count!(named);
     } else {
         count!(unnamed);
@@ -140,16 +140,16 @@ fn name(party: &Party, process_name: &Name) {
 /// Takes what an account whose last record could not be sent has not reported yet.
 #[inline(never)]
 pub fn keep(account: &mut Account) {
-    let Some(journal) = JOURNAL.get() else { return };
-    add_growth(&mut journal.sums, &account.header.sums, &account.reported);
+    let Some(losses) = LOSS_COUNTERS.get() else { return };
+    add_growth(&mut losses.sums, &account.header.sums, &account.reported);
     if let Some((counters, notes)) = account.counters() {
-        let fixed = &counters.rows[0];
-        atomic_add(&mut journal.on_cpu_ns, counters.on_cpu_ns - notes.reported_on_cpu_ns);
-        atomic_add(&mut journal.fixed.measured_ns, fixed.measured_ns - notes.reported.measured_ns);
-        add_growth(&mut journal.fixed.counts, &fixed.counts, &notes.reported.counts);
+        let fixed = &counters.groups[0];
+        atomic_add(&mut losses.on_cpu_ns, counters.on_cpu_ns - notes.reported_on_cpu_ns);
+        atomic_add(&mut losses.fixed.measured_ns, fixed.measured_ns - notes.reported.measured_ns);
+        add_growth(&mut losses.fixed.counts, &fixed.counts, &notes.reported.counts);
     }
     if let Some((probes, notes)) = account.probes() {
-        add_growth(&mut journal.probes, &probes.counts, &notes.reported);
+        add_growth(&mut losses.probes, &probes.counts, &notes.reported);
     }
 }
 

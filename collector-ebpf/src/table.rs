@@ -6,11 +6,11 @@
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, Stack};
-use slicestat_common::table::{Census, SLOT_BITS};
+use slicestat_common::table::{SLOT_BITS, TableCounts};
 
 use crate::account::Account;
 use crate::kernel::{Address, atomic_add, atomic_add_32, config, touch};
-use crate::maps::{census, lookup};
+use crate::maps::{lookup, table_counts};
 
 /// The tasks whose addresses have one hash.
 #[repr(C)]
@@ -61,8 +61,8 @@ fn hash(Address(task): Address, bits: u32) -> u32 {
 
 /// Adds to the counts of accounts.
 #[inline(always)]
-fn tally(task: Address, census: &mut Census, change: u64) {
-    atomic_add(&mut census.accounts, change);
+fn tally(task: Address, table_counts: &mut TableCounts, change: u64) {
+    atomic_add(&mut table_counts.accounts, change);
     if let Some(accounts) = lookup(&OCCUPANCY, &hash(task, OCCUPANCY_BITS)) {
         atomic_add(accounts, change);
     }
@@ -120,8 +120,10 @@ pub fn prefetch(task: Address) {
 /// Gives a task that has no account a blank one, unless the table is full or memory is short.
 #[inline(never)]
 pub fn insert(task: Address) {
-    let (Some(place), Some(census), Some(blank)) = (Place::of(task), census(), SLOTS.get(0)) else { return };
-    if census.accounts >= config!(max_threads).into() {
+    let (Some(place), Some(table_counts), Some(blank)) = (Place::of(task), table_counts(), SLOTS.get(0)) else {
+        return;
+    };
+    if table_counts.accounts >= config!(max_threads).into() {
         return;
     }
     atomic_add_32(&mut place.tasks, 1);
@@ -134,21 +136,21 @@ pub fn insert(task: Address) {
     } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
         return atomic_add_32(&mut place.tasks, -1);
     }
-    tally(task, census, 1);
+    tally(task, table_counts, 1);
 }
 
 /// Looks in both parts, because the iterator and a hook may each have given a new task an account.
 #[inline(never)]
 pub fn remove(task: Address) {
-    let (Some(place), Some(census)) = (Place::of(task), census()) else { return };
+    let (Some(place), Some(table_counts)) = (Place::of(task), table_counts()) else { return };
     if let Some(slot) = place.slot(task) {
         atomic_add(&mut place.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
         let _ = FREE_SLOTS.push(slot, 0);
         atomic_add_32(&mut place.tasks, -1);
-        tally(task, census, MINUS_ONE);
+        tally(task, table_counts, MINUS_ONE);
     }
     if place.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
         atomic_add_32(&mut place.tasks, -1);
-        tally(task, census, MINUS_ONE);
+        tally(task, table_counts, MINUS_ONE);
     }
 }

@@ -1,7 +1,7 @@
 //! What the kernel knows of a task, read from its `task_struct`.
 
 use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_current_task_btf};
-use slicestat_common::record::{Name, Party, Sums, sum};
+use slicestat_common::record::{Name, ProcessKey, Sum, Sums};
 
 use crate::cgroup::Cgroup;
 use crate::kernel::{Address, Object, Pointer, at, config, enabled, has, peek};
@@ -85,15 +85,19 @@ impl<P: Pointer> Task<P> {
     /// Fills in the sums that the kernel keeps itself.
     #[inline(always)]
     pub fn read_sums(self, sums: &mut Sums) {
-        sums[sum::CPU_NS] = self.runtime_ns();
-        sums[sum::WAIT_NS] = self.run_delay_ns();
-        sums[sum::VOLUNTARY_SWITCHES] = self.voluntary_switches();
-        sums[sum::INVOLUNTARY_SWITCHES] = self.0.read(at!(nivcsw));
-        sums[sum::MIGRATIONS] = self.0.read(at!(migrations));
-        sums[sum::MINOR_FAULTS] = self.0.read(at!(min_flt));
-        sums[sum::MAJOR_FAULTS] = self.0.read(at!(maj_flt));
-        sums[sum::USER_TICKS_NS] = self.0.read(at!(utime));
-        sums[sum::SYSTEM_TICKS_NS] = self.0.read(at!(stime));
+        let mut set = |sum: Sum, value| sums[sum] = value;
+        // The length makes it an error to leave one out.
+        let _: [(); Sum::READ_FROM_TASK] = [
+            set(Sum::CpuNs, self.runtime_ns()),
+            set(Sum::WaitNs, self.run_delay_ns()),
+            set(Sum::VoluntarySwitches, self.voluntary_switches()),
+            set(Sum::InvoluntarySwitches, self.0.read(at!(nivcsw))),
+            set(Sum::Migrations, self.0.read(at!(migrations))),
+            set(Sum::MinorFaults, self.0.read(at!(min_flt))),
+            set(Sum::MajorFaults, self.0.read(at!(maj_flt))),
+            set(Sum::UserTicksNs, self.0.read(at!(utime))),
+            set(Sum::SystemTicksNs, self.0.read(at!(stime))),
+        ];
     }
 
     #[inline(always)]
@@ -132,8 +136,8 @@ impl<P: Pointer> Task<P> {
     /// Whether this is the thread that started then, rather than a later one at its address. A thread
     /// that execs takes over its process's start time.
     #[inline(always)]
-    pub fn started_at(self, start_ns: u64, party: &Party) -> bool {
-        self.start_ns() == start_ns || self.start_ns() == party.start_ns
+    pub fn started_at(self, start_ns: u64, process_key: &ProcessKey) -> bool {
+        self.start_ns() == start_ns || self.start_ns() == process_key.start_ns
     }
 
     #[inline(always)]
@@ -142,8 +146,8 @@ impl<P: Pointer> Task<P> {
     }
 
     #[inline(always)]
-    pub fn party(self) -> Party {
-        Party {
+    pub fn process_key(self) -> ProcessKey {
+        ProcessKey {
             start_ns: self.leader().start_ns(),
             cgroup_id: self.cgroup().id(),
             pid: self.pid(),

@@ -23,8 +23,8 @@ impl From<anyhow::Error> for Error {
 }
 
 #[doc(hidden)]
-impl From<crate::metrics::Error> for Error {
-    fn from(error: crate::metrics::Error) -> Self {
+impl From<crate::formula::Error> for Error {
+    fn from(error: crate::formula::Error) -> Self {
         Self::Input(error.to_string())
     }
 }

@@ -2,12 +2,16 @@
 
 use std::sync::LazyLock;
 
-use crate::metrics::{Catalogue, Cpu, EventCode, Source, Value};
+use crate::formula::Catalogue;
+use crate::formula::Measurements;
+use crate::host::Cpu;
+use crate::model::EventCode;
+use crate::model::Value;
 
 /// A row in which each event's count is its code, so that the input chooses the counts too.
 struct Echo;
 
-impl Source for Echo {
+impl Measurements for Echo {
     fn input(&self, _: &str) -> Option<Value> {
         None
     }
@@ -36,12 +40,12 @@ pub fn formula(text: &str) {
 
 /// Looks for USDT probes, functions and a runtime in `bytes` as an ELF file.
 pub fn usdt(bytes: &[u8]) {
-    crate::probes::exercise(bytes);
+    crate::collect::probes::exercise(bytes);
 }
 
 /// Looks for a field and a tracepoint in `bytes` as BTF.
 pub fn btf(bytes: &[u8]) {
-    if let Some(btf) = crate::kernel::btf::Btf::parse(bytes) {
+    if let Some(btf) = crate::bpf::btf::Btf::parse(bytes) {
         std::hint::black_box((btf.member("a.b.c"), btf.member("a.a"), btf.tracepoint_arguments("a")));
     }
 }

@@ -29,41 +29,42 @@
     allow(dead_code, unused_imports, reason = "the command uses more than the library does")
 )]
 
-// The modules, in the order of the data's way.
-mod kernel;
+// A module imports only those that come after it here. `tests/layers.rs` checks that.
+#[cfg(feature = "cli")]
+mod cli;
 
-mod counters;
-
-mod probes;
-
-mod collect;
-
-mod sample;
-
-mod metrics;
-
-mod report;
-
-mod rate;
+mod library;
 
 #[cfg(feature = "cli")]
-mod export;
+mod tui;
+
+#[cfg(feature = "cli")]
+mod output;
+
+#[cfg(feature = "cli")]
+mod analysis;
 
 #[cfg(feature = "cli")]
 mod recording;
 
-#[cfg(feature = "cli")]
-mod diff;
+mod report;
 
-#[cfg(feature = "cli")]
-mod render;
-#[cfg(feature = "cli")]
-mod top;
+mod collect;
 
-#[cfg(feature = "cli")]
-mod cli;
-mod collector;
+mod formula;
+
+mod bpf;
+
+mod sys;
+
+mod host;
+
+mod model;
+
 mod error;
+
+mod text;
+
 #[cfg(fuzzing)]
 pub mod fuzz;
 
@@ -71,9 +72,8 @@ pub mod fuzz;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::{command, main};
-pub use collect::Scope;
-pub use collector::{Builder, Collector, Counter};
-pub use counters::CounterMode;
+pub use collect::{CounterMode, Scope};
 pub use error::Error;
-pub use metrics::Value;
+pub use library::{Builder, Collector, Counter};
+pub use model::Value;
 pub use report::{By, Report, Row};

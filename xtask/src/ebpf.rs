@@ -13,8 +13,8 @@ use crate::project::{Project, path_with};
 use crate::setup::rust::{self, BPF_LINKER_VERSION, Rustc};
 use crate::shared_target::SharedTarget;
 
-const OBJECT: &str = "collector/src/kernel/slicestat.bpf.o";
-const STAMP: &str = "collector/src/kernel/slicestat.bpf.stamp";
+const OBJECT: &str = "collector/src/bpf/slicestat.bpf.o";
+const STAMP: &str = "collector/src/bpf/slicestat.bpf.stamp";
 const SOURCE_FOLDERS: [&str; 2] = ["collector-common", "collector-ebpf"];
 const PACKAGE: &str = "slicestat-ebpf";
 const PROFILE: &str = "ebpf";

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use slicestat_common::record::{CgroupNews, kind};
+use slicestat_common::record::{CgroupEvent, kind};
 
 use super::argument;
 use super::reader::credit_running;
@@ -18,29 +18,32 @@ use crate::{dormant, publish};
 /// Tells the name now, because the cgroup may be gone before user space could look it up.
 #[btf_tracepoint(function = "cgroup_mkdir")]
 fn on_mkdir(ctx: BtfTracePointContext) -> i32 {
-    tell(kind::CGROUP_MADE, Cgroup(argument(&ctx, 0)));
+    emit(kind::CGROUP_MADE, Cgroup(argument(&ctx, 0)));
     0
 }
 
 #[btf_tracepoint(function = "cgroup_rmdir")]
 fn on_rmdir(ctx: BtfTracePointContext) -> i32 {
-    tell(kind::CGROUP_REMOVED, Cgroup(argument(&ctx, 0)));
+    emit(kind::CGROUP_REMOVED, Cgroup(argument(&ctx, 0)));
     0
 }
 
 #[inline(always)]
-fn tell(kind: u32, cgroup: Cgroup) {
+fn emit(kind: u32, cgroup: Cgroup) {
     if !cgroup.is_v2() {
         return;
     }
-    let Some(mut entry) = RING.reserve::<CgroupNews>(0) else { return };
-    // SAFETY: any bytes are a valid `CgroupNews`, and the helper writes within `name`.
+    let Some(mut entry) = RING.reserve::<CgroupEvent>(0) else { return };
+    // SAFETY: any bytes are a valid `CgroupEvent`, and the helper writes within `name`.
     unsafe {
-        let news = entry.assume_init_mut();
-        let length =
-            bpf_probe_read_kernel_str(news.name.as_mut_ptr().cast(), news.name.len() as u32, cgroup.name() as _);
-        (news.kind, news.name_length) = (kind, (length - 1).max(0) as u32);
-        (news.id, news.parent_id) = (cgroup.id(), cgroup.parent().id());
+        let event_kind = entry.assume_init_mut();
+        let length = bpf_probe_read_kernel_str(
+            event_kind.name.as_mut_ptr().cast(),
+            event_kind.name.len() as u32,
+            cgroup.name() as _,
+        );
+        (event_kind.kind, event_kind.name_length) = (kind, (length - 1).max(0) as u32);
+        (event_kind.id, event_kind.parent_id) = (cgroup.id(), cgroup.parent().id());
     }
     entry.submit(publish::wakeup_flag());
 }
@@ -65,7 +68,7 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
         account.rename(task);
         publish::checkpoint(task, account, Context::Other);
     } else if !account.has_moved(task) {
-        account.catch_up_on_limits(task);
+        account.refresh_quotas(task);
     }
     if is_left_to_others {
         let _ = RING.output::<u32>(kind::THREADS_MOVED, BPF_RB_FORCE_WAKEUP.into());

@@ -11,7 +11,7 @@ use slicestat_common::record::Header;
 use super::reader::credit_running;
 use super::{argument, cookie};
 use crate::account::{Account, Stage};
-use crate::counters::METER;
+use crate::counters::LAST_READINGS;
 use crate::kernel::{config, enabled};
 use crate::maps::count;
 use crate::publish::{self, Context};
@@ -48,7 +48,7 @@ pub fn is_known(task: Task) -> bool {
         if account.is_live() && account.cursor.outside == 0 {
             count!(unsent);
             count!(uncounted);
-            remainder::doubt(&account.header.identity);
+            remainder::mark_incomplete(&account.header.identity);
         }
         table::remove(task.address());
     }
@@ -68,7 +68,7 @@ fn on_rename(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
     if let Some(Account { header: Header { identity, .. }, .. }) = Account::of(task) {
         identity.name = task.name();
-        if identity.tid == identity.party.pid {
+        if identity.tid == identity.process_key.pid {
             identity.process_name = identity.name;
         }
     }
@@ -79,12 +79,12 @@ fn on_rename(ctx: BtfTracePointContext) -> i32 {
 fn on_exec(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
     if let Some(account) = Account::of(task) {
-        if account.header.identity.party.exec_id != task.exec_id() {
+        if account.header.identity.process_key.exec_id != task.exec_id() {
             credit_running(task, account);
             publish::checkpoint(task, account, Context::Other);
         }
     } else if let Some(stub) = Stub::of(task.address()) {
-        stub.settle(task);
+        stub.accumulate(task);
     } else if config!(scope) == scope::LAUNCH && task.pid() == config!(launch_pid) {
         launch(&ctx, task);
     }
@@ -108,9 +108,9 @@ fn launch(ctx: &BtfTracePointContext, task: Task) {
     let Some(account) = open(ctx, task) else { return };
     account.foreign_peak_pages = task.earlier_peak_pages();
     if enabled!(counters)
-        && let Some(meter) = METER.get()
+        && let Some(last) = LAST_READINGS.get()
     {
-        meter.restart_midway(task);
+        last.restart_midway(task);
     }
 }
 
@@ -125,7 +125,7 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
         account.stage = Stage::Exiting;
         count!(exits_begun);
     } else if let Some(stub) = Stub::of(task.address()).filter(|stub| stub.stage == Stage::Open) {
-        stub.settle(task);
+        stub.accumulate(task);
         stub.stage = Stage::Exiting;
         count!(exits_begun);
     }

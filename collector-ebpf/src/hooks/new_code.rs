@@ -8,7 +8,7 @@ use aya_ebpf::helpers::bpf_send_signal_thread;
 use aya_ebpf::macros::{btf_tracepoint, fentry, map, tracepoint};
 use aya_ebpf::maps::{HashMap, RingBuf};
 use aya_ebpf::programs::{BtfTracePointContext, FEntryContext, TracePointContext};
-use slicestat_common::probes::{FileId, FileVersion, MAY_HOLD, ProcessNews, RUNTIME_LIBRARIES, news};
+use slicestat_common::probes::{FileId, FileVersion, MAY_HOLD, ProcessEvent, RUNTIME_LIBRARIES, event_kind};
 
 use super::argument;
 use super::probes::KEEP_EVENT;
@@ -27,7 +27,7 @@ const PIDTYPE_SID: u32 = 3;
 const STOP_WITH_CHILD: [&[u8]; 4] = [b"su\0", b"sudo\0", b"runuser\0", b"script\0"];
 
 #[map]
-static NEWS: RingBuf = RingBuf::with_byte_size(256 << 10, 0);
+static PROCESS_EVENTS: RingBuf = RingBuf::with_byte_size(256 << 10, 0);
 /// The files that need no hold, since user space has dealt with them.
 #[map]
 static INSPECTED: HashMap<FileId, u8> = HashMap::with_max_entries(1, 0);
@@ -39,38 +39,42 @@ static AWAITED: HashMap<u32, u8> = HashMap::with_max_entries(1024, 0);
 static HELD: HashMap<u64, u8> = HashMap::with_max_entries(1024, 0);
 
 #[btf_tracepoint(function = "sched_process_fork")]
-fn tell_fork(ctx: BtfTracePointContext) -> i32 {
+fn emit_fork(ctx: BtfTracePointContext) -> i32 {
     let (parent, child) = (Task(argument(&ctx, 0)), Task(argument(&ctx, 1)));
     if child.host_tid() == child.host_pid() && is_in_scope(child) {
-        let told = ProcessNews {
-            kind: if child.0.read::<u64>(at!(mm)) == parent.0.read(at!(mm)) { news::VFORKED } else { news::FORKED },
+        let told = ProcessEvent {
+            kind: if child.0.read::<u64>(at!(mm)) == parent.0.read(at!(mm)) {
+                event_kind::VFORKED
+            } else {
+                event_kind::FORKED
+            },
             at_ns: now_ns(),
-            process: child.party(),
-            parent: parent.party(),
+            process: child.process_key(),
+            parent: parent.process_key(),
             ..bytemuck::zeroed()
         };
-        let _ = NEWS.output::<ProcessNews>(&told, 0);
+        let _ = PROCESS_EVENTS.output::<ProcessEvent>(&told, 0);
     } else if child.host_tid() != child.host_pid() && AWAITED.remove(parent.pid()).is_ok() {
-        tell(news::THREADED, parent, &bytemuck::zeroed(), NO_DESCRIPTOR);
+        emit(event_kind::THREADED, parent, &bytemuck::zeroed(), NO_DESCRIPTOR);
     }
     0
 }
 
 /// Attached after `on_exec`, which gives a launched command its account.
 #[btf_tracepoint(function = "sched_process_exec")]
-fn tell_exec(_ctx: BtfTracePointContext) -> i32 {
+fn emit_exec(_ctx: BtfTracePointContext) -> i32 {
     let task = Task::current();
     if is_in_scope(task) {
-        tell_file(news::EXECUTED, task, peek(task.0.read(at!(mm)), at!(exe_file)), NO_DESCRIPTOR);
+        emit_file(event_kind::EXECUTED, task, peek(task.0.read(at!(mm)), at!(exe_file)), NO_DESCRIPTOR);
     }
     0
 }
 
 #[fentry(function = "perf_event_mmap")]
-fn tell_mmap(ctx: FEntryContext) -> i32 {
+fn emit_mmap(ctx: FEntryContext) -> i32 {
     let (task, area) = (Task::current(), argument(&ctx, 0).0 as u64);
     if peek::<u64>(area, at!(area_flags)) & EXECUTABLE != 0 && is_in_scope(task) {
-        tell_library(task, peek(area, at!(area_file)), NO_DESCRIPTOR);
+        emit_library(task, peek(area, at!(area_file)), NO_DESCRIPTOR);
     }
     0
 }
@@ -78,45 +82,45 @@ fn tell_mmap(ctx: FEntryContext) -> i32 {
 /// For kernels without fentry, such as 6.1 on arm64. It is the second choice because a tracepoint on
 /// any system call slows them all a little.
 #[tracepoint]
-fn tell_mmap_call(ctx: TracePointContext) -> u32 {
+fn emit_mmap_call(ctx: TracePointContext) -> u32 {
     // The call's arguments follow two words of header.
     let (protection, descriptor) = (argument(&ctx, 2 + 2).0 as u64, argument(&ctx, 2 + 4).0 as i32);
     let task = Task::current();
     if protection & EXECUTABLE != 0 && descriptor >= 0 && is_in_scope(task) {
         let table = peek(peek(task.0.read(at!(files)), at!(descriptor_table)), at!(descriptors));
-        tell_library(task, peek(table, 8 * descriptor as u32), descriptor);
+        emit_library(task, peek(table, 8 * descriptor as u32), descriptor);
     }
     KEEP_EVENT
 }
 
 #[inline(always)]
-fn tell_library(task: Task, file: u64, descriptor: i32) {
+fn emit_library(task: Task, file: u64, descriptor: i32) {
     let name = peek(peek(peek(file, at!(file_dentry)), at!(dentry_name)), 0);
     if starts_with_any(name, const { prefixes(RUNTIME_LIBRARIES) }) {
-        tell_file(news::LOADED, task, file, descriptor);
+        emit_file(event_kind::LOADED, task, file, descriptor);
     }
 }
 
 #[inline(always)]
-fn tell_file(kind: u16, task: Task, file: u64, descriptor: i32) {
+fn emit_file(kind: u16, task: Task, file: u64, descriptor: i32) {
     let inode = peek(file, at!(file_inode));
     let version = FileVersion {
         bytes: peek(inode, at!(inode_size)),
         modified_s: peek(inode, at!(inode_modified_s)),
         modified_ns: peek(inode, at!(inode_modified_ns)),
     };
-    tell(kind, task, &FileId { inode, version }, descriptor);
+    emit(kind, task, &FileId { inode, version }, descriptor);
 }
 
 #[inline(always)]
-fn tell(kind: u16, task: Task, &file: &FileId, descriptor: i32) {
-    let process = task.party();
+fn emit(kind: u16, task: Task, &file: &FileId, descriptor: i32) {
+    let process = task.process_key();
     let due = INSPECTED.get_ptr(file).is_none() && HELD.get_ptr(MAY_HOLD).is_some();
     let due = due && !parent_minds_stops(task);
     // Reserved first: nobody would release a process whose news did not fit.
-    let Some(mut entry) = NEWS.reserve::<ProcessNews>(0) else { return };
-    let told = ProcessNews { kind, held: 0, descriptor, at_ns: now_ns(), process, parent: process, file };
-    entry.write(ProcessNews { held: (due && hold(told.ticket())).into(), ..told });
+    let Some(mut entry) = PROCESS_EVENTS.reserve::<ProcessEvent>(0) else { return };
+    let told = ProcessEvent { kind, held: 0, descriptor, at_ns: now_ns(), process, parent: process, file };
+    entry.write(ProcessEvent { held: (due && hold(told.ticket())).into(), ..told });
     entry.submit(BPF_RB_FORCE_WAKEUP.into());
 }
 

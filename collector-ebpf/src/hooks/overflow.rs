@@ -7,11 +7,11 @@ use aya_ebpf::bindings::bpf_perf_event_value;
 use aya_ebpf::helpers::bpf_perf_prog_read_value;
 use aya_ebpf::macros::{btf_map, perf_event};
 use aya_ebpf::programs::PerfEventContext;
-use slicestat_common::counters::{Counters, ROWS, SLOTS, SampledEvent, Selection};
+use slicestat_common::counters::{Counters, MAX_GROUPS, SLOTS, SampledEvent, Selection};
 
 use super::cookie;
 use crate::account::Account;
-use crate::counters::METER;
+use crate::counters::LAST_READINGS;
 use crate::kernel::enabled;
 use crate::maps::{CPU_ACCOUNTS, PerCpu};
 use crate::task::Task;
@@ -25,26 +25,26 @@ struct Mark {
 
 /// By row and slot.
 #[btf_map]
-static MARKS: PerCpu<[Mark; ROWS * SLOTS]> = PerCpu::new();
+static MARKS: PerCpu<[Mark; MAX_GROUPS * SLOTS]> = PerCpu::new();
 
 /// An event has overflowed: the running task gets all that it has counted since the last time.
 #[perf_event]
 fn on_overflow(ctx: PerfEventContext) -> u32 {
     let cookie = cookie(&ctx);
     let Some(growth) = growth(&ctx, cookie) else { return 0 };
-    let (Some(account), Some(meter)) = (Account::of(Task::running()), METER.get()) else { return 0 };
+    let (Some(account), Some(last)) = (Account::of(Task::running()), LAST_READINGS.get()) else { return 0 };
     let Some((own, _)) = account.counters() else { return 0 };
     let slot = usize::from(bytemuck::cast::<_, SampledEvent>(cookie).slot);
-    if meter.selection.sampled == 0 || slot >= usize::from(meter.selection.used) {
+    if last.selection.sampled == 0 || slot >= usize::from(last.selection.used) {
         return 0;
     }
     if enabled!(per_cpu) {
         let Some(cpu) = CPU_ACCOUNTS.get().filter(|cpu| cpu.excluded == 0) else { return 0 };
         if account.cursor.outside == 0 {
-            credit(&mut cpu.counters, meter.selection, slot, growth);
+            credit(&mut cpu.counters, last.selection, slot, growth);
         }
     }
-    credit(own, meter.selection, slot, growth);
+    credit(own, last.selection, slot, growth);
     0
 }
 
@@ -60,7 +60,7 @@ fn growth(ctx: &PerfEventContext, cookie: u64) -> Option<u64> {
             .then(|| value.assume_init_ref().counter)?
     };
     let SampledEvent { row, slot, .. } = bytemuck::cast(cookie);
-    let mark = &mut MARKS.get()?[usize::from(row) % ROWS * SLOTS + usize::from(slot) % SLOTS];
+    let mark = &mut MARKS.get()?[usize::from(row) % MAX_GROUPS * SLOTS + usize::from(slot) % SLOTS];
     let before = replace(mark, Mark { cookie, count });
     Some(if before.cookie == cookie { count - before.count } else { count })
 }
@@ -68,9 +68,9 @@ fn growth(ctx: &PerfEventContext, cookie: u64) -> Option<u64> {
 #[inline(always)]
 fn credit(counters: &mut Counters, selection: Selection, slot: usize, growth: u64) {
     if slot < usize::from(selection.fixed) {
-        counters.rows[0].counts[slot % SLOTS] += growth;
+        counters.groups[0].counts[slot % SLOTS] += growth;
     }
     if selection.group != 0 {
-        counters.rows[usize::from(selection.group) % ROWS].counts[slot % SLOTS] += growth;
+        counters.groups[usize::from(selection.group) % MAX_GROUPS].counts[slot % SLOTS] += growth;
     }
 }

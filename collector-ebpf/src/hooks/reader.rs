@@ -7,8 +7,8 @@ use slicestat_common::config::flush;
 
 use super::argument;
 use super::lifecycle::is_known;
-use crate::account::{Account, Books, Stage};
-use crate::counters::{self, METER};
+use crate::account::{Account, CpuAccounting, Stage};
+use crate::counters::{self, LAST_READINGS};
 use crate::kernel::{Pointer, enabled};
 use crate::maps::{count, pass};
 use crate::publish::{self, Context};
@@ -24,12 +24,12 @@ use crate::{dormant, table};
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
     let ctx = RawTracePointContext::new(ctx);
-    let (order, task) = (argument(&ctx, 0).0 as u64, Task::running());
+    let (command, task) = (argument(&ctx, 0).0 as u64, Task::running());
     if let Some(account) = Account::of(task) {
         if enabled!(typed_current) {
             let task = Task::current();
             credit_running(task, account);
-            if order == flush::PUBLISH {
+            if command == flush::PUBLISH {
                 account.rename(task);
                 account.note_peak(task);
                 return (!publish::offer(task, account)).into();
@@ -38,21 +38,21 @@ extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
             credit_running(task, account);
         }
     }
-    if order == flush::SELECT
+    if command == flush::SELECT
         && enabled!(counters)
-        && let Some(meter) = METER.get()
+        && let Some(last) = LAST_READINGS.get()
     {
-        meter.joined_late |= u32::from(meter.selection.paused);
-        meter.selection = bytemuck::cast(argument(&ctx, 1).0 as u64);
-        meter.restart(task.address());
+        last.joined_late |= u32::from(last.selection.paused);
+        last.selection = bytemuck::cast(argument(&ctx, 1).0 as u64);
+        last.restart(task.address());
     }
-    (order == flush::PUBLISH).into()
+    (command == flush::PUBLISH).into()
 }
 
 #[inline(never)]
 pub fn credit_running(task: Task<impl Pointer>, account: &mut Account) {
-    let mut books = Books::settle(task, account);
-    counters::credit_running(task, account, &mut books);
+    let mut accounting = CpuAccounting::accumulate(task, account);
+    counters::credit_running(task, account, &mut accounting);
 }
 
 /// `struct bpf_iter__task`.
@@ -106,7 +106,7 @@ fn admit(task: Task) {
     }
     let has_account = Account::open(task).is_some();
     if let Some(stub) = stub {
-        stub.settle(task);
+        stub.accumulate(task);
         if has_account {
             Stub::remove(task.address());
         }

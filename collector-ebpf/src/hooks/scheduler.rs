@@ -9,10 +9,10 @@ use core::mem::replace;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use slicestat_common::bins::{Exponential, Histogram, Sample};
-use slicestat_common::record::sum;
+use slicestat_common::record::Sum;
 
 use super::argument;
-use crate::account::{Account, Books, Stage};
+use crate::account::{Account, CpuAccounting, Stage};
 use crate::kernel::{enabled, touch};
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
@@ -63,13 +63,13 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
     let slice_ns = runtime_ns - replace(&mut account.cursor.runtime_ns, runtime_ns);
     let wait_ns = run_delay_ns.saturating_sub(replace(&mut account.cursor.run_delay_ns, run_delay_ns));
     let unbroken = switches.wrapping_sub(replace(&mut account.cursor.switches, switches)) == 1;
-    let mut books = if enabled!(per_cpu) && !account.is_live() {
-        Books { counts: false, cpu: None }
+    let mut accounting = if enabled!(per_cpu) && !account.is_live() {
+        CpuAccounting { counts: false, cpu: None }
     } else {
-        Books::settle(task, account)
+        CpuAccounting::accumulate(task, account)
     };
     if enabled!(sleeps) {
-        time_sleeps(task, account, slice_ns + wait_ns, unbroken && books.counts);
+        time_sleeps(task, account, slice_ns + wait_ns, unbroken && accounting.counts);
     }
     if enabled!(cgroup_id) && account.cursor.outside != 0 {
         if enabled!(counters) {
@@ -78,14 +78,14 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
         return;
     }
     if enabled!(counters) {
-        counters::on_switch(task, account, &mut books, next, slice_ns, unbroken);
+        counters::on_switch(task, account, &mut accounting, next, slice_ns, unbroken);
     }
-    if unbroken && books.counts {
+    if unbroken && accounting.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
         *latest_bins = [slice.bin(), wait.bin()];
         account.times.slice_ns.add(slice);
         account.times.wait_ns.add(wait);
-        if let Some(cpu) = books.cpu {
+        if let Some(cpu) = accounting.cpu {
             cpu.times.slice_ns.add(slice);
             cpu.times.wait_ns.add(wait);
         }
@@ -100,8 +100,8 @@ fn time_sleeps(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
     let began_ns = replace(&mut account.blocked_at_ns, blocked_at_ns);
     if began_ns != 0 && counts {
         let slept_ns = now_ns.saturating_sub(began_ns + awake_ns);
-        account.kept[sum::UNINTERRUPTIBLE_NS] += slept_ns;
-        account.kept[sum::IO_WAIT_NS] += slept_ns * (began_ns & 1);
+        account.kept[Sum::UninterruptibleNs] += slept_ns;
+        account.kept[Sum::IoWaitNs] += slept_ns * (began_ns & 1);
     }
 }
 
@@ -132,7 +132,7 @@ fn on_wakeup(ctx: BtfTracePointContext) -> i32 {
         false_ns += task.run_delay_ns().saturating_sub(account.cursor.run_delay_ns);
     }
     account.cursor.run_delay_ns += false_ns;
-    account.base[sum::WAIT_NS] += false_ns;
+    account.base[Sum::WaitNs] += false_ns;
     0
 }
 

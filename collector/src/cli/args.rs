@@ -9,16 +9,18 @@ use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
 use super::remembered::Definitions;
-use crate::collect::{MAX_THREADS, Options, Scope, pod_cgroup};
-use crate::counters::CounterMode;
+use crate::collect::CounterMode;
+use crate::collect::Probe;
+use crate::collect::{MAX_THREADS, Options, Scope};
 use crate::error::Result;
-use crate::kernel::cpus;
-use crate::metrics::{Catalogue, Cpu};
-use crate::probes::Probe;
-use crate::render::columns;
-use crate::render::table::Extras;
+use crate::formula::Catalogue;
+use crate::host::Cpu;
+use crate::host::cgroups::pod_cgroup;
+use crate::host::cpus;
+use crate::model::{Bins, HistogramKind, Setup};
+use crate::output::columns;
+use crate::output::table::Extras;
 use crate::report::{self, By, DEFAULT_METRICS, View};
-use crate::sample::{Bins, HistogramKind, Setup};
 
 const TABLE_ROWS: usize = 20;
 const PAGE_ROWS: usize = 500;

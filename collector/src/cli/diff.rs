@@ -6,15 +6,15 @@ use anyhow::Result;
 
 use super::args::MetricArgs;
 use super::list::Format;
-use super::moment::WindowArgs;
 use super::output::ReaderLeft;
 use super::report::{PartArgs, open_output};
+use super::window::WindowArgs;
 use super::{remembered, say, status};
-use crate::diff::{self, Basis, Limit, Outcome, Side};
+use crate::analysis::diff::{self, Basis, Outcome, Recorded, Threshold};
 use crate::error::refuse;
+use crate::output;
 use crate::recording::{Item, Reader, Recording, Window};
-use crate::render;
-use crate::report::{DEFAULT_METRICS, Samples};
+use crate::report::{DEFAULT_METRICS, MetricSamples};
 
 /// Recorded intervals are joined until the shorter recording has about this many samples. Long samples depend less on
 /// their neighbours.
@@ -28,7 +28,7 @@ pub struct Args {
     after: PathBuf,
     /// Exit with 123 if the metric has surely risen by more, and with 125 if that cannot be judged
     #[arg(long, value_name = "METRIC=5%", value_delimiter = ',')]
-    fail_above: Vec<Limit>,
+    fail_above: Vec<Threshold>,
     /// Compare commands by the second rather than by the run, as suits a server under load
     #[arg(long)]
     per_second: bool,
@@ -80,10 +80,10 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let diff = diff::compare(&side(before, &terms, &args)?, &side(after, &terms, &args)?, basis, &args.fail_above);
 
-    let text = if args.format == Format::Json { render::json(&diff)? } else { render::diff::render(&diff) };
+    let text = if args.format == Format::Json { output::json(&diff)? } else { output::diff::render(&diff) };
     output.write(&text).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
     if args.format == Format::Json || args.output.is_some() {
-        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != Outcome::Passed).map(render::diff::verdict);
+        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != Outcome::Passed).map(output::diff::verdict);
         diff.warnings.iter().cloned().chain(verdicts).for_each(|line| say(&line));
     }
     Ok(match diff.gates.iter().map(|gate| gate.outcome).max() {
@@ -104,7 +104,7 @@ fn sample_ns(sources: [&Source; 2]) -> Result<u64> {
     Ok(longest_interval_ns.max(shortest_ns / SAMPLES))
 }
 
-fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args) -> Result<Side> {
+fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args) -> Result<Recorded> {
     let (path, mut header) = (recording.path.display().to_string(), reader.header.clone());
     let narrowing = args.scope.narrowing()?;
     narrowing.describe(&mut header)?;
@@ -120,7 +120,7 @@ fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args
         refuse!("{set} is a set; give --fail-above one of its metrics");
     }
 
-    let mut samples = Samples::new(header.setup.clone(), &metrics)?;
+    let mut samples = MetricSamples::new(header.setup.clone(), &metrics)?;
     let (mut is_found, mut has_failure, mut left_out) = (false, false, 0);
     let is_repeated = remembered::is_repeated(&header);
     while let Some(item) = reader.next()? {
@@ -145,7 +145,7 @@ fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args
         _ if !is_found => refuse!("nothing in {path} lies in that scope; `slicestat report` shows what there is"),
         None if samples.count() == 0 => refuse!("{path} holds no whole run that succeeded; record it again"),
         Some(_) if samples.count() == 0 => refuse!("{path} is shorter than the other's intervals; record for longer"),
-        Some(_) => samples.make_per_second(metrics.iter().filter(|metric| crate::rate::is_counter(metric))),
+        Some(_) => samples.make_per_second(metrics.iter().filter(|metric| crate::analysis::rate::is_counter(metric))),
         None => {}
     }
     let mut notes = reader.notes();
@@ -153,5 +153,5 @@ fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args
     notes.extend(
         (left_out > 0).then(|| format!("Runs of {path} that failed or are not whole are left out: {left_out}.")),
     );
-    Ok(Side { path, setup: header.setup, command: header.command, samples, has_failure, notes })
+    Ok(Recorded { path, setup: header.setup, command: header.command, samples, has_failure, notes })
 }

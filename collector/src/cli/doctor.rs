@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::list::Format;
 use super::output::Output;
 use super::status;
+use crate::bpf::Features;
 use crate::collect::{Options, Session};
-use crate::kernel::obstacles::Privileges;
-use crate::kernel::{self, Features};
-use crate::metrics::Cpu;
-use crate::render::grid::{BOLD, WARNING, paragraph};
-use crate::render::human;
+use crate::host::Cpu;
+use crate::host::privileges::Privileges;
+use crate::model::Setup;
+use crate::output::grid::{BOLD, WARNING, paragraph};
+use crate::output::human;
 use crate::report::{self, DEFAULT_METRICS, Reporter, View};
-use crate::sample::Setup;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,10 +53,10 @@ pub fn run(args: Args) -> Result<u8> {
     let ok = checks.iter().all(|check| check.status != Status::Failed);
     let line = |check: &Check| {
         let style = [anstyle::Style::new(), WARNING, BOLD][check.status as usize];
-        paragraph(style, &format!("{:<8}{:<14}{}", human::word(&check.status), check.name, check.detail))
+        paragraph(style, &format!("{:<8}{:<14}{}", crate::text::word(&check.status), check.name, check.detail))
     };
     let text = match args.format {
-        Format::Json => crate::render::json(&serde_json::json!({ "ok": ok, "checks": checks }))?,
+        Format::Json => crate::output::json(&serde_json::json!({ "ok": ok, "checks": checks }))?,
         Format::Table => checks.iter().map(line).collect(),
     };
     Output::stdout()?.write(&text)?;
@@ -71,7 +71,7 @@ fn examine() -> Result<Vec<Check>> {
     };
     let privileges = Privileges::of_this_thread().against_bpf().map_or(Ok("CAP_BPF and CAP_PERFMON".into()), Err);
     let mut checks = vec![
-        Check::new("kernel", Ok(kernel::release()), Status::Failed),
+        Check::new("kernel", Ok(crate::host::release()), Status::Failed),
         Check::new("cpu", model, Status::Limited),
         Check::new("privileges", privileges.clone(), Status::Failed),
     ];
@@ -129,7 +129,7 @@ fn features(features: Features) -> Result<String, String> {
 }
 
 fn visible_tasks(setup: &Setup) -> Result<String, String> {
-    match crate::collect::pid_namespace() {
+    match crate::host::pid_namespace() {
         0 => Ok(format!("all on this host's {} CPUs", setup.host.cpus)),
         _ => Err("only those of this pid namespace; share the host's (hostPID, --pid=host) to see all".into()),
     }

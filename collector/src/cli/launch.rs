@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpid, getsid, kill_process, kill_process_group, waitpid};
 use tokio::io::Interest;
 
-use crate::kernel::sys::process::{self, User};
+use crate::sys::process::{self, User};
 
 /// What a user or a supervisor might send us, meaning the command.
 const RELAYED: [Signal; 7] =
@@ -58,7 +58,7 @@ impl Child {
 
     /// Waits for the command to end, and passes signals on to it meanwhile. The status is a shell's.
     pub async fn wait(&self, signals: &Signals) -> Result<u8> {
-        let signals = crate::kernel::sys::readable(signals.0.try_clone()?)?;
+        let signals = crate::sys::readable(signals.0.try_clone()?)?;
         loop {
             if let Some((_, status)) = waitpid(Some(self.pid), WaitOptions::NOHANG)? {
                 return Ok(

@@ -8,8 +8,9 @@ use serde_json::json;
 use super::args::MetricArgs;
 use super::output::Output;
 use super::status;
-use crate::metrics::{Cpu, Metric};
-use crate::render::grid::{BOLD, DIM, paragraph};
+use crate::formula::Metric;
+use crate::host::Cpu;
+use crate::output::grid::{BOLD, DIM, paragraph};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> Result<u8> {
             let unavailable: serde_json::Map<_, _> =
                 absent.iter().map(|metric| (metric.name.clone(), metric.unsupported().into())).collect();
             let metrics: Vec<_> = offered.into_iter().map(to_json).collect();
-            crate::render::json(&json!({ "cpu_model": cpu.model(), "metrics": metrics, "unavailable": unavailable }))?
+            crate::output::json(&json!({ "cpu_model": cpu.model(), "metrics": metrics, "unavailable": unavailable }))?
         }
         Format::Table => {
             let absent: Vec<_> = absent.iter().map(|metric| metric.name.as_str()).collect();
@@ -75,6 +76,6 @@ fn describe(metric: &Metric) -> String {
     ];
     let styles = [anstyle::Style::new(), DIM, DIM];
     let details =
-        details.into_iter().zip(styles).filter_map(|(text, style)| Some(crate::render::grid::indented(style, &text?)));
+        details.into_iter().zip(styles).filter_map(|(text, style)| Some(crate::output::grid::indented(style, &text?)));
     std::iter::once(paragraph(BOLD, &format!("{} ({}{sets})", metric.name, metric.unit))).chain(details).collect()
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::args::{CollectArgs, ReportArgs};
-use super::measure::Pace;
+use super::measure::Cadence;
 use super::output::Output;
 use super::pipeline::Pipeline;
 use super::record::{RecordArgs, Recorder};
 use crate::collect::{Monitor, Options, Session};
-use crate::metrics::Cpu;
-use crate::render::table::Extras;
+use crate::host::Cpu;
+use crate::model::Setup;
+use crate::output::table::Extras;
 use crate::report::{Reporter, View};
-use crate::sample::Setup;
 
 #[derive(clap::Args)]
 pub struct LiveArgs {
@@ -63,7 +63,7 @@ impl LiveArgs {
     }
 
     /// When to take snapshots, for the reports and the recording alike.
-    pub fn pace(&self, pipeline: &Pipeline) -> Option<Pace> {
-        pipeline.pace(self.record.period(pipeline.period()))
+    pub fn cadence(&self, pipeline: &Pipeline) -> Option<Cadence> {
+        pipeline.cadence(self.record.period(pipeline.period()))
     }
 }

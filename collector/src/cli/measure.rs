@@ -7,7 +7,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use super::pipeline::Pipeline;
 use crate::collect::Monitor;
-use crate::sample::Interval;
+use crate::model::Interval;
 
 /// Runs a command's work on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -16,7 +16,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// How often to take a snapshot.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Cadence {
     pub period: Duration,
     /// At first the period is halved this many times, so that a short run has a course too.
     pub halvings: u32,
@@ -25,25 +25,26 @@ pub struct Pace {
 /// A shortened period doubles once the run is this many of them long.
 const PERIODS_TO_DOUBLE: u32 = 256;
 
-/// Hands `pipeline` snapshots at a `pace` from `began` on, until `end`. `each` sees them first. The
+/// Hands `pipeline` snapshots at a `cadence` from `began` on, until `end`. `each` sees them first. The
 /// last, partial interval is the caller's to take.
 pub async fn until<T>(
     end: impl Future<Output = Result<T>>,
     monitor: &Monitor,
-    (began, pace): (Instant, Option<Pace>),
+    (began, cadence): (Instant, Option<Cadence>),
     pipeline: &mut Pipeline,
     mut each: impl FnMut(&Interval),
 ) -> Result<T> {
     let mut end = std::pin::pin!(end);
-    let mut ticks =
-        pace.map(|pace| pace.period / (1 << pace.halvings)).map(|period| ticks_from(began + period, period));
-    let alive = |grain| monitor.session().alive(grain);
+    let mut ticks = cadence
+        .map(|cadence| cadence.period / (1 << cadence.halvings))
+        .map(|period| ticks_from(began + period, period));
+    let alive = |granularity| monitor.session().alive(granularity);
     loop {
         let (mut ended, mut is_due) = (None, false);
         tokio::select! {
             biased;
             outcome = &mut end => ended = Some(outcome?),
-            Some(()) = tick(&mut ticks, began, pace) => is_due = true,
+            Some(()) = tick(&mut ticks, began, cadence) => is_due = true,
             () = monitor.crowded() => {}
         }
         monitor.relieve(|interval| {
@@ -64,10 +65,10 @@ pub async fn until<T>(
 }
 
 /// None at once if there is no pace.
-async fn tick(ticks: &mut Option<tokio::time::Interval>, began: Instant, pace: Option<Pace>) -> Option<()> {
-    let (ticks, pace) = ticks.as_mut().zip(pace)?;
+async fn tick(ticks: &mut Option<tokio::time::Interval>, began: Instant, cadence: Option<Cadence>) -> Option<()> {
+    let (ticks, cadence) = ticks.as_mut().zip(cadence)?;
     let due = ticks.tick().await;
-    if ticks.period() < pace.period && due >= began + PERIODS_TO_DOUBLE * ticks.period() {
+    if ticks.period() < cadence.period && due >= began + PERIODS_TO_DOUBLE * ticks.period() {
         *ticks = ticks_from(due + 2 * ticks.period(), 2 * ticks.period());
     }
     Some(())
@@ -81,9 +82,9 @@ pub fn ticks_from(first: Instant, period: Duration) -> tokio::time::Interval {
 }
 
 /// Waits for the last switch of each thread that is exiting, which comes after its parent hears of it.
-pub async fn settle(monitor: &Monitor) -> Result<()> {
+pub async fn wait_for_exits(monitor: &Monitor) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(2);
-    while !monitor.session().is_settled()? && Instant::now() < deadline {
+    while !monitor.session().exits_are_complete()? && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     Ok(())

@@ -7,7 +7,6 @@ mod launch;
 mod list;
 mod live;
 mod measure;
-mod moment;
 mod output;
 mod pipeline;
 mod rate;
@@ -18,6 +17,7 @@ mod run;
 mod serve;
 mod top;
 mod watch;
+mod window;
 
 use std::process::ExitCode;
 
@@ -108,7 +108,7 @@ pub fn main() -> ExitCode {
         if error.is::<output::ReaderLeft>() {
             return status::DONE;
         }
-        let error = error.downcast::<crate::metrics::Error>().map_or_else(Error::from, Error::from);
+        let error = error.downcast::<crate::formula::Error>().map_or_else(Error::from, Error::from);
         say(&error.to_string());
         if matches!(error, Error::Input(_)) { status::BAD_INPUT } else { status::NOT_MEASURED }
     }))
@@ -116,8 +116,8 @@ pub fn main() -> ExitCode {
 
 /// Tells the user something on stderr, which may be closed.
 fn say(message: &str) {
-    let lines: Vec<_> = message.lines().map(crate::render::human::printable).collect();
-    crate::top::screen::write_aside(format!("slicestat: {}\n", lines.join("\n")));
+    let lines: Vec<_> = message.lines().map(crate::output::human::printable).collect();
+    crate::tui::screen::write_aside(format!("slicestat: {}\n", lines.join("\n")));
 }
 
 struct Logger;

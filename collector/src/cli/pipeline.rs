@@ -5,17 +5,17 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::args::{Format, ReportArgs};
-use super::measure::Pace;
+use super::measure::Cadence;
 use super::output::{Output, ReaderLeft};
 use super::{rate, say, status};
+use crate::analysis::rate::RateAnalysis;
 use crate::collect::Session;
 use crate::error::refuse;
-use crate::rate::Judge;
-use crate::render::html::{self, Timeline};
-use crate::render::table::{self, Extras};
-use crate::render::{self, csv};
+use crate::model::{Granularity, Interval, TaskIdentity};
+use crate::output::html::{self, Timeline};
+use crate::output::table::{self, Extras};
+use crate::output::{self, csv};
 use crate::report::{Pending, Report, Reporter};
-use crate::sample::{Grain, Interval, Who};
 
 pub struct Pipeline {
     reporter: Reporter,
@@ -31,7 +31,7 @@ pub struct Pipeline {
     is_first: bool,
     /// A page is one report at the end, and `every` is the step of its time line.
     timeline: Timeline,
-    judge: Option<Judge>,
+    judge: Option<RateAnalysis>,
     /// Reports go to a file, so nobody would see why the exit status is what it is.
     says_verdict: bool,
 }
@@ -45,7 +45,7 @@ impl Pipeline {
         every: Option<Duration>,
     ) -> Result<Self> {
         args.rate.check_interval(every)?;
-        let (judge, says_verdict) = (args.rate.goal(&reporter.metrics)?.map(Judge::new), args.output.is_some());
+        let (judge, says_verdict) = (args.rate.goal(&reporter.metrics)?.map(RateAnalysis::new), args.output.is_some());
         Ok(Self {
             reporter,
             format: args.format,
@@ -82,10 +82,10 @@ impl Pipeline {
     }
 
     /// When to take snapshots, if others need them every `period`. A page's time line needs some in any case.
-    pub fn pace(&self, period: Option<Duration>) -> Option<Pace> {
+    pub fn cadence(&self, period: Option<Duration>) -> Option<Cadence> {
         let halvings = if self.reporter.setup.scope.kind == "command" { 4 } else { 2 };
-        let for_page = (self.format == Format::Html).then_some(Pace { period: Duration::from_secs(1), halvings });
-        period.map(|period| Pace { period, halvings: 0 }).or(for_page)
+        let for_page = (self.format == Format::Html).then_some(Cadence { period: Duration::from_secs(1), halvings });
+        period.map(|period| Cadence { period, halvings: 0 }).or(for_page)
     }
 
     /// Takes the next interval, and writes a report if one is due.
@@ -113,8 +113,8 @@ impl Pipeline {
         self.judge.iter_mut().for_each(|judge| judge.push_last(&last, &self.reporter));
         self.absorb(last);
         self.emit(amend).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
-        let Some(rate) = self.judge.as_ref().map(Judge::rate) else { return Ok(status::DONE) };
-        if let Some(verdict) = render::rate::verdict(&rate).filter(|_| self.says_verdict) {
+        let Some(rate) = self.judge.as_ref().map(RateAnalysis::rate) else { return Ok(status::DONE) };
+        if let Some(verdict) = output::rate::verdict(&rate).filter(|_| self.says_verdict) {
             say(&verdict);
         }
         Ok(rate::exit_status(&rate))
@@ -129,7 +129,7 @@ impl Pipeline {
     }
 
     /// Lets go of what the next report will not show. `alive` gives those who may do more work.
-    pub fn fold(&mut self, alive: impl FnOnce(Grain) -> Vec<Who>) {
+    pub fn fold(&mut self, alive: impl FnOnce(Granularity) -> Vec<TaskIdentity>) {
         self.pending.fold(&self.reporter, alive);
     }
 
@@ -137,7 +137,7 @@ impl Pipeline {
         let (reporter, Some(interval)) = (&self.reporter, self.pending.take()) else { return Ok(()) };
         let is_streamed = matches!(self.format, Format::Json | Format::Csv);
         let mut report = if is_streamed { reporter.outline(&interval) } else { reporter.report(&interval) };
-        report.rate = self.judge.as_ref().map(Judge::rate);
+        report.rate = self.judge.as_ref().map(RateAnalysis::rate);
         amend(&mut report);
         let is_first = std::mem::take(&mut self.is_first);
         let (output, rows) = (&mut self.output, || reporter.rows(&report, &interval));
@@ -147,7 +147,7 @@ impl Pipeline {
             }
             Format::Table => output.write(&format!("\n{}", table::render(&report, &self.extras))),
             Format::Json => {
-                output.stream(|out| render::write_json(&report.document(rows(), reporter.delays(&interval)), out))
+                output.stream(|out| output::write_json(&report.document(rows(), reporter.delays(&interval)), out))
             }
             Format::Csv => output.stream(|out| csv::write(&report, rows(), is_first, out)),
             Format::Html => output.write(&html::render(&report, &self.extras, &self.timeline, reporter)),

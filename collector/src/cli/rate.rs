@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::args::parse_duration;
 use super::status;
+use crate::analysis::rate::{Goal, is_counter};
 use crate::collect::{Options, Session};
 use crate::error::{Error, Result, refuse};
-use crate::metrics::Metric;
-use crate::rate::{Goal, Rate, Verdict, is_counter};
-use crate::sample::Grain;
+use crate::formula::Metric;
+use crate::model::Granularity;
+use crate::report::rate::{Rate, Verdict};
 
 const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
 /// A running task's CPU time is up to a 4 ms tick late, which in a shorter window could fake a miss.
@@ -79,7 +80,7 @@ impl RateArgs {
         if self.target.is_none() {
             options
         } else {
-            Options { grain: Grain::Thread, sleeps: true, delays: true, ..options }
+            Options { granularity: Granularity::Thread, sleeps: true, delays: true, ..options }
         }
     }
 }

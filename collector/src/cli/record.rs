@@ -13,9 +13,9 @@ use super::remembered::{self, Given};
 use super::{say, status};
 use crate::collect::Options;
 use crate::error::refuse;
-use crate::metrics::Cpu;
+use crate::host::Cpu;
+use crate::model::{Granularity, Interval, Setup};
 use crate::recording::{Header, Writer};
-use crate::sample::{Grain, Interval, Setup};
 
 /// How much a recorder that is killed may lose, unless the user chooses the interval.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -36,7 +36,11 @@ pub struct RecordArgs {
 impl RecordArgs {
     /// A recording keeps threads and CPUs apart, so that it can be regrouped.
     pub fn widen(&self, options: Options) -> Options {
-        if self.record.is_some() { Options { grain: Grain::Thread, per_cpu: true, ..options } } else { options }
+        if self.record.is_some() {
+            Options { granularity: Granularity::Thread, per_cpu: true, ..options }
+        } else {
+            options
+        }
     }
 
     /// How often to take a snapshot, given how often reports need one.
@@ -54,7 +58,7 @@ impl RecordArgs {
         command: Option<(&[String], u16)>,
     ) -> Result<Recorder> {
         let Some(path) = &self.record else { return Ok(Recorder::default()) };
-        let mut header = header(setup, Grain::Thread, cpu, metrics, self.period(period))?;
+        let mut header = header(setup, Granularity::Thread, cpu, metrics, self.period(period))?;
         header.options.extend(self.given.report_options());
         if let Some((command, runs)) = command {
             header.command = Some(command.into());
@@ -85,12 +89,12 @@ impl RecordArgs {
 /// The header for a collection of this grain, with a snapshot every `period`.
 pub fn header(
     setup: &Setup,
-    grain: Grain,
+    granularity: Granularity,
     cpu: &Cpu,
     metrics: &MetricArgs,
     period: Option<Duration>,
 ) -> Result<Header> {
-    let mut header = Header { setup: setup.clone(), grain, events: cpu.events().into(), ..Header::default() };
+    let mut header = Header { setup: setup.clone(), granularity, events: cpu.events().into(), ..Header::default() };
     let period = period.map(|period| humantime::format_duration(period).to_string());
     header.options.extend(period.map(|period| (remembered::INTERVAL.into(), period)));
     remembered::store_metrics(metrics, &mut header)?;

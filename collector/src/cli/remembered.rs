@@ -6,7 +6,8 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::args::{MetricArgs, ReportArgs};
 use crate::error::refuse;
-use crate::metrics::{Catalogue, Cpu};
+use crate::formula::Catalogue;
+use crate::host::Cpu;
 use crate::recording::Header;
 
 /// How often snapshots were taken.

@@ -8,16 +8,16 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::args::{Format, ReportArgs, ScopeArgs, parse_cpus, parse_duration};
-use super::moment::WindowArgs;
 use super::output::Output;
 use super::pipeline::Pipeline;
 use super::record::is_same_file;
 use super::remembered::{self, Given};
 use super::say;
+use super::window::WindowArgs;
 use crate::error::refuse;
+use crate::model::Granularity;
 use crate::recording::{Header, Item, Narrowing, Reader, Recording};
-use crate::report::{By, RUN_METRICS, Reporter, Samples};
-use crate::sample::Grain;
+use crate::report::{By, MetricSamples, RUN_METRICS, Reporter};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<u8> {
     let (view, extras) = options.view(&remembered::cpu(&header)?, &header.setup.probes, more)?;
     let command = header.command.clone().filter(|_| args.interval.is_none() || options.format == Format::Html);
     let is_repeated = command.is_some() && remembered::is_repeated(&header);
-    let mut runs = is_repeated.then(|| Samples::new(header.setup.clone(), &view.metrics)).transpose()?;
+    let mut runs = is_repeated.then(|| MetricSamples::new(header.setup.clone(), &view.metrics)).transpose()?;
     let output = open_output(options.output.as_deref(), &[&recording])?;
     let mut pipeline =
         Pipeline::new(Reporter::new(header.setup.clone(), view)?, &options, extras, output, args.interval)?;
@@ -98,7 +98,7 @@ pub fn run(args: Args) -> Result<u8> {
                 last.replace(*interval).map(|interval| pipeline.push(interval)).transpose()?;
                 // A recording does not say who has ended. Those who go on in the next interval have not.
                 pipeline
-                    .fold(|_| last.iter().flat_map(|next| next.entries.values()).map(|it| it.who.clone()).collect());
+                    .fold(|_| last.iter().flat_map(|next| next.entries.values()).map(|it| it.task.clone()).collect());
             }
             Item::End { exit_status: status, is_whole } => {
                 exit_status = status.filter(|_| is_whole && command.is_some());
@@ -122,12 +122,12 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// Rows can be no finer than what was recorded, and by default are as fine as that.
 fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
-    let (finest, name) = match header.grain {
-        Grain::Thread => (By::Thread, "thread"),
-        Grain::Process => (By::Process, "process"),
-        Grain::Cgroup => (By::Cgroup, "cgroup"),
+    let (finest, name) = match header.granularity {
+        Granularity::Thread => (By::Thread, "thread"),
+        Granularity::Process => (By::Process, "process"),
+        Granularity::Cgroup => (By::Cgroup, "cgroup"),
     };
-    if by == By::Cpu || by.grain() >= header.grain {
+    if by == By::Cpu || by.granularity() >= header.granularity {
         return Ok(by);
     }
     if args.given.report_options().iter().any(|(option, _)| option == "by") {

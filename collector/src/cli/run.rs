@@ -12,13 +12,14 @@ use super::launch::{Child, Signals};
 use super::live::LiveArgs;
 use super::output::Output;
 use super::{measure, say, status};
+use crate::collect::CounterMode;
 use crate::collect::{Options, Scope, Session};
-use crate::counters::CounterMode;
 use crate::error::refuse;
-use crate::kernel::sys::process::User;
-use crate::metrics::Cpu;
-use crate::report::{RUN_METRICS, Samples};
-use crate::sample::{Grain, text};
+use crate::host::Cpu;
+use crate::model::Granularity;
+use crate::report::{MetricSamples, RUN_METRICS};
+use crate::sys::process::User;
+use crate::text;
 
 /// Each run's process is forked at the start, and takes two of the usual 1,024 descriptors while it waits.
 const MOST_RUNS: i64 = 400;
@@ -50,7 +51,8 @@ pub fn run(args: Args) -> Result<u8> {
     let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &RUN_METRICS)?;
     let output = Output::open(live.report.output.as_deref(), std::io::stderr().as_fd())?;
     // Whether the command had one thread is known only at the finest grain.
-    let options = Options { grain: Grain::Thread, ..live.collect.options(Scope::Host, &view, CounterMode::Exact) };
+    let options =
+        Options { granularity: Granularity::Thread, ..live.collect.options(Scope::Host, &view, CounterMode::Exact) };
     let options = live.equip(options);
     let start = |child: &Child| Session::start(Options { launch_pid: Some(child.pid()), ..options.clone() }, &cpu);
     let session = start(&first)?;
@@ -60,11 +62,11 @@ pub fn run(args: Args) -> Result<u8> {
         anyhow::ensure!(session.setup.plan == setup.plan, "another tool took or freed counters between two runs");
         live.monitor(session)
     };
-    let mut runs = (args.repeat > 1).then(|| Samples::new(setup.clone(), &view.metrics)).transpose()?;
+    let mut runs = (args.repeat > 1).then(|| MetricSamples::new(setup.clone(), &view.metrics)).transpose()?;
     let mut pipeline = live.pipeline(&setup, view, extras, output, None)?;
     let monitor = live.monitor(session)?;
     pipeline.check(&mut monitor.session())?;
-    let command: Vec<_> = args.command.iter().map(|word| text(word.as_bytes())).collect();
+    let command: Vec<_> = args.command.iter().map(|word| text::from_bytes(word.as_bytes())).collect();
     let mut recorder = live.recorder(&setup, &cpu, &pipeline, Some((&command[..], args.repeat)))?;
     if let (None, true, Ok(name)) = (user, rustix::process::geteuid().is_root(), std::env::var("SUDO_USER")) {
         say(&format!("the command runs as root; --user {name} would run it as you"));
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> Result<u8> {
         monitor.session().note_launch();
         child.release()?;
         let (last, exit_status) = loop {
-            let ticks = (Instant::now(), live.pace(&pipeline));
+            let ticks = (Instant::now(), live.cadence(&pipeline));
             let exit_status = measure::until(child.wait(&signals), &monitor, ticks, &mut pipeline, |interval| {
                 recorder.append(interval);
                 runs.iter_mut().for_each(|runs| runs.extend(interval));
@@ -85,7 +87,7 @@ pub fn run(args: Args) -> Result<u8> {
                 say(&failure.message);
                 return Ok(failure.status);
             }
-            measure::settle(&monitor).await?;
+            measure::wait_for_exits(&monitor).await?;
             let last = monitor.session().last_snapshot()?;
             recorder.end(&last, Some(exit_status));
             if let Some(runs) = &mut runs {

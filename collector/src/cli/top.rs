@@ -11,16 +11,16 @@ use tokio::time::Instant;
 use super::args::{CollectArgs, MetricArgs, ScopeArgs, parse_duration};
 use super::record::{RecordArgs, Recorder};
 use super::{measure, say, status, watch};
+use crate::collect::CounterMode;
 use crate::collect::{Monitor, Options, Session};
-use crate::counters::CounterMode;
 use crate::error::refuse;
-use crate::metrics::Cpu;
-use crate::render::columns;
-use crate::render::table::Extras;
+use crate::host::Cpu;
+use crate::model::{Granularity, Setup};
+use crate::output::columns;
+use crate::output::table::Extras;
 use crate::report::{By, DEFAULT_METRICS, Reporter, View};
-use crate::sample::{Grain, Setup};
-use crate::top::screen::Screen;
-use crate::top::{Request, Top};
+use crate::tui::screen::Screen;
+use crate::tui::{Request, Top};
 
 /// The first interval is short, so that the screen does not stay empty.
 const FIRST_INTERVAL: Duration = Duration::from_millis(250);
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<u8> {
     let metrics = catalogue.select(&[&DEFAULT_METRICS[..], &columns::METRICS, &asked].concat())?;
     let view = View { by: By::Process, metrics, sort: args.sort.clone(), top: Some(0) };
     let options = Options {
-        grain: Grain::Thread,
+        granularity: Granularity::Thread,
         per_cpu: true,
         delays: true,
         ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
@@ -80,8 +80,8 @@ pub fn run(args: Args) -> Result<u8> {
         tokio::select! {
             () = ending => {}
             shown = show(&mut top, &monitor, &mut recorder, args.interval) => shown?,
-            deserted = watch::desertion(&args.scope.pids, &monitor) => {
-                deserted?;
+            exited = watch::targets_exited(&args.scope.pids, &monitor) => {
+                exited?;
                 say("the chosen processes have gone");
             }
         }
@@ -100,7 +100,7 @@ async fn show(top: &mut Top, monitor: &Monitor, recorder: &mut Recorder, interva
             _ = ticks.tick() => {
                 let (interval, living) = {
                     let mut session = monitor.session();
-                    (session.snapshot()?, session.alive(Grain::Thread))
+                    (session.snapshot()?, session.alive(Granularity::Thread))
                 };
                 recorder.append(&interval);
                 top.take(interval, &living);

@@ -14,10 +14,10 @@ use super::args::{ScopeArgs, parse_duration};
 use super::live::LiveArgs;
 use super::measure;
 use super::output::Output;
+use crate::collect::CounterMode;
 use crate::collect::{Monitor, Session};
-use crate::counters::CounterMode;
-use crate::kernel::sys;
-use crate::metrics::Cpu;
+use crate::host::Cpu;
+use crate::sys;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,10 +52,10 @@ pub fn run(args: Args) -> Result<u8> {
             tokio::select! {
                 () = interruption => Ok(()),
                 () = time_limit(began, args.duration, args.interval.is_none()) => Ok(()),
-                deserted = desertion(&args.scope.pids, &monitor) => deserted,
+                exited = targets_exited(&args.scope.pids, &monitor) => exited,
             }
         };
-        let ticks = (began, live.pace(&pipeline));
+        let ticks = (began, live.cadence(&pipeline));
         measure::until(end, &monitor, ticks, &mut pipeline, |interval| recorder.append(interval)).await?;
         let last = monitor.session().snapshot()?;
         recorder.end(&last, None);
@@ -81,7 +81,7 @@ async fn time_limit(began: Instant, duration: Option<Duration>, with_bar: bool) 
 }
 
 /// Ends when the chosen processes have gone, and their children too.
-pub async fn desertion(pids: &[u32], monitor: &Monitor) -> Result<()> {
+pub async fn targets_exited(pids: &[u32], monitor: &Monitor) -> Result<()> {
     if pids.is_empty() {
         return pending().await;
     }
@@ -91,8 +91,8 @@ pub async fn desertion(pids: &[u32], monitor: &Monitor) -> Result<()> {
         }
     }
     loop {
-        measure::settle(monitor).await?;
-        if monitor.session().is_deserted()? {
+        measure::wait_for_exits(monitor).await?;
+        if monitor.session().targets_have_exited()? {
             return Ok(());
         }
         sleep(Duration::from_millis(200)).await;

@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use slicestat_common::delays::{Blame, Pair, STRANGER, THROTTLED};
-use slicestat_common::record::{Name, Party};
+use slicestat_common::delays::{OTHER_TENANTS, Pair, PairDelay, THROTTLED};
+use slicestat_common::record::{Name, ProcessKey};
 
-use super::cgroups::Cgroups;
-use crate::kernel::Kernel;
-use crate::kernel::sys::RawMap;
-use crate::sample::{Culprit, Delay, Interval, Process, Who, text};
+use crate::bpf::Kernel;
+use crate::host::cgroups::Cgroups;
+use crate::model::{Culprit, Delay, Interval, Process, TaskIdentity};
+use crate::sys::RawMap;
+use crate::text;
 
 pub struct Delays {
-    map: RawMap<Pair, Blame>,
+    map: RawMap<Pair, PairDelay>,
     seen_ns: HashMap<Pair, u64>,
     /// Since the last [`Delays::catch_up`].
     harvested: bool,
@@ -45,16 +46,20 @@ impl Delays {
             self.seen_ns.insert(pair, blame.wait_ns);
             let culprit = match pair.culprit {
                 THROTTLED => Culprit::Throttled,
-                STRANGER => Culprit::Stranger,
-                party => Culprit::Task(who(party, &blame.culprit_name, cgroups)),
+                OTHER_TENANTS => Culprit::OtherTenants,
+                process_key => Culprit::Task(task(process_key, &blame.culprit_name, cgroups)),
             };
-            interval.blame(Delay { victim: who(pair.victim, &blame.victim_name, cgroups), culprit, wait_ns });
+            interval.add_delay(Delay { victim: task(pair.victim, &blame.victim_name, cgroups), culprit, wait_ns });
         }
     }
 }
 
 /// The process that the kernel programs know as this party.
-pub fn who(Party { start_ns, cgroup_id, pid, exec_id }: Party, name: &Name, cgroups: &mut Cgroups) -> Who {
-    let process = Process { pid, start_ns, exec_id, name: text(name).into() };
-    Who { thread: None, process: Some(process), cgroup: cgroups.find(cgroup_id) }
+pub fn task(
+    ProcessKey { start_ns, cgroup_id, pid, exec_id }: ProcessKey,
+    name: &Name,
+    cgroups: &mut Cgroups,
+) -> TaskIdentity {
+    let process = Process { pid, start_ns, exec_id, name: text::from_bytes(name).into() };
+    TaskIdentity { thread: None, process: Some(process), cgroup: cgroups.find(cgroup_id) }
 }

@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 use slicestat_common::config::{ABSENT, Config};
 
-use super::cgroups::{Cgroups, NOT_MOUNTED};
-use super::options::{Options, pid_namespace};
+use super::Options;
 use super::record::Layout;
-use crate::kernel::{self, Kernel, cpus};
-use crate::metrics::Cpu;
-use crate::sample::{Bins, Host, Setup};
+use crate::bpf::Kernel;
+use crate::host::Cpu;
+use crate::host::cgroups::{Cgroups, NOT_MOUNTED};
+use crate::host::cpus;
+use crate::host::pid_namespace;
+use crate::model::{Bins, Host, Setup};
 
 pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) -> Config {
     Config {
@@ -31,7 +33,7 @@ pub fn describe_host(cpu: &Cpu) -> Result<Host> {
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     Ok(Host {
         name,
-        kernel: kernel::release(),
+        kernel: crate::host::release(),
         cpu_model: cpu.model().into(),
         cpus: cpus::online().context("cannot list the CPUs")?.len() as u32,
     })

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use slicestat_common::config::{FIRST_TRY, flush};
 
-use crate::kernel::{Kernel, cpus, sys};
+use crate::bpf::Kernel;
+use crate::host::cpus;
+use crate::sys;
 
 pub struct Hooks {
     pub flush: OwnedFd,

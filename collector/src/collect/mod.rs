@@ -1,27 +1,22 @@
-//! The kernel's cumulative accounts in, one [`Interval`](crate::sample::Interval) per snapshot out.
+//! The kernel's cumulative accounts in, one [`Interval`](crate::model::Interval) per snapshot out.
 
-mod backlog;
-mod cgroups;
 mod delays;
 mod describe;
 mod hooks;
-mod journal;
-mod ledger;
-mod limits;
 mod monitor;
-mod names;
 mod options;
 mod per_cpu;
-mod pod_logs;
-mod reader;
+mod pmu;
+pub mod probes;
 mod record;
 mod session;
 mod shedding;
-mod table;
+mod tasks;
 
-pub use cgroups::pod_cgroup;
 pub use monitor::Monitor;
-pub use options::{Options, Scope, pid_namespace};
+pub use options::{Options, Scope};
+pub use pmu::CounterMode;
+pub use probes::Probe;
 pub use session::Session;
 pub use shedding::{Cost, Shedding};
-pub use table::MAX_THREADS;
+pub use tasks::table::MAX_THREADS;

@@ -11,8 +11,8 @@ use rustix::time::{
 use tokio::sync::{Notify, oneshot};
 
 use super::Session;
-use crate::kernel::sys;
-use crate::sample::Interval;
+use crate::model::Interval;
+use crate::sys;
 
 pub struct Monitor {
     session: Arc<Mutex<Session>>,
@@ -28,7 +28,7 @@ impl Monitor {
         let crowding = Arc::new(Notify::new());
         let (shared, notify) = (session.clone(), crowding.clone());
         let work = move || {
-            if let Err(error) = tend(&shared, &notify, stopped) {
+            if let Err(error) = poll(&shared, &notify, stopped) {
                 log::error!("upkeep has stopped, so accounts may be lost: {error:#}");
             }
         };
@@ -71,13 +71,13 @@ fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
     session.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn tend(session: &Mutex<Session>, crowding: &Notify, mut stopped: oneshot::Receiver<()>) -> Result<()> {
+fn poll(session: &Mutex<Session>, crowding: &Notify, mut stopped: oneshot::Receiver<()>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let ring = sys::readable(lock(session).ring_fd()?)?;
         // tokio's own timer wakes twice for a long sleep, and wake-ups are much of an idle agent's cost.
         let timer = sys::readable(timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?)?;
         loop {
-            let due = lock(session).tend().unwrap_or_else(|error| {
+            let due = lock(session).poll().unwrap_or_else(|error| {
                 log::warn!("{error:#}");
                 Instant::now() + Duration::from_secs(1)
             });

@@ -7,12 +7,12 @@ use std::time::Duration;
 use slicestat_common::config::scope;
 
 use super::{MAX_THREADS, Shedding};
-use crate::counters::CounterMode;
+use crate::collect::CounterMode;
+use crate::collect::Probe;
 use crate::error::{Result, refuse};
-use crate::kernel::cpus;
-use crate::metrics::Event;
-use crate::probes::Probe;
-use crate::sample::{Bins, Grain};
+use crate::host::{cpus, pid_namespace};
+use crate::model::Event;
+use crate::model::{Bins, Granularity};
 
 /// Whose work is measured. Tasks outside the caller's pid namespace never are.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,7 +38,7 @@ pub struct Options {
     pub launch_pid: Option<u32>,
     /// Only work on these CPUs counts. Empty for all.
     pub cpus: BTreeSet<u32>,
-    pub grain: Grain,
+    pub granularity: Granularity,
     /// Also keep a tally per CPU.
     pub per_cpu: bool,
     /// Share waits out among those who caused them.
@@ -53,7 +53,7 @@ pub struct Options {
     pub user_only: bool,
     pub instruction_bins: Bins,
     /// How long a group of counters has its turn. By default, as short as the CPU count allows.
-    pub turn: Option<Duration>,
+    pub multiplexing_interval: Option<Duration>,
     pub shedding: Option<Shedding>,
     /// The most accounts that the kernel holds, open ones and closed ones each, if not the default.
     pub max_threads: Option<u32>,
@@ -117,10 +117,4 @@ fn check_process(pid: u32) -> Result<()> {
             refuse!("there is no process {pid}; `ps -e` lists those that can be seen from here")
         }
     }
-}
-
-/// The inode of this process's pid namespace, or zero for the initial one.
-pub fn pid_namespace() -> u64 {
-    const INITIAL: u64 = 0xefff_fffc;
-    rustix::fs::stat("/proc/self/ns/pid").map_or(0, |stat| if stat.st_ino == INITIAL { 0 } else { stat.st_ino })
 }

@@ -7,14 +7,15 @@ use bytemuck::Zeroable;
 use slicestat_common::record::CpuAccount;
 
 use super::record::{Layout, Values};
-use crate::kernel::sys::RawMap;
-use crate::kernel::{Kernel, cpus};
-use crate::sample::{Interval, Tally};
+use crate::bpf::Kernel;
+use crate::host::cpus;
+use crate::model::{Interval, Stats};
+use crate::sys::RawMap;
 
 pub struct CpuAccounts {
     map: RawMap<u32, CpuAccount>,
     /// For each possible CPU.
-    seen: BTreeMap<u32, Tally>,
+    seen: BTreeMap<u32, Stats>,
 }
 
 impl CpuAccounts {
@@ -26,7 +27,7 @@ impl CpuAccounts {
         let excluded = RawMap::<u32, u32>::new(kernel.map_fd("EXCLUDED")?)?;
         possible.iter().filter(|cpu| is_excluded(cpu)).try_for_each(|cpu| excluded.set(cpu, &[1]))?;
         map.set(&0, &possible.iter().map(account).collect::<Vec<_>>())?;
-        Ok(Self { map, seen: possible.into_iter().map(|cpu| (cpu, Tally::default())).collect() })
+        Ok(Self { map, seen: possible.into_iter().map(|cpu| (cpu, Stats::default())).collect() })
     }
 
     pub fn harvest(&mut self, layout: Layout, interval: &mut Interval) -> Result<()> {
@@ -34,7 +35,7 @@ impl CpuAccounts {
         for ((cpu, seen), account) in self.seen.iter_mut().zip(self.map.get(&0)?) {
             let counters = (layout.counter_rows > 0).then_some(&account.counters);
             let (now, mut growth) =
-                (Values { sums: &account.sums, times: &account.times, counters, probes: None }, Tally::default());
+                (Values { sums: &account.sums, times: &account.times, counters, probes: None }, Stats::default());
             layout.advance(seen, now, &mut growth);
             if account.excluded == 0 && (online.contains(cpu) || !growth.is_idle()) {
                 interval.cpus.entry(*cpu).or_default().add(&growth);

@@ -3,7 +3,7 @@
 use slicestat_common::counters::{Counters, SLOTS};
 use slicestat_common::record::{Header, Probes, Sums, Times, record_bytes};
 
-use crate::sample::{Bins, Tally, advance};
+use crate::model::{Bins, Stats, advance};
 
 /// What this collection's records hold.
 #[derive(Clone, Copy, Default)]
@@ -47,7 +47,7 @@ impl Layout {
 
     /// Brings `seen` up to `now`, and overwrites `growth` with the difference. Using one `growth` for every
     /// record of a layout spares their allocations.
-    pub fn advance(self, seen: &mut Tally, now: Values, growth: &mut Tally) {
+    pub fn advance(self, seen: &mut Stats, now: Values, growth: &mut Stats) {
         growth.sums = advance_sums(&mut seen.sums, now.sums);
         let histograms = [
             now.counters.map(|counters| (&counters.slice_instructions, self.instruction_bins)),

@@ -1,6 +1,6 @@
 //! One collection: [`Options`] in, and then an [`Interval`] for each snapshot out.
 //!
-//! A session never waits and has no thread. Its owner calls [`Session::tend`] when that is due and
+//! A session never waits and has no thread. Its owner calls [`Session::poll`] when that is due and
 //! when the ring buffer is readable.
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,23 +11,27 @@ use rustix::thread::{Pid, gettid};
 use rustix::time::ClockId;
 use slicestat_common::config::{flush, scope};
 
-use super::cgroups::Cgroups;
 use super::delays::Delays;
 use super::describe::{configure, describe_host, note_absences};
 use super::hooks::Hooks;
-use super::journal::Journals;
 use super::options::{Options, Scope};
 use super::per_cpu::CpuAccounts;
-use super::reader::{Depth, Reader};
 use super::record::Layout;
 use super::shedding::{CALM_S, Cost, Governor, Price};
-use super::table::Table;
-use crate::counters::{CounterMode, Counters, Survey, host_switches};
-use crate::kernel::sys::RawMap;
-use crate::kernel::{self, Features, Kernel, MapShape, cpus, monotonic_ns};
-use crate::metrics::Cpu;
-use crate::probes::{Places, Probing};
-use crate::sample::{Grain, Interval, ScopeInfo, Setup, Who, advance};
+use super::tasks::losses::Losses;
+use super::tasks::table::Table;
+use super::tasks::{Depth, Reader};
+use crate::bpf::Features;
+use crate::bpf::Kernel;
+use crate::bpf::MapShape;
+use crate::collect::pmu::{CounterMode, Pmu, PmuProbe, host_switches};
+use crate::collect::probes::{ProbeTargets, Probes};
+use crate::host::Cpu;
+use crate::host::cgroups::Cgroups;
+use crate::host::cpus;
+use crate::host::monotonic_ns;
+use crate::model::{Granularity, Interval, ScopeInfo, Setup, TaskIdentity, advance};
+use crate::sys::RawMap;
 
 /// How often stopped counters are reopened, and the map of delays is given room.
 const CHORES: Duration = Duration::from_secs(1);
@@ -45,8 +49,8 @@ pub struct Session {
     layout: Layout,
     hooks: Hooks,
     reader: Reader,
-    pub counters: Counters,
-    journals: Journals,
+    pub counters: Pmu,
+    losses: Losses,
     cpu_accounts: Option<CpuAccounts>,
     delays: Option<Delays>,
     /// With the time and the host's switches at its last step.
@@ -79,8 +83,8 @@ impl Session {
         options.check()?;
         let mut cgroups = Cgroups::of_this_process();
         let subtree = if let Scope::Cgroup(path) = &options.scope { Some(cgroups.resolve(path)?) } else { None };
-        let places = Places::locate(&options.probes)?;
-        let survey = Survey::take(&options.events, cpu, options.counters, options.user_only)?;
+        let places = ProbeTargets::locate(&options.probes)?;
+        let survey = PmuProbe::take(&options.events, cpu, options.counters, options.user_only)?;
         let layout = Layout {
             counter_rows: survey.plan.rows(),
             probes: options.gc || !options.probes.is_empty(),
@@ -114,11 +118,11 @@ impl Session {
         let hooks = Hooks::attach(&mut kernel)?;
         let may_sample =
             options.shedding.is_some() || matches!(options.counters, CounterMode::Auto | CounterMode::Sampled);
-        let counters = Counters::new(survey, &mut kernel, &hooks.flush, may_sample)?;
+        let counters = Pmu::new(survey, &mut kernel, &hooks.flush, may_sample)?;
         note_absences(&mut setup, &mut kernel, &options, &cgroups);
         cgroups.walk();
         let mut reader = Reader::new(&mut kernel, layout, cgroups, scope != scope::ALL)?;
-        reader.ledger.probing = Probing::start(places, options.gc, &mut kernel, &mut setup)?;
+        reader.tracker.probing = Probes::start(places, options.gc, &mut kernel, &mut setup)?;
         let logger = kernel.logger()?;
         kernel.finish_loading();
 
@@ -129,13 +133,13 @@ impl Session {
             hooks,
             reader,
             counters,
-            journals: Journals::new(&kernel)?,
+            losses: Losses::new(&kernel)?,
             cpu_accounts,
             delays: options.delays.then(|| Delays::new(&kernel)).transpose()?,
             governor: None,
             logger,
             own_thread: (scope == scope::THREADS).then(gettid),
-            interval: Interval::new(SystemTime::now(), options.grain),
+            interval: Interval::new(SystemTime::now(), options.granularity),
             began_ns: monotonic_ns(),
             due: Due { turn: now, chores: now + CHORES, audit: now + AUDIT, search: now, step: now },
             options,
@@ -150,7 +154,7 @@ impl Session {
         if layout.probes && scope != scope::LAUNCH {
             // Reading an account gets its process probed, and the first interval begins after that.
             session.read(true, Depth::All)?;
-            session.reader.ledger.probing.check()?;
+            session.reader.tracker.probing.check()?;
             session.snapshot()?;
         }
         Ok(session)
@@ -192,7 +196,7 @@ impl Session {
         let Some((governor, stepped, seen)) = &mut self.governor else { return Ok(()) };
         let step = governor.step(std::mem::replace(stepped, Instant::now()).elapsed(), advance(seen, host_switches()));
         self.interval.counting = self.interval.counting.max(self.counters.counting());
-        // Counters know whose their counts are only while the hook is there.
+        // Pmu know whose their counts are only while the hook is there.
         if step.hooked {
             self.hooks.hook_switches(true)?;
             self.counters.switch_to(step.counting)?;
@@ -210,13 +214,13 @@ impl Session {
         (self.interval.start, self.began_ns) = (SystemTime::now(), monotonic_ns());
     }
 
-    /// Readable when [`Session::tend`] should be called early.
+    /// Readable when [`Session::poll`] should be called early.
     pub fn ring_fd(&self) -> std::io::Result<OwnedFd> {
         self.reader.ring.as_fd().try_clone_to_owned()
     }
 
     /// Does the upkeep that is due, and says when more will be.
-    pub fn tend(&mut self) -> Result<Instant> {
+    pub fn poll(&mut self) -> Result<Instant> {
         let now = Instant::now();
         self.reader.drain(self.depth, &mut self.interval);
         if self.reader.threads_moved && now >= self.due.search {
@@ -230,11 +234,11 @@ impl Session {
         if self.counters.rotates() && now >= self.due.turn {
             self.counters.rotate();
             let shortest = Duration::from_millis(u64::from(self.setup.host.cpus).max(7));
-            self.due.turn = now + self.options.turn.unwrap_or(shortest);
+            self.due.turn = now + self.options.multiplexing_interval.unwrap_or(shortest);
         }
         if now >= self.due.chores {
             self.logger.flush();
-            self.counters.mend()?;
+            self.counters.reopen_stopped()?;
             // Delays name cgroups, so they must be read between one sweep of those and the next.
             if let Some(delays) = &mut self.delays {
                 delays.catch_up(&mut self.reader.cgroups, &mut self.interval);
@@ -247,10 +251,10 @@ impl Session {
         }
         if now >= self.due.audit {
             // A thread may be out of the iterator's sight and not yet closed, but not for two audits.
-            let pass = self.reader.ledger.pass + 1;
+            let pass = self.reader.tracker.pass + 1;
             self.read(true, Depth::All)?;
-            self.reader.ledger.audit(pass);
-            self.reader.cgroups.audit();
+            self.reader.tracker.forget_unseen(pass);
+            self.reader.cgroups.find_removed();
             self.due.audit = now + AUDIT;
         }
         let turn = self.counters.rotates().then_some(self.due.turn);
@@ -291,15 +295,16 @@ impl Session {
     }
 
     fn end_interval(&mut self, ended_ns: u64) -> Result<Interval> {
-        self.reader.ledger.ended = 0;
-        self.interval.remainder.coverage = self.reader.ledger.probing.end_interval(ended_ns);
-        self.reader.ledger.probing.mark_skipped_hits(&mut self.interval);
-        self.journals.harvest(self.layout, &mut self.reader.cgroups, &mut self.interval)?;
+        self.reader.tracker.ended = 0;
+        self.interval.remainder.coverage = self.reader.tracker.probing.end_interval(ended_ns);
+        self.reader.tracker.probing.mark_skipped_hits(&mut self.interval);
+        self.losses.harvest(self.layout, &mut self.reader.cgroups, &mut self.interval)?;
         if let Some(delays) = &mut self.delays {
             delays.harvest(&mut self.reader.cgroups, &mut self.interval);
         }
         self.reader.catch_up_on_names(&mut self.interval);
-        let mut interval = std::mem::replace(&mut self.interval, Interval::new(SystemTime::now(), self.options.grain));
+        let mut interval =
+            std::mem::replace(&mut self.interval, Interval::new(SystemTime::now(), self.options.granularity));
         interval.duration_ns = advance(&mut self.began_ns, ended_ns);
         interval.unhooked_ns = (self.hooks.take_unhooked().as_nanos() as u64).min(interval.duration_ns);
         interval.counting = interval.counting.max(self.counters.counting());
@@ -309,17 +314,17 @@ impl Session {
 
     /// Whether new processes get probes, which takes privileges long after the start.
     pub fn follows_processes(&self) -> bool {
-        self.reader.ledger.probing.follows_processes()
+        self.reader.tracker.probing.follows_processes()
     }
 
     /// Whether every thread that has begun to exit has been closed.
-    pub fn is_settled(&self) -> Result<bool> {
-        self.journals.read().map(|journal| journal.exits_finished >= journal.exits_begun)
+    pub fn exits_are_complete(&self) -> Result<bool> {
+        self.losses.read().map(|losses| losses.exits_finished >= losses.exits_begun)
     }
 
     /// The snapshot after the launched command has exited. Its interval ends with that exit.
     pub fn last_snapshot(&mut self) -> Result<Interval> {
-        let lasted_ns = self.journals.read()?.ended_ns.checked_sub(self.began_ns);
+        let lasted_ns = self.losses.read()?.ended_ns.checked_sub(self.began_ns);
         let mut interval = self.snapshot()?;
         self.logger.flush();
         interval.duration_ns = interval.duration_ns.min(lasted_ns.unwrap_or(u64::MAX));
@@ -327,22 +332,24 @@ impl Session {
     }
 
     /// Whether no task is left in a scope of chosen processes.
-    pub fn is_deserted(&mut self) -> Result<bool> {
+    pub fn targets_have_exited(&mut self) -> Result<bool> {
         self.read(true, Depth::All)?;
-        Ok(self.reader.ledger.is_empty() && self.is_settled()?)
+        Ok(self.reader.tracker.is_empty() && self.exits_are_complete()?)
     }
 
     /// The cgroups that exist or, at a finer grain, the threads that have run and not yet ended.
-    pub fn alive(&self, grain: Grain) -> Vec<Who> {
-        match grain {
-            Grain::Cgroup => self.reader.cgroups.all().map(|cgroup| Who { cgroup, ..Who::default() }).collect(),
-            _ => self.reader.ledger.threads().cloned().collect(),
+    pub fn alive(&self, granularity: Granularity) -> Vec<TaskIdentity> {
+        match granularity {
+            Granularity::Cgroup => {
+                self.reader.cgroups.all().map(|cgroup| TaskIdentity { cgroup, ..TaskIdentity::default() }).collect()
+            }
+            _ => self.reader.tracker.threads().cloned().collect(),
         }
     }
 
     /// Losing the CPU in the middle of a read would move counts from the next interval into this one.
     fn read_punctually(&mut self, everything: bool) -> Result<u64> {
-        let cpu_ns = || kernel::clock_ns(ClockId::ThreadCPUTime);
+        let cpu_ns = || crate::host::clock_ns(ClockId::ThreadCPUTime);
         for _ in 0..if self.options.punctual { REREADS } else { 0 } {
             let before_ns = cpu_ns();
             let began_ns = self.read(everything, Depth::All)?;
@@ -374,5 +381,5 @@ impl Session {
 
 /// The scheduler brings a running thread's runtime up to date at each tick, and when it reads its clock.
 fn update_own_runtime() {
-    kernel::clock_ns(ClockId::ThreadCPUTime);
+    crate::host::clock_ns(ClockId::ThreadCPUTime);
 }

@@ -6,14 +6,14 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use super::frame::Frames;
-use super::wire::{self, Record};
+use super::v1::{self, Record};
 use super::{Item, Reader, Recording, Window};
-use crate::diff::{self, Basis, Side};
+use crate::analysis::diff::{self, Basis, Recorded};
 use crate::error::Result;
-use crate::metrics::Cpu;
-use crate::render::{self, table};
-use crate::report::{self, By, Reporter, Samples, View};
-use crate::sample::HistogramKind;
+use crate::host::Cpu;
+use crate::model::HistogramKind;
+use crate::output::{self, table};
+use crate::report::{self, By, MetricSamples, Reporter, View};
 
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
 
@@ -35,7 +35,7 @@ fn edited(edits: &[u8]) -> Vec<u8> {
     let (mut frames, mut file) = (Frames::new(VERSION_1), Vec::new());
     let mut number = 0;
     while let Some(frame) = frames.next(u64::MAX).unwrap() {
-        let repack = |packed: &[u8]| wire::compress(&edit(wire::decompress(packed).unwrap(), number, edits)).unwrap();
+        let repack = |packed: &[u8]| v1::compress(&edit(v1::decompress(packed).unwrap(), number, edits)).unwrap();
         let frame = match Record::parse(frame.body).unwrap() {
             Record::Header(packed) => Record::Header(&repack(packed)).frame(),
             Record::Interval { run, time, counts } => Record::Interval { run, time, counts: &repack(counts) }.frame(),
@@ -64,8 +64,8 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     let setup = reader.header.setup.clone();
     let cpu = Cpu::named(&setup.host.cpu_model)?.with_events(reader.header.events.clone());
     let metrics = report::catalogue(&cpu, setup.probes.iter().map(String::as_str))?.all();
-    let mut samples = Samples::new(setup.clone(), &metrics)?;
-    let mut whole = crate::sample::Interval::new(std::time::UNIX_EPOCH, reader.header.grain);
+    let mut samples = MetricSamples::new(setup.clone(), &metrics)?;
+    let mut whole = crate::model::Interval::new(std::time::UNIX_EPOCH, reader.header.granularity);
     while let Some(item) = reader.next()? {
         match item {
             Item::Interval(interval) => {
@@ -81,10 +81,11 @@ fn report_every_way(recording: &Recording) -> Result<()> {
         let mut report = Reporter::new(setup.clone(), view)?.report(&whole);
         report.runs = samples.spread();
         table::render(&report, &extras);
-        render::csv::write(&report, report.rows.iter().cloned(), true, std::io::sink()).unwrap();
-        render::json(&report).unwrap();
+        output::csv::write(&report, report.rows.iter().cloned(), true, std::io::sink()).unwrap();
+        output::json(&report).unwrap();
     }
-    let side = Side { path: String::new(), setup, command: None, samples, has_failure: false, notes: reader.notes() };
-    render::diff::render(&diff::compare(&side, &side, Basis::Runs, &[]));
+    let side =
+        Recorded { path: String::new(), setup, command: None, samples, has_failure: false, notes: reader.notes() };
+    output::diff::render(&diff::compare(&side, &side, Basis::Runs, &[]));
     Ok(())
 }

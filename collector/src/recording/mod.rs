@@ -11,7 +11,7 @@ mod scan;
 mod store;
 #[cfg(test)]
 mod tests;
-mod wire;
+mod v1;
 mod writer;
 
 pub use narrow::Narrowing;
@@ -20,14 +20,14 @@ pub use scan::Recording;
 pub use store::Store;
 pub use writer::Writer;
 
-use crate::metrics::Event;
-use crate::sample::{Grain, Setup};
+use crate::model::Event;
+use crate::model::{Granularity, Setup};
 
 /// What it takes to understand a recording's intervals on another machine.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Header {
     pub setup: Setup,
-    pub grain: Grain,
+    pub granularity: Granularity,
     /// The events that the machine had names for.
     pub events: Vec<Event>,
     /// What was run, if the scope is a command.
@@ -46,9 +46,9 @@ impl Header {
 
     /// Whether intervals under the two headers can be added up.
     fn agrees_with(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|Self { setup, grain, command, .. }| {
+        let [ours, theirs] = [self, other].map(|Self { setup, granularity, command, .. }| {
             let counted = (&setup.plan, setup.user_only, setup.instruction_bins, &setup.probes, &setup.unavailable);
-            (&setup.host.name, &setup.scope, command, grain, setup.per_cpu, setup.delays, counted)
+            (&setup.host.name, &setup.scope, command, granularity, setup.per_cpu, setup.delays, counted)
         });
         ours == theirs
     }

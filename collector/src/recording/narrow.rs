@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Header;
 use crate::error::{Result, refuse};
-use crate::sample::{Grain, Interval, ScopeInfo, Tally, Who};
+use crate::model::{Granularity, Interval, ScopeInfo, Stats, TaskIdentity};
 
 /// Where hosts mount the v2 tree. A recording does not say, and the reader's own machine cannot.
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
@@ -42,7 +42,7 @@ impl Narrowing {
                 (setup.scope.cpus, setup.delays) = (cpus.iter().copied().collect(), false);
                 return Ok(());
             }
-            Self::Pids(_) if header.grain == Grain::Cgroup => {
+            Self::Pids(_) if header.granularity == Granularity::Cgroup => {
                 refuse!("this recording tells only cgroups apart; choose with --cgroup or --pod")
             }
             Self::Pids(pids) => {
@@ -61,16 +61,16 @@ impl Narrowing {
         if let Self::Nothing = self {
             return true;
         }
-        interval.entries.retain(|_, entry| self.has(&entry.who));
+        interval.entries.retain(|_, entry| self.has(&entry.task));
         interval.delays.retain(|_, delay| self.has(&delay.victim));
         interval.cpus.retain(|cpu, _| matches!(self, Self::Cpus(cpus) if cpus.contains(cpu)));
-        interval.remainder = Tally::default();
-        interval.shortfall.totals |= interval.shortfall.every_row;
+        interval.remainder = Stats::default();
+        interval.incompleteness.totals |= interval.incompleteness.every_row;
         !interval.entries.is_empty() || !interval.cpus.is_empty()
     }
 
-    fn has(&self, who: &Who) -> bool {
-        match (self, &who.process, &who.cgroup) {
+    fn has(&self, task: &TaskIdentity) -> bool {
+        match (self, &task.process, &task.cgroup) {
             (Self::Pids(pids), Some(process), _) => pids.contains(&process.pid),
             (Self::Cgroup(top), _, Some(cgroup)) => Path::new(&cgroup.path).starts_with(top),
             (Self::Pod { namespace, name }, _, Some(cgroup)) => {

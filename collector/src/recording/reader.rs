@@ -3,11 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use super::scan::Scan;
-use super::wire::{self, Counts, Record};
+use super::v1::{self, Counts, Record};
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
-use crate::report::timestamp;
-use crate::sample::Interval;
+use crate::model::Interval;
+use crate::model::timestamp;
 
 /// Anything shorter may be the wall clock being adjusted.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
@@ -136,7 +136,7 @@ fn find(scan: &mut Scan, window: Window, first: Option<&Header>) -> Result<Optio
     scan.next(|record, header| {
         Some(match record {
             Record::Interval { run, time, counts } if window.contains(time.middle()) => {
-                let interval = wire::unpack::<Counts>(counts)?.into_interval(time, header.grain)?;
+                let interval = v1::unpack::<Counts>(counts)?.into_interval(time, header.granularity)?;
                 let is_new = first.is_none_or(|first| !first.agrees_with(header));
                 Some(Found::Interval(run, interval.into(), is_new.then(|| header.clone().into())))
             }

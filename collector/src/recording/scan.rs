@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::frame::{Frames, MARK};
-use super::wire::{self, Record, VERSION};
+use super::v1::{self, Record, VERSION};
 use super::{Header, Window, store};
 use crate::error::{Error, Result, refuse};
 
@@ -178,7 +178,7 @@ impl OpenFile {
 }
 
 fn read_header(packed: &[u8]) -> Option<Header> {
-    wire::unpack::<wire::Header>(packed)?.read()
+    v1::unpack::<v1::Header>(packed)?.read()
 }
 
 fn check_version(path: &Path, version: u16) -> Result<()> {

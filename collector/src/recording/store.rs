@@ -10,8 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{Header, Writer};
 use crate::error::{Result, refuse};
-use crate::report::timestamp;
-use crate::sample::Interval;
+use crate::model::Interval;
+use crate::model::timestamp;
 
 const SHARES: u32 = 16;
 const SUFFIX: &str = "Z.slicestat";

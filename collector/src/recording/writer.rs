@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::Header;
-use super::wire::{self, Counts, Record, Time};
-use crate::sample::Interval;
+use super::v1::{self, Counts, Record, Time};
+use crate::model::Interval;
 
 /// Nothing can be read without the header. So it stands twice at the start, and again after this many intervals.
 const INTERVALS_PER_HEADER: u64 = 256;
@@ -20,7 +20,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Nothing is written until the first interval.
     pub fn new(sink: W, header: &Header) -> io::Result<Self> {
-        let header = Record::Header(&wire::pack(&wire::Header::of(header.clone()))?).frame()?;
+        let header = Record::Header(&v1::pack(&v1::Header::of(header.clone()))?).frame()?;
         Ok(Self { sink, header, run: 0, intervals_in_run: 0, intervals: 0 })
     }
 
@@ -31,7 +31,7 @@ impl<W: Write> Writer<W> {
     /// It may be called again after an error: readers pass over half a frame.
     pub fn append(&mut self, interval: &Interval) -> io::Result<()> {
         self.intervals_in_run += 1;
-        let (time, counts) = (Time::new(interval.start, interval.duration_ns), wire::pack(&Counts::of(interval))?);
+        let (time, counts) = (Time::new(interval.start, interval.duration_ns), v1::pack(&Counts::of(interval))?);
         let frame = Record::Interval { run: self.run, time, counts: &counts }.frame()?;
         let headers =
             usize::from(self.intervals == 0) + usize::from(self.intervals.is_multiple_of(INTERVALS_PER_HEADER));

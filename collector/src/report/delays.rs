@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use slicestat_common::record::sum;
+use slicestat_common::record::Sum;
 
 use super::Label;
 use super::rollup::{row_key, rows};
-use crate::sample::{Culprit, Delay, Grain, Interval, Key, Who};
+use crate::model::{Culprit, Delay, Granularity, Interval, Key, TaskIdentity};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct DelayRow {
@@ -34,47 +34,51 @@ pub enum Relation {
 }
 
 /// The victims that waited at all, from the one that waited longest.
-pub(super) fn victims(interval: &Interval, grain: Grain) -> Vec<(u64, &Who)> {
-    let victims = rows(interval, grain).into_values().map(|(who, tally)| (tally.sums[sum::WAIT_NS], who));
+pub(super) fn victims(interval: &Interval, granularity: Granularity) -> Vec<(u64, &TaskIdentity)> {
+    let victims = rows(interval, granularity).into_values().map(|(task, stats)| (stats.sums[Sum::WaitNs], task));
     let mut victims: Vec<_> = victims.filter(|(wait_ns, _)| *wait_ns > 0).collect();
-    victims.sort_by(|a, b| b.0.cmp(&a.0).then_with(|| Label::of(a.1, grain).cmp(&Label::of(b.1, grain))));
+    victims.sort_by(|a, b| b.0.cmp(&a.0).then_with(|| Label::of(a.1, granularity).cmp(&Label::of(b.1, granularity))));
     victims
 }
 
 /// Delays are known by process at the finest.
-pub(super) fn party_grain(grain: Grain) -> Grain {
-    if grain == Grain::Thread { Grain::Process } else { grain }
+pub(super) fn delay_granularity(granularity: Granularity) -> Granularity {
+    if granularity == Granularity::Thread { Granularity::Process } else { granularity }
 }
 
 /// The `top` victims that waited longest, each with its culprits from the worst down. A victim's
 /// rows add up to its `wait_ns`.
-pub fn share_out(interval: &Interval, grain: Grain, top: Option<usize>) -> impl Iterator<Item = DelayRow> {
-    let grain = party_grain(grain);
+pub fn share_out(interval: &Interval, granularity: Granularity, top: Option<usize>) -> impl Iterator<Item = DelayRow> {
+    let granularity = delay_granularity(granularity);
     let mut blamed = HashMap::<Key, Vec<&Delay>>::new();
     for delay in interval.delays.values() {
-        blamed.entry(row_key(&delay.victim, grain)).or_default().push(delay);
+        blamed.entry(row_key(&delay.victim, granularity)).or_default().push(delay);
     }
-    victims(interval, grain).into_iter().take(top.unwrap_or(usize::MAX)).flat_map(move |(waited_ns, victim)| {
-        let delays = blamed.remove(&row_key(victim, grain)).unwrap_or_default();
-        share_wait(&Label::of(victim, grain), waited_ns, &delays, grain)
+    victims(interval, granularity).into_iter().take(top.unwrap_or(usize::MAX)).flat_map(move |(waited_ns, victim)| {
+        let delays = blamed.remove(&row_key(victim, granularity)).unwrap_or_default();
+        share_wait(&Label::of(victim, granularity), waited_ns, &delays, granularity)
     })
 }
 
-fn share_wait(victim: &Label, waited_ns: u64, delays: &[&Delay], grain: Grain) -> Vec<DelayRow> {
+fn share_wait(victim: &Label, waited_ns: u64, delays: &[&Delay], granularity: Granularity) -> Vec<DelayRow> {
     let mut culprits = IndexMap::<_, (Label, u64)>::new();
     for Delay { victim, culprit, wait_ns } in delays {
         let (relation, label) = match culprit {
             Culprit::Throttled => (Relation::Throttled, Label::other("(CPU limit)")),
-            Culprit::Stranger => (Relation::Neighbour, Label::other("(other tenants)")),
+            Culprit::OtherTenants => (Relation::Neighbour, Label::other("(other tenants)")),
             Culprit::Folded { neighbours: true } => (Relation::Neighbour, Label::other("(other)")),
             Culprit::Folded { neighbours: false } => (Relation::SameCgroup, Label::other("(other)")),
-            Culprit::Task(who) if grain == Grain::Process && row_key(who, grain) == row_key(victim, grain) => {
-                (Relation::SameProcess, Label::of(who, grain))
+            Culprit::Task(task)
+                if granularity == Granularity::Process
+                    && row_key(task, granularity) == row_key(victim, granularity) =>
+            {
+                (Relation::SameProcess, Label::of(task, granularity))
             }
-            Culprit::Task(who) if who.cgroup == victim.cgroup => (Relation::SameCgroup, Label::of(who, grain)),
-            Culprit::Task(who) => (Relation::Neighbour, Label::of(who, grain)),
+            Culprit::Task(task) if task.cgroup == victim.cgroup => (Relation::SameCgroup, Label::of(task, granularity)),
+            Culprit::Task(task) => (Relation::Neighbour, Label::of(task, granularity)),
         };
-        let (_, total_ns) = culprits.entry((culprit.map(|who| row_key(who, grain)), relation)).or_insert((label, 0));
+        let (_, total_ns) =
+            culprits.entry((culprit.map(|task| row_key(task, granularity)), relation)).or_insert((label, 0));
         *total_ns = total_ns.saturating_add(*wait_ns);
     }
     // A wait is blamed when it ends, so the blame may include some of an earlier interval's.

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::{By, Figures, Report, Runs, timestamp};
-use crate::rate::Rate;
-use crate::sample::{Counting, Host, Lost, ScopeInfo};
+use super::{By, Figures, Report, Runs};
+use crate::model::timestamp;
+use crate::model::{Counting, Host, LossCounts, ScopeInfo};
+use crate::report::rate::Rate;
 
 #[derive(Serialize)]
 struct Document<'a, Rows, Delays> {
@@ -35,7 +36,7 @@ struct Document<'a, Rows, Delays> {
     #[serde(skip_serializing_if = "Option::is_none")]
     rate: &'a Option<Rate>,
     unavailable: &'a BTreeMap<String, String>,
-    lost: Lost,
+    lost: LossCounts,
     notes: &'a [String],
 }
 

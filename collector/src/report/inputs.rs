@@ -1,12 +1,15 @@
 //! The metrics that are measured rather than computed. Each is declared here, once.
 
-use slicestat_common::record::sum;
+use slicestat_common::record::Sum;
 
-use super::reading::Reading;
-use super::{By, How};
+use super::evaluator::Evaluator;
+use super::{By, EstimateKind};
 use crate::error::Result;
-use crate::metrics::{Catalogue, Cpu, Metric, Unit};
-use crate::sample::HistogramKind;
+use crate::formula::Catalogue;
+use crate::formula::Metric;
+use crate::host::Cpu;
+use crate::model::HistogramKind;
+use crate::model::Unit;
 
 /// In every report.
 pub const DEFAULT_METRICS: [&str; 15] = [
@@ -37,7 +40,7 @@ pub struct Input {
     pub name: &'static str,
     unit: Unit,
     help: &'static str,
-    pub read: fn(&Reading) -> Option<u64>,
+    pub read: fn(&Evaluator) -> Option<u64>,
 }
 
 macro_rules! inputs {
@@ -47,38 +50,38 @@ macro_rules! inputs {
 }
 
 inputs! {
-    "cpu_ns", Nanoseconds, "Time on a CPU", |row| row.sum(sum::CPU_NS);
-    "wait_ns", Nanoseconds, "Time runnable and not on a CPU", |row| row.sum(sum::WAIT_NS);
+    "cpu_ns", Nanoseconds, "Time on a CPU", |row| row.sum(Sum::CpuNs);
+    "wait_ns", Nanoseconds, "Time runnable and not on a CPU", |row| row.sum(Sum::WaitNs);
     "throttled_ns", Nanoseconds, "Time for which a CPU limit held a cgroup back, summed over CPUs",
-        |row| row.by.is_none_or(|by| by == By::Cgroup).then_some(row.tally.throttled_ns);
-    "switches", Count, "Switch-outs", |row| Some(row.tally.switches());
-    "voluntary_switches", Count, "Switch-outs in order to sleep", |row| row.sum(sum::VOLUNTARY_SWITCHES);
-    "involuntary_switches", Count, "Switch-outs while still runnable", |row| row.sum(sum::INVOLUNTARY_SWITCHES);
-    "migrations", Count, "Moves to another CPU", |row| row.sum(sum::MIGRATIONS);
-    "page_faults", Count, "Minor and major page faults", |row| row.sum(sum::MINOR_FAULTS)?.checked_add(row.sum(sum::MAJOR_FAULTS)?);
-    "minor_faults", Count, "Page faults that needed no I/O", |row| row.sum(sum::MINOR_FAULTS);
-    "major_faults", Count, "Page faults that needed I/O", |row| row.sum(sum::MAJOR_FAULTS);
+        |row| row.by.is_none_or(|by| by == By::Cgroup).then_some(row.stats.throttled_ns);
+    "switches", Count, "Switch-outs", |row| Some(row.stats.switches());
+    "voluntary_switches", Count, "Switch-outs in order to sleep", |row| row.sum(Sum::VoluntarySwitches);
+    "involuntary_switches", Count, "Switch-outs while still runnable", |row| row.sum(Sum::InvoluntarySwitches);
+    "migrations", Count, "Moves to another CPU", |row| row.sum(Sum::Migrations);
+    "page_faults", Count, "Minor and major page faults", |row| row.sum(Sum::MinorFaults)?.checked_add(row.sum(Sum::MajorFaults)?);
+    "minor_faults", Count, "Page faults that needed no I/O", |row| row.sum(Sum::MinorFaults);
+    "major_faults", Count, "Page faults that needed I/O", |row| row.sum(Sum::MajorFaults);
     "max_rss_bytes", Bytes, "A process's peak resident memory; over several processes, the largest",
-        |row| Some(row.tally.peak_bytes).filter(|&bytes| bytes > 0);
+        |row| Some(row.stats.peak_bytes).filter(|&bytes| bytes > 0);
     "final_rss_bytes", Bytes, "A process's resident memory as it exited; over several processes, the largest",
-        |row| Some(row.tally.final_bytes).filter(|&bytes| bytes > 0);
+        |row| Some(row.stats.final_bytes).filter(|&bytes| bytes > 0);
     "user_ns", Nanoseconds, "CPU time in user mode, by the share of timer ticks that fell there",
-        |row| row.sum(sum::CPU_NS)?.checked_sub(system_ns(row)?);
+        |row| row.sum(Sum::CpuNs)?.checked_sub(system_ns(row)?);
     "system_ns", Nanoseconds, "CPU time in the kernel, by the share of timer ticks that fell there", system_ns;
     "blocked_ns", Nanoseconds, "Wall time in which a single-threaded command neither ran nor waited to run",
-        |row| row.is_whole_thread.then(|| row.interval.duration_ns.saturating_sub(row.tally.sums[sum::CPU_NS]).saturating_sub(row.tally.sums[sum::WAIT_NS]));
-    "uninterruptible_ns", Nanoseconds, "Time in uninterruptible sleeps that have ended", |row| row.task_sum(sum::UNINTERRUPTIBLE_NS);
-    "io_wait_ns", Nanoseconds, "The part of uninterruptible_ns spent waiting for I/O", |row| row.task_sum(sum::IO_WAIT_NS);
+        |row| row.is_whole_thread.then(|| row.interval.duration_ns.saturating_sub(row.stats.sums[Sum::CpuNs]).saturating_sub(row.stats.sums[Sum::WaitNs]));
+    "uninterruptible_ns", Nanoseconds, "Time in uninterruptible sleeps that have ended", |row| row.task_sum(Sum::UninterruptibleNs);
+    "io_wait_ns", Nanoseconds, "The part of uninterruptible_ns spent waiting for I/O", |row| row.task_sum(Sum::IoWaitNs);
     "gc_count", Count, "Garbage collections of CPython, HotSpot, Go and Node", |row| row.gc_count();
     "gc_ns", Nanoseconds, "The wall time of their pauses", |row| row.gc_ns();
     "duration_ns", Nanoseconds, "The wall time that the report covers", |row| Some(row.interval.duration_ns);
 }
 
 /// Splits the exact CPU time as `getrusage` does, which gives it all to user mode if no tick fell.
-fn system_ns(row: &Reading) -> Option<u64> {
-    row.doubt(How::Sampled, 1.0);
+fn system_ns(row: &Evaluator) -> Option<u64> {
+    row.mark_estimated(EstimateKind::Sampled, 1.0);
     let [cpu, user, system] =
-        [sum::CPU_NS, sum::USER_TICKS_NS, sum::SYSTEM_TICKS_NS].map(|index| u128::from(row.tally.sums[index]));
+        [Sum::CpuNs, Sum::UserTicksNs, Sum::SystemTicksNs].map(|index| u128::from(row.stats.sums[index]));
     Some((cpu * system).checked_div(user + system).unwrap_or(0) as u64)
 }
 

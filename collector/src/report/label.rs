@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::sample::{Grain, Who};
+use crate::model::{Granularity, TaskIdentity};
 
 /// What a row of a report is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -23,18 +23,18 @@ pub enum By {
 
 impl By {
     /// The coarsest grain that such rows, and the delays beside them, can be made from.
-    pub(crate) fn grain(self) -> Grain {
+    pub(crate) fn granularity(self) -> Granularity {
         match self {
-            Self::Thread => Grain::Thread,
-            Self::Process | Self::Cpu => Grain::Process,
-            Self::Cgroup => Grain::Cgroup,
+            Self::Thread => Granularity::Thread,
+            Self::Process | Self::Cpu => Granularity::Process,
+            Self::Cgroup => Granularity::Cgroup,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum RowKind {
     Thread,
     Process,
     Cgroup,
@@ -45,7 +45,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Label {
-    pub kind: Kind,
+    pub kind: RowKind,
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
@@ -80,17 +80,17 @@ impl Label {
     }
 
     pub fn cpu(cpu: u32) -> Self {
-        Self { kind: Kind::Cpu, name: format!("cpu{cpu}"), cpu: Some(cpu), ..Self::default() }
+        Self { kind: RowKind::Cpu, name: format!("cpu{cpu}"), cpu: Some(cpu), ..Self::default() }
     }
 
-    /// Names `who` no more finely than `grain`.
-    pub fn of(who: &Who, grain: Grain) -> Self {
-        let Who { thread, process, cgroup } = who.clone().coarsened(grain);
+    /// Names `task` no more finely than `granularity`.
+    pub fn of(task: &TaskIdentity, granularity: Granularity) -> Self {
+        let TaskIdentity { thread, process, cgroup } = task.clone().coarsened(granularity);
         let (kind, name) = match (&thread, &process, &cgroup) {
-            (Some(thread), ..) => (Kind::Thread, &*thread.name),
-            (_, Some(process), _) => (Kind::Process, &*process.name),
-            (.., Some(cgroup)) => (Kind::Cgroup, cgroup.path.as_str()),
-            _ => (Kind::Other, "(outside the mounted cgroups)"),
+            (Some(thread), ..) => (RowKind::Thread, &*thread.name),
+            (_, Some(process), _) => (RowKind::Process, &*process.name),
+            (.., Some(cgroup)) => (RowKind::Cgroup, cgroup.path.as_str()),
+            _ => (RowKind::Other, "(outside the mounted cgroups)"),
         };
         let names = cgroup.as_deref().cloned().unwrap_or_default();
         Self {

@@ -3,11 +3,12 @@
 
 mod delays;
 mod document;
+mod evaluator;
 mod inputs;
 mod label;
 mod pending;
 mod probes;
-mod reading;
+pub mod rate;
 mod reporter;
 pub mod rollup;
 mod samples;
@@ -20,16 +21,17 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::delays::{DelayRow, Relation, share_out};
+pub use self::evaluator::Evaluator;
 pub use self::inputs::{DEFAULT_METRICS, RUN_METRICS, catalogue, needs_sleeps};
 pub use self::label::{By, Label};
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
-pub use self::reading::Reading;
 pub use self::reporter::{Reporter, View};
-pub use self::samples::{Runs, Samples, Series, Spread, mean_and_variance};
-use crate::metrics::{Metric, Value};
-use crate::rate::Rate;
-use crate::sample::{Counting, Host, Lost, ScopeInfo};
+pub use self::samples::{MetricSamples, MetricSeries, Runs, Spread, mean_and_variance};
+use crate::formula::Metric;
+use crate::model::Value;
+use crate::model::{Counting, Host, LossCounts, ScopeInfo};
+use crate::report::rate::Rate;
 
 /// The metrics of one stretch of time. It serialises to the JSON that the command prints.
 #[derive(Clone, Debug)]
@@ -49,7 +51,7 @@ pub struct Report {
     pub(crate) delays: Option<Vec<DelayRow>>,
     pub(crate) rate: Option<Rate>,
     pub(crate) unavailable: BTreeMap<String, String>,
-    pub(crate) lost: Lost,
+    pub(crate) lost: LossCounts,
     /// Whether some figure may be low because accounts or tasks were lost.
     pub(crate) has_lost_work: bool,
     pub(crate) notes: Vec<String>,
@@ -79,7 +81,7 @@ pub struct Figures {
 /// Why a figure is not an exact count.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
-    pub how: How,
+    pub how: EstimateKind,
     /// The share of the time on a CPU, or of the switches, that was measured, where that is known.
     pub coverage: Option<f64>,
 }
@@ -87,7 +89,7 @@ pub struct Estimate {
 /// In rising order of doubt. A figure that is several of these shows the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum How {
+pub enum EstimateKind {
     /// Credited at overflows or timer ticks.
     Sampled,
     /// Counted for part of the time, and scaled up.
@@ -176,10 +178,4 @@ impl Row {
     pub fn get(&self, metric: &str) -> Option<Value> {
         self.figures.get(metric)
     }
-}
-
-/// RFC 3339 in UTC, to the millisecond. A clock outside what that can say reads as its nearest end.
-pub fn timestamp(time: SystemTime) -> String {
-    let latest = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_millis(time.clamp(SystemTime::UNIX_EPOCH, latest)).to_string()
 }

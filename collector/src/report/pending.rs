@@ -10,10 +10,10 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use super::delays::{party_grain, victims};
+use super::delays::{delay_granularity, victims};
 use super::rollup::{has_row, row_key};
 use super::{By, Reporter};
-use crate::sample::{Culprit, Delay, Entry, Grain, Interval, Key, Who};
+use crate::model::{Culprit, Delay, Entry, Granularity, Interval, Key, TaskIdentity};
 
 /// This many rows are kept beyond those that will be shown, and this many delays between tasks that have ended.
 const SPARE: usize = 1000;
@@ -23,7 +23,7 @@ pub struct Pending {
     sum: Option<Interval>,
     /// The entries and delays that the last fold left.
     kept: usize,
-    folded: Sieve,
+    folded: BloomFilter,
 }
 
 impl Pending {
@@ -37,11 +37,11 @@ impl Pending {
     }
 
     pub fn add(&mut self, reporter: &Reporter, mut next: Interval) {
-        let grain = reporter.by.grain();
+        let granularity = reporter.by.granularity();
         if let Some(sum) = self.sum.as_ref().filter(|_| !self.folded.is_empty()) {
-            for Entry { who, tally } in next.entries.values_mut() {
-                let is_new = !sum.entries.contains_key(&who.key_at(sum.grain));
-                tally.lacks_work |= is_new && self.folded.may_have(&row_key(who, grain));
+            for Entry { task, stats } in next.entries.values_mut() {
+                let is_new = !sum.entries.contains_key(&task.key_at(sum.granularity));
+                stats.is_incomplete |= is_new && self.folded.may_have(&row_key(task, granularity));
             }
         }
         let mut sum = match self.sum.take() {
@@ -53,15 +53,15 @@ impl Pending {
         };
         // Whether a command had one thread is known only at the finest grain.
         let may_be_one_thread = |sum: &Interval| sum.entries.len() < SPARE || reporter.is_one_thread(sum);
-        if sum.grain < grain && !(reporter.setup.scope.kind == "command" && may_be_one_thread(&sum)) {
-            let finer = std::mem::replace(&mut sum, Interval::new(std::time::UNIX_EPOCH, grain));
+        if sum.granularity < granularity && !(reporter.setup.scope.kind == "command" && may_be_one_thread(&sum)) {
+            let finer = std::mem::replace(&mut sum, Interval::new(std::time::UNIX_EPOCH, granularity));
             sum.extend(finer);
         }
         self.sum = Some(sum);
     }
 
     /// Folds what the report will not show, once there is much of it. `alive` gives those who may do more work.
-    pub fn fold(&mut self, reporter: &Reporter, alive: impl FnOnce(Grain) -> Vec<Who>) {
+    pub fn fold(&mut self, reporter: &Reporter, alive: impl FnOnce(Granularity) -> Vec<TaskIdentity>) {
         let has_task_rows = reporter.by != By::Cpu;
         let shown = if has_task_rows || reporter.setup.delays { reporter.top } else { Some(0) };
         let size = |sum: &Interval| sum.entries.len() + sum.delays.len();
@@ -70,60 +70,67 @@ impl Pending {
         else {
             return;
         };
-        let (grain, most) = (reporter.by.grain(), shown.saturating_add(SPARE));
-        let coarse = party_grain(grain);
-        let alive = alive(grain);
+        let (granularity, most) = (reporter.by.granularity(), shown.saturating_add(SPARE));
+        let coarse = delay_granularity(granularity);
+        let alive = alive(granularity);
         let keepers = || alive.iter().chain(reporter.order(sum).take(most));
-        let rows: HashSet<_> = keepers().map(|who| row_key(who, grain)).collect();
-        let mut parties: HashSet<_> = keepers().map(|who| row_key(who, coarse)).collect();
+        let rows: HashSet<_> = keepers().map(|task| row_key(task, granularity)).collect();
+        let mut delay_keys: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
         if reporter.setup.delays {
-            parties.extend(victims(sum, coarse).into_iter().take(most).map(|(_, who)| row_key(who, coarse)));
+            delay_keys.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
         }
 
-        for Entry { who, tally } in std::mem::take(&mut sum.entries).into_values() {
-            if rows.contains(&row_key(&who, grain)) {
-                sum.credit(who, tally);
+        for Entry { task, stats } in std::mem::take(&mut sum.entries).into_values() {
+            if rows.contains(&row_key(&task, granularity)) {
+                sum.add_stats(task, stats);
                 continue;
             }
-            if has_row(&who, grain) {
-                self.folded.insert(&row_key(&who, grain));
+            if has_row(&task, granularity) {
+                self.folded.insert(&row_key(&task, granularity));
             }
-            if parties.contains(&row_key(&who, coarse)) {
+            if delay_keys.contains(&row_key(&task, coarse)) {
                 // Its process's wait is yet to be shared out.
-                sum.credit(who.coarsened(coarse), tally);
+                sum.add_stats(task.coarsened(coarse), stats);
             } else {
-                sum.remainder.add(&tally);
+                sum.remainder.add(&stats);
             }
         }
-        let alive = alive.iter().map(|who| row_key(who, coarse)).collect();
-        fold_delays(sum, coarse, &parties, &alive, most);
+        let alive = alive.iter().map(|task| row_key(task, coarse)).collect();
+        fold_delays(sum, coarse, &delay_keys, &alive, most);
         self.kept = size(sum);
     }
 }
 
 /// Keeps the delays of `victims` only, and names the `most` largest and those whose culprits are alive.
-fn fold_delays(sum: &mut Interval, grain: Grain, victims: &HashSet<Key>, alive: &HashSet<Key>, most: usize) {
+fn fold_delays(
+    sum: &mut Interval,
+    granularity: Granularity,
+    victims: &HashSet<Key>,
+    alive: &HashSet<Key>,
+    most: usize,
+) {
     let mut delays = std::mem::take(&mut sum.delays);
-    delays.retain(|_, delay| victims.contains(&row_key(&delay.victim, grain)));
+    delays.retain(|_, delay| victims.contains(&row_key(&delay.victim, granularity)));
     delays.sort_by_key(|_, delay| Reverse(delay.wait_ns));
     for (rank, Delay { victim, culprit, wait_ns }) in delays.into_values().enumerate() {
-        let is_kept =
-            |who| [row_key(who, grain)].iter().any(|key| alive.contains(key) || *key == row_key(&victim, grain));
+        let is_kept = |task| {
+            [row_key(task, granularity)].iter().any(|key| alive.contains(key) || *key == row_key(&victim, granularity))
+        };
         let culprit = match &culprit {
-            Culprit::Task(who) if rank >= most && !is_kept(who) => {
-                Culprit::Folded { neighbours: who.cgroup != victim.cgroup }
+            Culprit::Task(task) if rank >= most && !is_kept(task) => {
+                Culprit::Folded { neighbours: task.cgroup != victim.cgroup }
             }
             _ => culprit,
         };
-        sum.blame(Delay { victim, culprit, wait_ns });
+        sum.add_delay(Delay { victim, culprit, wait_ns });
     }
 }
 
 /// A Bloom filter of a megabyte. After 200,000 keys it errs once in 10,000 times.
 #[derive(Default)]
-struct Sieve(Vec<u64>);
+struct BloomFilter(Vec<u64>);
 
-impl Sieve {
+impl BloomFilter {
     const BITS: u64 = 1 << 23;
 
     fn places(key: &Key) -> [(usize, u64); 4] {

@@ -1,11 +1,11 @@
 //! A row's probe counts and their coverage in; values, doubts and notes out.
 
-use slicestat_common::record::{GC_COUNT, GC_NS, PROBES, sum};
+use slicestat_common::record::{GC_COUNT, GC_NS, PROBES, Sum};
 
 use super::By;
-use super::reading::Reading;
-use crate::metrics::Metric;
-use crate::sample::{HistogramKind, Interval, Setup, Tally};
+use super::evaluator::Evaluator;
+use crate::formula::Metric;
+use crate::model::{HistogramKind, Interval, Setup, Stats};
 
 /// The share of the CPU time above which the probes' cost is pointed out.
 const NOTABLE_COST: f64 = 0.01;
@@ -25,31 +25,31 @@ pub fn gc_absence<'a>(setup: &'a Setup, interval: &'a Interval) -> Option<&'a st
     if let Some(reason) = setup.unavailable.get("gc_count") {
         return Some(reason);
     }
-    let tallies = interval.entries.values().map(|entry| &entry.tally).chain([&interval.remainder]);
+    let all_stats = interval.entries.values().map(|entry| &entry.stats).chain([&interval.remainder]);
     // Best of all is a runtime that was seen, and next a reason why one was not.
-    tallies.map(|tally| &tally.coverage).max_by_key(|it| (it.gc_seen, it.gc_hidden.is_some()))?.gc_absence()
+    all_stats.map(|stats| &stats.coverage).max_by_key(|it| (it.gc_seen, it.gc_hidden.is_some()))?.gc_absence()
 }
 
-impl Reading<'_> {
+impl Evaluator<'_> {
     /// The hits of the user's probe with this index.
     pub(super) fn hits(&self, index: usize) -> Option<u64> {
-        if index < PROBES && self.tally.coverage.late_probes >> index & 1 != 0 {
-            self.doubt_completeness();
+        if index < PROBES && self.stats.coverage.late_probes >> index & 1 != 0 {
+            self.mark_partial();
         }
-        (self.by != Some(By::Cpu)).then(|| self.tally.probe_count(index))
+        (self.by != Some(By::Cpu)).then(|| self.stats.probe_count(index))
     }
 
     pub(super) fn gc_count(&self) -> Option<u64> {
-        self.has_gc().then(|| self.tally.probe_count(GC_COUNT))
+        self.has_gc().then(|| self.stats.probe_count(GC_COUNT))
     }
 
     pub(super) fn gc_ns(&self) -> Option<u64> {
-        self.has_gc().then(|| self.tally.probe_count(GC_NS))
+        self.has_gc().then(|| self.stats.probe_count(GC_NS))
     }
 
     pub(super) fn has_gc(&self) -> bool {
-        if self.tally.coverage.gc_is_partial() {
-            self.doubt_completeness();
+        if self.stats.coverage.gc_is_partial() {
+            self.mark_partial();
         }
         self.gc_absence().is_none()
     }
@@ -58,21 +58,21 @@ impl Reading<'_> {
     pub(super) fn gc_absence(&self) -> Option<&str> {
         match self.by {
             Some(By::Cpu) => Some("collections are not counted per CPU"),
-            _ => self.tally.coverage.gc_absence(),
+            _ => self.stats.coverage.gc_absence(),
         }
     }
 }
 
 /// About how much of a tally's CPU time went to probes.
-pub fn cost_ns(setup: &Setup, tally: &Tally) -> u64 {
+pub fn cost_ns(setup: &Setup, stats: &Stats) -> u64 {
     let costs = &setup.probe_costs;
-    let hits = costs.hit_ns.iter().enumerate().map(|(index, hit_ns)| (tally.probe_count(index), hit_ns.unwrap_or(0)));
-    let pauses = (tally.histogram(HistogramKind::GcPauseNs).count(), costs.gc_pause_ns);
+    let hits = costs.hit_ns.iter().enumerate().map(|(index, hit_ns)| (stats.probe_count(index), hit_ns.unwrap_or(0)));
+    let pauses = (stats.histogram(HistogramKind::GcPauseNs).count(), costs.gc_pause_ns);
     hits.chain([pauses]).fold(0, |total, (count, each_ns)| total.saturating_add(count.saturating_mul(each_ns)))
 }
 
-pub fn notes(setup: &Setup, total: &Tally) -> impl Iterator<Item = String> + use<> {
-    let (cost_ns, cpu_ns) = (cost_ns(setup, total) as f64, total.sums[sum::CPU_NS] as f64);
+pub fn notes(setup: &Setup, total: &Stats) -> impl Iterator<Item = String> + use<> {
+    let (cost_ns, cpu_ns) = (cost_ns(setup, total) as f64, total.sums[Sum::CpuNs] as f64);
     let cost = (cpu_ns > 0.0 && cost_ns > NOTABLE_COST * cpu_ns).then(|| {
         format!(
             "The probes cost about {:.1} ms, which is {:.0}% of the CPU time shown. Probe something that is hit less often.",
@@ -94,8 +94,8 @@ mod tests {
         let mut setup = Setup::default();
         setup.probe_costs.hit_ns = vec![None, Some(1000)];
         let notes_with = |hits| {
-            let mut total = Tally { probes: vec![7, hits], ..Tally::default() };
-            total.sums[sum::CPU_NS] = 1_000_000_000;
+            let mut total = Stats { probes: vec![7, hits], ..Stats::default() };
+            total.sums[Sum::CpuNs] = 1_000_000_000;
             notes(&setup, &total).collect::<Vec<_>>()
         };
         assert!(notes_with(10_000).is_empty());

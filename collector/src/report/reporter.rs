@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::evaluator::Evaluator;
 use super::inputs::needs_sleeps;
 use super::probes::{self, needs_gc};
-use super::reading::Reading;
 use super::rollup::Summed;
 use super::{By, DelayRow, Figures, Label, Report, Row, delays, rollup};
 use crate::collect::Options;
 use crate::error::{Result, refuse};
-use crate::metrics::{Metric, Value};
-use crate::sample::{Counting, HistogramKind, Interval, Setup, Tally, Who};
+use crate::formula::Metric;
+use crate::model::Value;
+use crate::model::{Counting, HistogramKind, Interval, Setup, Stats, TaskIdentity};
 
 /// What a report is to show.
 #[derive(Clone, Debug)]
@@ -28,7 +29,7 @@ impl View {
     /// What must be collected in order to show this.
     pub fn needs(&self) -> Options {
         Options {
-            grain: self.by.grain(),
+            granularity: self.by.granularity(),
             per_cpu: self.by == By::Cpu,
             sleeps: needs_sleeps(&self.metrics),
             gc: self.metrics.iter().any(needs_gc),
@@ -54,7 +55,7 @@ pub struct Reporter {
 
 /// What a row is about, before it is known to be worth a label.
 enum Subject<'a> {
-    Who(&'a Who),
+    TaskIdentity(&'a TaskIdentity),
     Cpu(u32),
 }
 
@@ -83,28 +84,29 @@ impl Reporter {
     pub fn rows<'a>(&'a self, outline: &'a Report, interval: &'a Interval) -> impl Iterator<Item = Row> {
         let mut ranked = self.ranked(interval, &outline.unavailable);
         let folded = ranked.split_off(self.top.unwrap_or(usize::MAX).min(ranked.len()));
-        let mut other = Tally::default();
+        let mut other = Stats::default();
         if self.by != By::Cpu {
-            let is_rowless = |who: &Who| who.process.is_some() && !rollup::has_row(who, self.by.grain());
-            interval.entries.values().filter(|entry| is_rowless(&entry.who)).for_each(|entry| other.add(&entry.tally));
+            let is_rowless =
+                |task: &TaskIdentity| task.process.is_some() && !rollup::has_row(task, self.by.granularity());
+            interval.entries.values().filter(|entry| is_rowless(&entry.task)).for_each(|entry| other.add(&entry.stats));
             other.add(&interval.remainder);
         }
         let has_other = !folded.is_empty() || !other.is_idle();
-        folded.iter().for_each(|(_, tally)| other.add(tally));
-        let row = move |label, tally: &Tally| Row {
+        folded.iter().for_each(|(_, stats)| other.add(stats));
+        let row = move |label, stats: &Stats| Row {
             label,
-            figures: self.figures_of(outline, interval, tally, Some(self.by)),
+            figures: self.figures_of(outline, interval, stats, Some(self.by)),
         };
-        let named = ranked.into_iter().map(move |(subject, tally)| match subject {
-            Subject::Who(who) => row(Label::of(who, self.by.grain()), &tally),
-            Subject::Cpu(cpu) => row(Label::cpu(cpu), &tally),
+        let named = ranked.into_iter().map(move |(subject, stats)| match subject {
+            Subject::TaskIdentity(task) => row(Label::of(task, self.by.granularity()), &stats),
+            Subject::Cpu(cpu) => row(Label::cpu(cpu), &stats),
         });
         named.chain(has_other.then(|| row(Label::other("(other)"), &other)))
     }
 
     /// The same of the delays, if the report has any.
     pub fn delays<'a>(&self, interval: &'a Interval) -> Option<impl Iterator<Item = DelayRow> + use<'a>> {
-        self.setup.delays.then(|| delays::share_out(interval, self.by.grain(), self.top))
+        self.setup.delays.then(|| delays::share_out(interval, self.by.granularity(), self.top))
     }
 
     /// The report without its rows and delays, which take many times the memory of the interval.
@@ -122,10 +124,10 @@ impl Reporter {
             command: None,
             exit_status: None,
             runs: None,
-            total: self.figures(&self.reading(interval, &total, None), &unavailable),
+            total: self.figures(&self.evaluator(interval, &total, None), &unavailable),
             rows: Vec::new(),
             delays: None,
-            has_lost_work: interval.shortfall.is_any(),
+            has_lost_work: interval.incompleteness.is_any(),
             rate: None,
             lost: interval.lost,
             notes: self.notes(interval).into_iter().chain(probes::notes(&self.setup, &total)).collect(),
@@ -135,36 +137,36 @@ impl Reporter {
     }
 
     /// The figures of any part of the work of `report`, for a front end that shows a few rows of many.
-    pub fn figures_of(&self, report: &Report, interval: &Interval, tally: &Tally, by: Option<By>) -> Figures {
-        self.figures(&self.reading(interval, tally, by), &report.unavailable)
+    pub fn figures_of(&self, report: &Report, interval: &Interval, stats: &Stats, by: Option<By>) -> Figures {
+        self.figures(&self.evaluator(interval, stats, by), &report.unavailable)
     }
 
     /// One of those figures, which is enough to sort by.
-    pub fn value_of(&self, metric: &Metric, interval: &Interval, tally: &Tally, by: By) -> Option<Value> {
-        self.reading(interval, tally, Some(by)).value(metric).0
+    pub fn value_of(&self, metric: &Metric, interval: &Interval, stats: &Stats, by: By) -> Option<Value> {
+        self.evaluator(interval, stats, Some(by)).value(metric).0
     }
 
-    fn reading<'a>(&'a self, interval: &'a Interval, tally: &'a Tally, by: Option<By>) -> Reading<'a> {
-        let mut reading = Reading::new(&self.setup, interval, tally, by);
-        reading.is_whole_thread = by.is_none() && self.is_one_thread(interval);
+    fn evaluator<'a>(&'a self, interval: &'a Interval, stats: &'a Stats, by: Option<By>) -> Evaluator<'a> {
+        let mut evaluator = Evaluator::new(&self.setup, interval, stats, by);
+        evaluator.is_whole_thread = by.is_none() && self.is_one_thread(interval);
         // That total is the CPUs', which lack what the remainder has.
-        reading.lacks_work |= self.by == By::Cpu && interval.shortfall.is_any();
-        reading
+        evaluator.is_incomplete |= self.by == By::Cpu && interval.incompleteness.is_any();
+        evaluator
     }
 
     /// Whether the interval is that of a command with one thread, all of whose work was counted.
     pub(super) fn is_one_thread(&self, interval: &Interval) -> bool {
-        let tasks = interval.entries.values().filter(|entry| entry.who.process.is_some());
-        let mut threads = tasks.map(|entry| entry.who.thread.as_ref().map(|thread| (thread.tid, thread.start_ns)));
+        let tasks = interval.entries.values().filter(|entry| entry.task.process.is_some());
+        let mut threads = tasks.map(|entry| entry.task.thread.as_ref().map(|thread| (thread.tid, thread.start_ns)));
         let whole =
             self.setup.scope.kind == "command" && self.setup.scope.cpus.is_empty() && interval.remainder.is_idle();
         whole && threads.next().is_some_and(|first| first.is_some() && threads.all(|other| other == first))
     }
 
     /// Whom the rows are about, in the report's order.
-    pub(super) fn order<'a>(&self, interval: &'a Interval) -> impl Iterator<Item = &'a Who> + use<'a> {
+    pub(super) fn order<'a>(&self, interval: &'a Interval) -> impl Iterator<Item = &'a TaskIdentity> + use<'a> {
         let ranked = self.ranked(interval, &self.unavailable(interval)).into_iter();
-        ranked.filter_map(|(subject, _)| if let Subject::Who(who) = subject { Some(who) } else { None })
+        ranked.filter_map(|(subject, _)| if let Subject::TaskIdentity(task) = subject { Some(task) } else { None })
     }
 
     /// Ties go by identity, so that the order of the entries makes no difference.
@@ -174,20 +176,20 @@ impl Reporter {
         unavailable: &BTreeMap<String, String>,
     ) -> Vec<(Subject<'a>, Summed<'a>)> {
         let rows: Vec<_> = match self.by {
-            By::Cpu => interval.cpus.iter().map(|(cpu, tally)| (Subject::Cpu(*cpu), Summed::One(tally))).collect(),
-            by => rollup::rows(interval, by.grain())
+            By::Cpu => interval.cpus.iter().map(|(cpu, stats)| (Subject::Cpu(*cpu), Summed::One(stats))).collect(),
+            by => rollup::rows(interval, by.granularity())
                 .into_values()
-                .map(|(who, tally)| (Subject::Who(who), tally))
+                .map(|(task, stats)| (Subject::TaskIdentity(task), stats))
                 .collect(),
         };
         let metric = Some(&self.metrics[self.sort]).filter(|metric| !unavailable.contains_key(&metric.name));
-        let rank = |tally: &Tally| {
+        let rank = |stats: &Stats| {
             let value =
-                metric.and_then(|metric| Reading::new(&self.setup, interval, tally, Some(self.by)).value(metric).0);
-            (value.map_or(f64::NEG_INFINITY, Value::as_f64), tally.sums[slicestat_common::record::sum::CPU_NS])
+                metric.and_then(|metric| Evaluator::new(&self.setup, interval, stats, Some(self.by)).value(metric).0);
+            (value.map_or(f64::NEG_INFINITY, Value::as_f64), stats.sums[slicestat_common::record::Sum::CpuNs])
         };
         let identity = |subject: &Subject| match *subject {
-            Subject::Who(who) => (0, Some(rollup::row_key(who, self.by.grain()))),
+            Subject::TaskIdentity(task) => (0, Some(rollup::row_key(task, self.by.granularity()))),
             Subject::Cpu(cpu) => (cpu, None),
         };
         let mut rows: Vec<_> = rows.into_iter().map(|row| (rank(&row.1), row)).collect();
@@ -201,23 +203,23 @@ impl Reporter {
         rows.into_iter().map(|(_, row)| row).collect()
     }
 
-    fn figures(&self, reading: &Reading, unavailable: &BTreeMap<String, String>) -> Figures {
+    fn figures(&self, evaluator: &Evaluator, unavailable: &BTreeMap<String, String>) -> Figures {
         let mut figures = Figures::default();
         figures.metrics.reserve(self.names.len());
         for (metric, name) in self.metrics.iter().zip(&self.names) {
             let (value, estimate) =
-                if unavailable.contains_key(&metric.name) { (None, None) } else { reading.value(metric) };
+                if unavailable.contains_key(&metric.name) { (None, None) } else { evaluator.value(metric) };
             figures.metrics.insert(name.clone(), value);
             if value.is_none() && !unavailable.contains_key(&metric.name) && needs_gc(metric) {
-                figures.unavailable.extend(reading.gc_absence().map(|reason| (name.clone(), reason.into())));
+                figures.unavailable.extend(evaluator.gc_absence().map(|reason| (name.clone(), reason.into())));
             }
             figures.estimated.extend(estimate.map(|estimate| (name.clone(), estimate)));
         }
         let kinds = self
             .histograms()
             .filter(|kind| !unavailable.contains_key(kind.name()))
-            .filter(|kind| *kind != HistogramKind::GcPauseNs || reading.gc_absence().is_none());
-        figures.histograms = kinds.map(|kind| (kind.name(), reading.distribution(kind))).collect();
+            .filter(|kind| *kind != HistogramKind::GcPauseNs || evaluator.gc_absence().is_none());
+        figures.histograms = kinds.map(|kind| (kind.name(), evaluator.distribution(kind))).collect();
         figures
     }
 
@@ -288,7 +290,8 @@ impl Reporter {
             (lost.counter_reads, "counter reads failed. Nothing was credited for them, and the counts were scaled"),
         ];
         let losses = losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}."));
-        let marks = interval.shortfall.is_any().then(|| "Rows that may lack some work are marked as estimates.".into());
+        let marks =
+            interval.incompleteness.is_any().then(|| "Rows that may lack some work are marked as estimates.".into());
         self.setup.notes.iter().cloned().chain(losses).chain(marks).collect()
     }
 }

@@ -6,16 +6,16 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::sample::{Entry, Grain, HistogramKind, Interval, Key, Tally, Who};
+use crate::model::{Entry, Granularity, HistogramKind, Interval, Key, Stats, TaskIdentity};
 
 /// One tally, or the sum of several. Unlike a `Cow` it is small, which counts with a row per thread.
 pub enum Summed<'a> {
-    One(&'a Tally),
-    Several(Box<Tally>),
+    One(&'a Stats),
+    Several(Box<Stats>),
 }
 
 impl Summed<'_> {
-    pub fn add(&mut self, other: &Tally) {
+    pub fn add(&mut self, other: &Stats) {
         if let Self::One(first) = *self {
             *self = Self::Several(Box::new(first.clone()));
         }
@@ -32,61 +32,63 @@ impl Default for Summed<'_> {
 }
 
 impl Deref for Summed<'_> {
-    type Target = Tally;
+    type Target = Stats;
 
-    fn deref(&self) -> &Tally {
+    fn deref(&self) -> &Stats {
         match self {
-            Self::One(tally) => tally,
+            Self::One(stats) => stats,
             Self::Several(total) => total,
         }
     }
 }
 
 /// What makes two entries one row. A task that changes cgroup keeps its row.
-pub fn row_key(who: &Who, grain: Grain) -> Key {
-    let key = who.key_at(grain);
-    Key { cgroup: key.cgroup.filter(|_| grain == Grain::Cgroup), ..key }
+pub fn row_key(task: &TaskIdentity, granularity: Granularity) -> Key {
+    let key = task.key_at(granularity);
+    Key { cgroup: key.cgroup.filter(|_| granularity == Granularity::Cgroup), ..key }
 }
 
 /// Whether the work is known finely enough to have a row. That of a cgroup itself has none among tasks.
-pub fn has_row(who: &Who, grain: Grain) -> bool {
-    match grain {
-        Grain::Thread => who.thread.is_some(),
-        Grain::Process => who.process.is_some(),
-        Grain::Cgroup => true,
+pub fn has_row(task: &TaskIdentity, granularity: Granularity) -> bool {
+    match granularity {
+        Granularity::Thread => task.thread.is_some(),
+        Granularity::Process => task.process.is_some(),
+        Granularity::Cgroup => true,
     }
 }
 
 /// Each row with its latest names.
-pub fn rows(interval: &Interval, grain: Grain) -> IndexMap<Key, (&Who, Summed<'_>), RandomState> {
-    let mut rows =
-        IndexMap::<_, (&Who, Summed), _>::with_capacity_and_hasher(interval.entries.len(), RandomState::default());
+pub fn rows(interval: &Interval, granularity: Granularity) -> IndexMap<Key, (&TaskIdentity, Summed<'_>), RandomState> {
+    let mut rows = IndexMap::<_, (&TaskIdentity, Summed), _>::with_capacity_and_hasher(
+        interval.entries.len(),
+        RandomState::default(),
+    );
     let mut lacking = HashSet::default();
-    for Entry { who, tally } in interval.entries.values() {
-        if !has_row(who, grain) {
-            lacking.extend(who.key().process.filter(|_| tally.lacks_work && interval.shortfall.marked_rows));
+    for Entry { task, stats } in interval.entries.values() {
+        if !has_row(task, granularity) {
+            lacking.extend(task.key().process.filter(|_| stats.is_incomplete && interval.incompleteness.marked_rows));
             continue;
         }
-        rows.entry(row_key(who, grain))
+        rows.entry(row_key(task, granularity))
             .and_modify(|(latest, total)| {
-                *latest = who;
-                total.add(tally);
+                *latest = task;
+                total.add(stats);
             })
-            .or_insert((who, Summed::One(tally)));
+            .or_insert((task, Summed::One(stats)));
     }
     // Lost work is known by process, and may be any of its threads'.
     for (_, (_, total)) in rows.iter_mut().filter(|(key, _)| key.process.is_some_and(|it| lacking.contains(&it))) {
-        total.add(&Tally::lacking());
+        total.add(&Stats::incomplete());
     }
     rows
 }
 
 /// The sum of the CPUs' tallies, with what only tasks have.
-pub fn total_of_cpus(interval: &Interval) -> Tally {
-    let (mut total, mut cpus) = (interval.total(), Tally::default());
-    interval.cpus.values().for_each(|tally| cpus.add(tally));
+pub fn total_of_cpus(interval: &Interval) -> Stats {
+    let (mut total, mut cpus) = (interval.total(), Stats::default());
+    interval.cpus.values().for_each(|stats| cpus.add(stats));
     // CPUs keep the sums that come before the sleeps, and every histogram but that of pauses.
-    let per_cpu = ..slicestat_common::record::sum::UNINTERRUPTIBLE_NS;
+    let per_cpu = ..slicestat_common::record::Sum::READ_FROM_TASK;
     total.sums[per_cpu].copy_from_slice(&cpus.sums[per_cpu]);
     total.counters = cpus.counters;
     let per_cpu = ..HistogramKind::GcPauseNs as usize;

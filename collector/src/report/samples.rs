@@ -7,23 +7,24 @@ use serde::Serialize;
 
 use super::{By, Pending, Reporter, View};
 use crate::error::Result;
-use crate::metrics::{Metric, Unit};
-use crate::sample::{Counting, Interval, Setup};
+use crate::formula::Metric;
+use crate::model::Unit;
+use crate::model::{Counting, Interval, Setup};
 
 /// The steps into which a histogram cuts the range from the least value to the greatest.
 const STEPS: f64 = 100_000.0;
 
-pub struct Samples {
+pub struct MetricSamples {
     reporter: Reporter,
     /// The sample under way.
     pending: Pending,
     /// `duration_ns` comes first.
-    pub series: IndexMap<String, Series>,
+    pub series: IndexMap<String, MetricSeries>,
     pub unavailable: BTreeMap<String, String>,
     pub counting: Counting,
 }
 
-pub struct Series {
+pub struct MetricSeries {
     pub unit: Unit,
     /// One for each sample.
     pub values: Vec<Option<f64>>,
@@ -53,7 +54,7 @@ pub struct Spread {
     pub estimated: bool,
 }
 
-impl Samples {
+impl MetricSamples {
     /// `metrics` must include `cpu_ns`.
     pub fn new(setup: Setup, metrics: &[Metric]) -> Result<Self> {
         let units = metrics.iter().map(|metric| (metric.name.clone(), metric.unit.clone()));
@@ -64,7 +65,7 @@ impl Samples {
             pending: Pending::default(),
             series: series
                 .map(|(name, unit)| {
-                    (name, Series { unit, values: Vec::new(), is_estimated: false, is_per_second: false })
+                    (name, MetricSeries { unit, values: Vec::new(), is_estimated: false, is_per_second: false })
                 })
                 .collect(),
             unavailable: BTreeMap::new(),
@@ -118,7 +119,7 @@ impl Samples {
     }
 }
 
-impl Series {
+impl MetricSeries {
     pub fn present(&self) -> Vec<f64> {
         self.values.iter().flatten().copied().collect()
     }

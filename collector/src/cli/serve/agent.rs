@@ -21,11 +21,11 @@ use super::archive::Archive;
 use super::health::Health;
 use super::push::Pusher;
 use crate::collect::Monitor;
-use crate::export::prometheus::Format;
-use crate::export::{Series, otlp};
-use crate::kernel::sys;
+use crate::model::Interval;
+use crate::output::export::prometheus::Format;
+use crate::output::export::{Series, otlp};
 use crate::report::{By, Label, Reporter};
-use crate::sample::Interval;
+use crate::sys;
 
 /// However many ask, snapshots are this far apart.
 const MIN_AGE: Duration = Duration::from_millis(250);
@@ -41,32 +41,32 @@ pub enum Encoding {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Order {
+pub struct ExportRequest {
     pub encoding: Encoding,
     pub gzip: bool,
 }
 
-type Placed = (Order, oneshot::Sender<Bytes>);
+type PendingRequest = (ExportRequest, oneshot::Sender<Bytes>);
 
 /// Takes orders. It gives None once the agent has stopped.
 #[derive(Clone)]
-pub struct Desk(mpsc::Sender<Placed>);
+pub struct RequestChannel(mpsc::Sender<PendingRequest>);
 
-impl Desk {
-    pub fn open() -> (Self, mpsc::Receiver<Placed>) {
-        let (sender, orders) = mpsc::channel(512);
-        (Self(sender), orders)
+impl RequestChannel {
+    pub fn open() -> (Self, mpsc::Receiver<PendingRequest>) {
+        let (sender, pending) = mpsc::channel(512);
+        (Self(sender), pending)
     }
 
-    pub async fn order(&self, order: Order) -> Option<Bytes> {
+    pub async fn request(&self, request: ExportRequest) -> Option<Bytes> {
         let (reply, body) = oneshot::channel();
-        self.0.send((order, reply)).await.ok()?;
+        self.0.send((request, reply)).await.ok()?;
         body.await.ok()
     }
 
-    pub fn blocking_order(&self, order: Order) -> Option<Bytes> {
+    pub fn blocking_request(&self, request: ExportRequest) -> Option<Bytes> {
         let (reply, body) = oneshot::channel();
-        self.0.blocking_send((order, reply)).ok()?;
+        self.0.blocking_send((request, reply)).ok()?;
         body.blocking_recv().ok()
     }
 
@@ -87,7 +87,11 @@ pub struct Agent {
 
 impl Agent {
     /// Fills orders until `end`.
-    pub async fn work(&mut self, mut orders: mpsc::Receiver<Placed>, end: impl Future<Output = ()>) -> Result<()> {
+    pub async fn work(
+        &mut self,
+        mut pending: mpsc::Receiver<PendingRequest>,
+        end: impl Future<Output = ()>,
+    ) -> Result<()> {
         let mut end = std::pin::pin!(end);
         let (monitor, mut taken) = (self.monitor.clone(), Instant::now());
         let max_age = self.archive.as_ref().map_or(MAX_AGE, |archive| archive.interval.min(MAX_AGE));
@@ -96,7 +100,7 @@ impl Agent {
             tokio::select! {
                 biased;
                 () = &mut end => return Ok(()),
-                Some(first) = orders.recv() => waiting.push(first),
+                Some(first) = pending.recv() => waiting.push(first),
                 () = sleep_until(taken + max_age) => {}
                 () = monitor.crowded() => {
                     monitor.relieve(|interval| self.take_in(interval))?;
@@ -104,14 +108,14 @@ impl Agent {
                 }
             }
             sleep_until(taken + MIN_AGE).await;
-            waiting.extend(std::iter::from_fn(|| orders.try_recv().ok()));
+            waiting.extend(std::iter::from_fn(|| pending.try_recv().ok()));
             taken = Instant::now();
             self.refresh()?;
             let mut bodies = HashMap::new();
-            for (order, reply) in waiting {
-                let body = match bodies.entry(order) {
+            for (request, reply) in waiting {
+                let body = match bodies.entry(request) {
                     Entry::Occupied(body) => body.into_mut(),
-                    Entry::Vacant(slot) => slot.insert(self.encode(order)?),
+                    Entry::Vacant(slot) => slot.insert(self.encode(request)?),
                 };
                 // The client may have left.
                 let _ = reply.send(body.clone());
@@ -133,7 +137,13 @@ impl Agent {
         let report = self.reporter.report(&interval);
         self.series.push(&report, || match self.by {
             By::Cpu => report.rows.iter().map(|row| row.label.clone()).collect(),
-            by => self.monitor.session().alive(by.grain()).iter().map(|who| Label::of(who, by.grain())).collect(),
+            by => self
+                .monitor
+                .session()
+                .alive(by.granularity())
+                .iter()
+                .map(|task| Label::of(task, by.granularity()))
+                .collect(),
         });
         if interval.entries.len() >= LARGE_INTERVAL {
             drop((report, interval));
@@ -141,7 +151,7 @@ impl Agent {
         }
     }
 
-    pub fn encode(&self, Order { encoding, gzip }: Order) -> Result<Bytes> {
+    pub fn encode(&self, ExportRequest { encoding, gzip }: ExportRequest) -> Result<Bytes> {
         let mut body = Vec::new();
         if gzip {
             let mut buffered = BufWriter::with_capacity(32 << 10, GzEncoder::new(&mut body, Compression::fast()));

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::args::parse_duration;
+use crate::model::Interval;
 use crate::recording::{Header, Store};
-use crate::sample::Interval;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Recording")]

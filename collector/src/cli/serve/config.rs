@@ -108,13 +108,10 @@ impl Reader<'_> {
             let option = options().find(|(known, _)| *known == name.replace('.', "_"));
             match (option, value.get_ref()) {
                 (None, DeValue::Table(table)) if prefix.is_empty() => self.read(table, &format!("{name}."))?,
-                (None, _) => {
-                    let near = options().map(|(known, _)| (strsim::osa_distance(&known, &name), known)).min();
-                    match near.filter(|(distance, _)| *distance <= name.len() / 3) {
-                        Some((_, known)) => refuse!("{place}: no such key; did you mean {known}?"),
-                        None => refuse!("{place}: no such key; the keys are the options of `slicestat serve --help`"),
-                    }
-                }
+                (None, _) => match crate::text::closest(&name, options().map(|(known, _)| known)) {
+                    Some(known) => refuse!("{place}: no such key; did you mean {known}?"),
+                    None => refuse!("{place}: no such key; the keys are the options of `slicestat serve --help`"),
+                },
                 (Some((_, option)), value) => {
                     let words = match words(option, value) {
                         Ok(words) => words,

@@ -8,16 +8,16 @@ use rustix::time::{ClockId, clock_gettime};
 use super::archive::Archive;
 use super::push::{Outcome, Pusher};
 use crate::collect::{Cost, Shedding};
-use crate::export::{Family, Kind, word};
-use crate::metrics::Unit::{self, Bytes, Count, Nanoseconds, Ratio};
+use crate::model::Unit::{self, Bytes, Count, Nanoseconds, Ratio};
+use crate::model::{Counting, Interval, LossCounts, Setup};
+use crate::output::export::{Family, Kind};
 use crate::report::By;
-use crate::sample::{Counting, Interval, Lost, Setup};
 
 pub struct Health {
     pub began: SystemTime,
     shedding: Option<Shedding>,
     unhooked_ns: u64,
-    lost: Lost,
+    lost: LossCounts,
     /// The rest is about the latest interval.
     cost: Cost,
     counting: Counting,
@@ -26,7 +26,7 @@ pub struct Health {
 
 impl Health {
     pub fn new(shedding: Option<Shedding>, cost: Cost) -> Self {
-        let (began, lost) = (SystemTime::now(), Lost::default());
+        let (began, lost) = (SystemTime::now(), LossCounts::default());
         Self { began, shedding, unhooked_ns: 0, lost, cost, counting: Counting::Off, hooked_share: 1.0 }
     }
 
@@ -49,7 +49,7 @@ impl Health {
             ("kernel", &setup.host.kernel),
             ("cpu_model", &setup.host.cpu_model),
             ("scope", &setup.scope.kind),
-            ("row", &word(&by)),
+            ("row", &crate::text::word(&by)),
         ];
         let mode = match self.counting {
             _ if self.cost.duty < 1.0 => "windowed",
@@ -57,7 +57,7 @@ impl Health {
             Counting::Exact | Counting::Off => "exact",
         };
         let modes = ["exact", "sampled", "windowed"].map(|known| (known, u64::from(known == mode)));
-        let Lost { accounts, tasks, counter_reads } = self.lost;
+        let LossCounts { accounts, tasks, counter_reads } = self.lost;
         let losses = [("accounts", accounts), ("tasks", tasks), ("counter_reads", counter_reads)];
         let cpu = clock_gettime(ClockId::ProcessCPUTime);
         let mut families = vec![

@@ -14,8 +14,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::agent::{Desk, Encoding, Order};
-use crate::export::prometheus::Format;
+use super::agent::{Encoding, ExportRequest, RequestChannel};
+use crate::output::export::prometheus::Format;
 
 /// One more ends the oldest, so that idle connections cannot shut a scraper out.
 const MAX_CONNECTIONS: usize = 256;
@@ -24,7 +24,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection serves one request, and has this long to take the answer.
 const LIFETIME: Duration = Duration::from_secs(15);
 
-pub async fn serve(listener: TcpListener, desk: Desk) {
+pub async fn serve(listener: TcpListener, channel: RequestChannel) {
     let mut connections = VecDeque::<JoinHandle<()>>::new();
     loop {
         let accepted = listener.accept().await;
@@ -35,15 +35,15 @@ pub async fn serve(listener: TcpListener, desk: Desk) {
             oldest.abort();
         }
         match accepted {
-            Ok((stream, _)) => connections.push_back(tokio::spawn(converse(stream, desk.clone()))),
+            Ok((stream, _)) => connections.push_back(tokio::spawn(converse(stream, channel.clone()))),
             // Descriptors have run out, and the listener stays readable.
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }
     }
 }
 
-async fn converse(stream: TcpStream, desk: Desk) {
-    let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(answer(request, &desk).await) });
+async fn converse(stream: TcpStream, channel: RequestChannel) {
+    let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(answer(request, &channel).await) });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
@@ -55,7 +55,7 @@ async fn converse(stream: TcpStream, desk: Desk) {
     let _ = tokio::time::timeout(LIFETIME, connection).await;
 }
 
-async fn answer(request: Request<Incoming>, desk: &Desk) -> Response<Full<Bytes>> {
+async fn answer(request: Request<Incoming>, channel: &RequestChannel) -> Response<Full<Bytes>> {
     let stopping = || plain(StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are answered\n");
@@ -63,17 +63,18 @@ async fn answer(request: Request<Incoming>, desk: &Desk) -> Response<Full<Bytes>
         return response;
     }
     match request.uri().path() {
-        "/metrics" => metrics(&request, desk).await.unwrap_or_else(stopping),
-        "/readyz" if desk.is_closed() => stopping(),
+        "/metrics" => metrics(&request, channel).await.unwrap_or_else(stopping),
+        "/readyz" if channel.is_closed() => stopping(),
         "/healthz" | "/readyz" => plain(StatusCode::OK, "ok\n"),
         _ => plain(StatusCode::NOT_FOUND, "slicestat answers /metrics, /healthz and /readyz\n"),
     }
 }
 
-async fn metrics(request: &Request<Incoming>, desk: &Desk) -> Option<Response<Full<Bytes>>> {
+async fn metrics(request: &Request<Incoming>, channel: &RequestChannel) -> Option<Response<Full<Bytes>>> {
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (format, gzip) = (Format::negotiate(header(ACCEPT)), accepts_gzip(header(ACCEPT_ENCODING)));
-    let mut response = Response::new(desk.order(Order { encoding: Encoding::Prometheus(format), gzip }).await?.into());
+    let mut response =
+        Response::new(channel.request(ExportRequest { encoding: Encoding::Prometheus(format), gzip }).await?.into());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.content_type()));
     headers.insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));

@@ -10,7 +10,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::collect::Session;
-use crate::kernel::obstacles::Privileges;
+use crate::host::privileges::Privileges;
 
 /// Drops the others for good, and gives those that are kept.
 pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySet> {
@@ -29,7 +29,7 @@ pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySe
     }
     set(CapabilitySet::empty(), held)?;
     // Older kernels refuse even the use of a map that is open already.
-    if session.is_settled().is_err() {
+    if session.exits_are_complete().is_err() {
         kept |= narrow(CapabilitySet::BPF);
     }
     let in_full = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;

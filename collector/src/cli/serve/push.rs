@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use hyper::body::Bytes;
 use tokio::sync::oneshot;
 
-use super::agent::{Desk, Encoding, Order};
+use super::agent::{Encoding, ExportRequest, RequestChannel};
 use super::receiver::{Receiver, crypto};
-use crate::export::otlp;
+use crate::output::export::otlp;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -61,17 +61,17 @@ impl Pusher {
         Arc::new(Self { receiver, client, requests: Default::default(), rejected_points: AtomicU64::new(0) })
     }
 
-    pub fn order(&self) -> Order {
-        Order { encoding: Encoding::Otlp, gzip: self.receiver.gzip }
+    pub fn request(&self) -> ExportRequest {
+        ExportRequest { encoding: Encoding::Otlp, gzip: self.receiver.gzip }
     }
 
     /// Pushes at every interval, until the agent has gone.
-    pub fn start(self: Arc<Self>, desk: Desk) -> Result<()> {
+    pub fn start(self: Arc<Self>, channel: RequestChannel) -> Result<()> {
         spawn(move || {
             let (mut due, mut last) = (Instant::now() + self.receiver.interval, Outcome::Accepted);
             loop {
                 std::thread::sleep(due.saturating_duration_since(Instant::now()));
-                let Some(body) = desk.blocking_order(self.order()) else { return };
+                let Some(body) = channel.blocking_request(self.request()) else { return };
                 due = due.max(Instant::now() - self.receiver.interval / 2) + self.receiver.interval;
                 let answer = self.deliver(&body, due);
                 due = due.max(Instant::now() + answer.retry_after);

@@ -11,12 +11,12 @@ use prost::Message;
 use super::health::Health;
 use super::push::Pusher;
 use super::*;
-use crate::export::prometheus::Format;
-use crate::export::{Family, otlp};
+use crate::model::HistogramKind;
+use crate::output::export::prometheus::Format;
+use crate::output::export::{Family, otlp};
 use crate::recording::exercise::{VERSION_1, as_file};
 use crate::recording::{Item, Reader, Window};
 use crate::report::{self, By};
-use crate::sample::HistogramKind;
 
 /// Plays the fixture to an agent with everything turned on, and encodes its families.
 fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
@@ -28,7 +28,7 @@ fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
     let columns = Columns::new(catalogue, &asked.split_whitespace().map(String::from).collect::<Vec<_>>(), by).unwrap();
     let view = View { by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
     let reporter = Reporter::new(setup.clone(), view).unwrap();
-    let limits = Limits { max_rows: 9, linger: Duration::from_secs(60), classic: vec![HistogramKind::WaitNs] };
+    let limits = SeriesLimits { max_rows: 9, linger: Duration::from_secs(60), classic: vec![HistogramKind::WaitNs] };
     let mut series = Series::new(columns, by, limits);
     while let Some(Item::Interval(interval)) = reader.next().unwrap() {
         series.push(&reporter.report(&interval), HashSet::new);

@@ -5,9 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use slicestat_common::bins::Scheme;
 
-use crate::metrics::{Event, EventCode, EventKind};
+use crate::model::Event;
+use crate::model::EventCode;
+use crate::model::EventKind;
+use crate::model::*;
 use crate::recording::{Header, Item, Writer};
-use crate::sample::*;
 
 const BINS: Bins = Bins::Linear { width: 50_000 };
 pub const RUNS: u64 = 3;
@@ -39,7 +41,7 @@ pub fn header() -> Header {
     };
     Header {
         setup,
-        grain: Grain::Thread,
+        granularity: Granularity::Thread,
         events: vec![event("uncounted", EventKind::Raw, 0x24), event("traps", EventKind::Software, 7)],
         command: Some(vec!["workload".into(), "spin".into(), "300".into()]),
         options: pairs(&[
@@ -67,7 +69,7 @@ fn histogram(bins: Bins, values: &[u64]) -> Histogram {
 }
 
 /// No two of its fields are equal, so that none can take another's place unseen.
-fn tally(size: u64) -> Tally {
+fn stats(size: u64) -> Stats {
     let row = |measured_ns, counts: [u64; 4]| [&[measured_ns][..], &counts, &[0; 4]].concat();
     let rows = [
         vec![1_000_000],
@@ -76,7 +78,7 @@ fn tally(size: u64) -> Tally {
         row(400_000, [1_600_000, 1_000_000, 70_000, 800]),
     ];
     let times = |values: &[u64]| values.iter().map(|value| value * size).collect::<Vec<_>>();
-    Tally {
+    Stats {
         sums: [1_000_000, 200_000, 3, 2, 1, 50, 4, 750_000, 250_000, 90_000, 80_000].map(|sum| sum * size),
         throttled_ns: 0,
         peak_bytes: size << 20,
@@ -90,7 +92,7 @@ fn tally(size: u64) -> Tally {
             histogram(Bins::Exponential, &times(&[0, 50_000, 150_000])),
             histogram(Bins::Exponential, &times(&[30_000])),
         ],
-        lacks_work: false,
+        is_incomplete: false,
     }
 }
 
@@ -108,36 +110,39 @@ pub fn interval(second: u64) -> Interval {
         qos: name("burstable"),
     });
     let plain = Arc::new(Cgroup { path: "/plain".into(), ..Cgroup::default() });
-    let who = |pid: u32, tid: u32, name: &str, cgroup: Option<&Arc<Cgroup>>| Who {
+    let task = |pid: u32, tid: u32, name: &str, cgroup: Option<&Arc<Cgroup>>| TaskIdentity {
         thread: Some(Thread { tid, start_ns: u64::from(tid) << 40, name: name.into() }),
         process: Some(Process { pid, start_ns: u64::from(pid) << 40, exec_id: pid % 3, name: "workload".into() }),
         cgroup: cgroup.cloned(),
     };
-    let (main, worker) = (who(70, 70, "workload", Some(&container)), who(70, 72, "wörker \\xff", Some(&container)));
-    let (child, stray) = (who(71, 71, "child", Some(&plain)), who(9, 9, "stray", None));
+    let (main, worker) = (task(70, 70, "workload", Some(&container)), task(70, 72, "wörker \\xff", Some(&container)));
+    let (child, stray) = (task(71, 71, "child", Some(&plain)), task(9, 9, "stray", None));
     let mut interval = Interval {
         duration_ns: 1_000_000_000,
         unhooked_ns: if second == 3 { 1000 } else { 0 },
         counting: [Counting::Exact, Counting::Off][usize::from(second == 0)],
         missing_events: [(event("", EventKind::Raw, 0x24).code, "this example does not offer it".into())].into(),
-        remainder: Tally { sums: tally(1).sums, ..Tally::default() },
-        cpus: [(0, tally(90 + second)), (3, tally(47))].into(),
+        remainder: Stats { sums: stats(1).sums, ..Stats::default() },
+        cpus: [(0, stats(90 + second)), (3, stats(47))].into(),
         own_counts: [("bytecodes".into(), 11)].into(),
-        shortfall: Shortfall { marked_rows: false, every_row: second == 3, totals: second == 3 },
-        lost: if second == 3 { Lost { accounts: 1, tasks: 2, counter_reads: 3 } } else { Lost::default() },
-        ..Interval::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_607_200 + second), Grain::Thread)
+        incompleteness: Incompleteness { marked_rows: false, every_row: second == 3, totals: second == 3 },
+        lost: if second == 3 { LossCounts { accounts: 1, tasks: 2, counter_reads: 3 } } else { LossCounts::default() },
+        ..Interval::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_607_200 + second), Granularity::Thread)
     };
     let late = Coverage { gc_seen: true, gc_late: true, gc_hidden: None, late_probes: 2 };
     let hidden = Coverage { gc_hidden: Some("its runtime is stripped".into()), ..Coverage::default() };
-    interval.credit(main.clone(), tally(80 + second));
-    interval.credit(worker, tally(40));
-    interval.credit(child.clone(), Tally { coverage: late, ..tally(10) });
-    interval.credit(stray, Tally { coverage: hidden, probes: Vec::new(), ..tally(6) });
-    interval
-        .credit(Who { cgroup: Some(container), ..Who::default() }, Tally { throttled_ns: 7000, ..Tally::default() });
-    let process = |who: &Who| who.clone().coarsened(Grain::Process);
-    for (culprit, wait_ns) in [(Culprit::Task(process(&child)), 9), (Culprit::Stranger, 5), (Culprit::Throttled, 2)] {
-        interval.blame(Delay { victim: process(&main), culprit, wait_ns: wait_ns * 1_000_000 });
+    interval.add_stats(main.clone(), stats(80 + second));
+    interval.add_stats(worker, stats(40));
+    interval.add_stats(child.clone(), Stats { coverage: late, ..stats(10) });
+    interval.add_stats(stray, Stats { coverage: hidden, probes: Vec::new(), ..stats(6) });
+    interval.add_stats(
+        TaskIdentity { cgroup: Some(container), ..TaskIdentity::default() },
+        Stats { throttled_ns: 7000, ..Stats::default() },
+    );
+    let process = |task: &TaskIdentity| task.clone().coarsened(Granularity::Process);
+    for (culprit, wait_ns) in [(Culprit::Task(process(&child)), 9), (Culprit::OtherTenants, 5), (Culprit::Throttled, 2)]
+    {
+        interval.add_delay(Delay { victim: process(&main), culprit, wait_ns: wait_ns * 1_000_000 });
     }
     interval
 }

@@ -10,10 +10,10 @@ use proptest::test_runner::RngSeed;
 
 use super::exercise::{VERSION_1, as_file, exercise};
 use super::frame::{self, Frames, MAX_BYTES};
-use super::wire::{self, Record, Time};
+use super::v1::{self, Record, Time};
 use super::*;
 use crate::error::Result;
-use crate::sample::{Bins, Counting, Histogram, Interval, Tally};
+use crate::model::{Bins, Counting, Histogram, Interval, Stats};
 
 fn read_all(recording: &Recording, window: Window) -> Result<(Header, Vec<Item>, String)> {
     let mut reader = Reader::open(recording, window)?;
@@ -56,9 +56,9 @@ fn todays_writer_and_the_first_one_are_both_read_back_whole() {
 
 #[test]
 fn each_grain_and_way_of_counting_is_read_back() {
-    for grain in [Grain::Process, Grain::Cgroup] {
-        let header = Header { grain, ..Header::default() };
-        let mut interval = Interval::new(std::time::UNIX_EPOCH, grain);
+    for granularity in [Granularity::Process, Granularity::Cgroup] {
+        let header = Header { granularity, ..Header::default() };
+        let mut interval = Interval::new(std::time::UNIX_EPOCH, granularity);
         interval.extend(Interval { counting: Counting::Sampled, ..example::interval(1) });
         let (found, items, _) = read(&written(&header, [interval.clone()])).unwrap();
         assert_eq!((found, intervals(items)), (header, vec![interval]));
@@ -67,7 +67,7 @@ fn each_grain_and_way_of_counting_is_read_back() {
 
 /// A file short enough to spoil at every byte, and its intervals.
 fn short() -> (Vec<u8>, Vec<Interval>) {
-    let empty = |duration_ns| Interval { duration_ns, ..Interval::new(std::time::UNIX_EPOCH, Grain::Thread) };
+    let empty = |duration_ns| Interval { duration_ns, ..Interval::new(std::time::UNIX_EPOCH, Granularity::Thread) };
     let all: Vec<_> = (1..=3).map(empty).collect();
     (written(&Header::default(), all.clone()), all)
 }
@@ -135,15 +135,15 @@ fn foreign_empty_and_newer_files_are_named_as_such() {
 
 #[test]
 fn values_that_no_collection_gives_are_refused() {
-    let tallies = [
-        Tally { counters: vec![1; 146], ..Tally::default() },
-        Tally { probes: vec![1; 11], ..Tally::default() },
-        Tally {
+    let all_stats = [
+        Stats { counters: vec![1; 146], ..Stats::default() },
+        Stats { probes: vec![1; 11], ..Stats::default() },
+        Stats {
             histograms: [(); 4].map(|()| Histogram { bins: vec![(160, 1)], ..Histogram::default() }),
-            ..Tally::default()
+            ..Stats::default()
         },
     ];
-    for remainder in tallies {
+    for remainder in all_stats {
         let file = written(&example::header(), [Interval { remainder, ..example::interval(0) }, example::interval(1)]);
         let (_, items, notes) = read(&file).unwrap();
         assert_eq!((intervals(items), notes.contains("Skipped")), (vec![example::interval(1)], true));
@@ -163,7 +163,7 @@ fn values_that_no_collection_gives_are_refused() {
 #[test]
 fn sizes_beyond_the_limit_are_passed_over() {
     let bomb = zstd::bulk::compress(&vec![0; MAX_BYTES + 1], 1).unwrap();
-    assert_eq!(wire::decompress(&bomb), None);
+    assert_eq!(v1::decompress(&bomb), None);
     let bomb = Record::Interval { run: 0, time: Time { start_ns: 0, duration_ns: 1 }, counts: &bomb }.frame().unwrap();
     let mut long = frame::encode(1, b"");
     long[10..14].fill(0xff);

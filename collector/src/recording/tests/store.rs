@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::{example, intervals, read_all};
+use crate::model::Interval;
 use crate::recording::{Header, Recording, Store, Window};
-use crate::sample::Interval;
 
 const DAY: Duration = Duration::from_hours(24);
 

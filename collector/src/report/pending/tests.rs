@@ -1,41 +1,45 @@
 use std::time::UNIX_EPOCH;
 
-use slicestat_common::record::sum;
+use slicestat_common::record::Sum;
 
 use super::*;
-use crate::metrics::Cpu;
-use crate::report::{DEFAULT_METRICS, How, Report, View, catalogue};
-use crate::sample::{Process, Setup, Tally, Thread};
+use crate::host::Cpu;
+use crate::model::{Process, Setup, Stats, Thread};
+use crate::report::{DEFAULT_METRICS, EstimateKind, Report, View, catalogue};
 
 /// Thread ids from 100 are the threads of process 1, and of processes of their own from 1,000,000.
-fn who(tid: u32) -> Who {
+fn task(tid: u32) -> TaskIdentity {
     let pid = if tid < 1_000_000 { 1 } else { tid };
-    Who {
+    TaskIdentity {
         thread: Some(Thread { tid, start_ns: 0, name: "t".into() }),
         process: Some(Process { pid, start_ns: 0, exec_id: 0, name: "p".into() }),
         cgroup: None,
     }
 }
 
-fn work(cpu_ns: u64, wait_ns: u64) -> Tally {
-    let mut tally = Tally::default();
-    (tally.sums[sum::CPU_NS], tally.sums[sum::WAIT_NS]) = (cpu_ns, wait_ns);
-    tally
+fn work(cpu_ns: u64, wait_ns: u64) -> Stats {
+    let mut stats = Stats::default();
+    (stats.sums[Sum::CpuNs], stats.sums[Sum::WaitNs]) = (cpu_ns, wait_ns);
+    stats
 }
 
 /// Thread 1 does little at first and much at last. Between, 40,000 threads come and go, and keep it waiting.
 fn intervals() -> impl Iterator<Item = Interval> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..42).map(move |step| {
-        let mut interval = Interval { duration_ns: 1, ..Interval::new(UNIX_EPOCH, Grain::Thread) };
+        let mut interval = Interval { duration_ns: 1, ..Interval::new(UNIX_EPOCH, Granularity::Thread) };
         match step {
-            0 => interval.credit(who(1), work(1, 1 << 40)),
-            41 => interval.credit(who(1), work(1 << 40, 0)),
+            0 => interval.add_stats(task(1), work(1, 1 << 40)),
+            41 => interval.add_stats(task(1), work(1 << 40, 0)),
             _ => {
                 for tid in (1000 * step..).take(1000).map(|tid| tid + tid % 2 * 1_000_000) {
-                    interval.credit(who(tid), work(random.u64(10..1 << 30), random.u64(10..1 << 30)));
-                    let [victim, culprit] = [1, tid].map(|tid| who(tid).coarsened(Grain::Process));
-                    interval.blame(Delay { victim, culprit: Culprit::Task(culprit), wait_ns: random.u64(1..1 << 20) });
+                    interval.add_stats(task(tid), work(random.u64(10..1 << 30), random.u64(10..1 << 30)));
+                    let [victim, culprit] = [1, tid].map(|tid| task(tid).coarsened(Granularity::Process));
+                    interval.add_delay(Delay {
+                        victim,
+                        culprit: Culprit::Task(culprit),
+                        wait_ns: random.u64(1..1 << 20),
+                    });
                 }
             }
         }
@@ -53,7 +57,7 @@ fn report(by: By, alive: Option<&[u32]>) -> (Report, usize) {
         pending.add(&reporter, interval);
         most = most.max(pending.sum.as_ref().map_or(0, |sum| sum.entries.len() + sum.delays.len()));
         if let Some(alive) = alive {
-            pending.fold(&reporter, |_| alive.iter().map(|&tid| who(tid)).collect());
+            pending.fold(&reporter, |_| alive.iter().map(|&tid| task(tid)).collect());
         }
     }
     (reporter.report(&pending.take().unwrap()), most)
@@ -83,6 +87,9 @@ fn folding_changes_no_row_that_is_shown() {
 fn a_folded_row_that_comes_back_is_marked_and_the_total_holds() {
     let ((whole, _), (folded, _)) = (report(By::Thread, None), report(By::Thread, Some(&[])));
     let marks: Vec<_> = folded.rows.iter().map(|row| row.figures.estimated.get("cpu_ns").map(|it| it.how)).collect();
-    assert_eq!((folded.rows[0].id(), &marks[..5]), (Some(1), &[Some(How::Partial), None, None, None, None][..]));
+    assert_eq!(
+        (folded.rows[0].id(), &marks[..5]),
+        (Some(1), &[Some(EstimateKind::Partial), None, None, None, None][..])
+    );
     assert_eq!((folded.get("cpu_ns"), folded.is_estimated("cpu_ns")), (whole.get("cpu_ns"), false));
 }

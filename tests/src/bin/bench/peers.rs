@@ -83,7 +83,7 @@ impl Tool {
 }
 
 fn attach_empty() -> aya::Ebpf {
-    let object = aya::include_bytes_aligned!("../../../../collector/src/kernel/slicestat.bpf.o");
+    let object = aya::include_bytes_aligned!("../../../../collector/src/bpf/slicestat.bpf.o");
     let mut programs = aya::EbpfLoader::new().load(object).unwrap();
     let program: &mut BtfTracePoint = programs.program_mut("empty").unwrap().try_into().unwrap();
     program.load("sched_switch", &aya::Btf::from_sys_fs().unwrap()).unwrap();

@@ -1,0 +1,74 @@
+//! The changes in the means in, the change in time split into parts that add up to it out.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::{Basis, Change};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimePart {
+    Instructions,
+    Ipc,
+    Frequency,
+    /// Counters that leave out the kernel cannot tell these apart.
+    FrequencyOrKernel,
+    /// The three above together, where they were not counted.
+    Cpu,
+    Waiting,
+    Blocking,
+    /// Where several threads ran at once, the wall time cannot tell these apart.
+    BlockingOrOverlap,
+}
+
+/// The wall time of a run; or, over intervals, the time per second spent running or waiting to.
+#[derive(Debug, Serialize)]
+pub struct Time {
+    pub before_ns: f64,
+    pub after_ns: f64,
+    pub parts_ns: IndexMap<TimePart, f64>,
+    /// The largest part, if the change is significant.
+    pub cause: Option<TimePart>,
+}
+
+pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) -> Option<Time> {
+    let (cpu, wait) = (changes.get("cpu_ns")?, changes.get("wait_ns")?);
+    let (busy_before_ns, busy_after_ns) = (cpu.before + wait.before, cpu.after + wait.after);
+    let mut parts_ns =
+        cpu_parts(changes, cpu, user_only).unwrap_or_else(|| [(TimePart::Cpu, cpu.after - cpu.before)].into());
+    parts_ns.insert(TimePart::Waiting, wait.after - wait.before);
+    let (before_ns, after_ns) = match basis {
+        Basis::Intervals => (busy_before_ns, busy_after_ns),
+        Basis::Runs => {
+            let wall = changes.get("duration_ns")?;
+            // Time that is spread over several threads at once lengthens the run by that much less.
+            let threads = (busy_before_ns / wall.before).max(1.0);
+            parts_ns.values_mut().for_each(|part_ns| *part_ns /= threads);
+            let rest =
+                if changes.contains_key("blocked_ns") { TimePart::Blocking } else { TimePart::BlockingOrOverlap };
+            parts_ns.insert(rest, wall.after - wall.before - parts_ns.values().sum::<f64>());
+            (wall.before, wall.after)
+        }
+    };
+    let sign = (after_ns - before_ns).signum();
+    let (&largest, _) = parts_ns.iter().max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))?;
+    let evidence = match (basis, largest) {
+        (Basis::Runs, _) => changes.get("duration_ns")?,
+        (Basis::Intervals, TimePart::Waiting) => wait,
+        (Basis::Intervals, _) => cpu,
+    };
+    Some(Time { before_ns, after_ns, parts_ns, cause: Some(largest).filter(|_| evidence.significant == Some(true)) })
+}
+
+/// CPU time is instructions / IPC / frequency. Weighting each factor's logarithm by the logarithmic mean of the two
+/// times leaves no remainder, and favours no factor by its order.
+fn cpu_parts(changes: &IndexMap<String, Change>, cpu: &Change, user_only: bool) -> Option<IndexMap<TimePart, f64>> {
+    let growth = |change: &Change| Some((change.after / change.before).ln()).filter(|growth| growth.is_finite());
+    let (instructions, cycles) = (growth(changes.get("instructions")?)?, growth(changes.get("cycles")?)?);
+    let time = growth(cpu)?;
+    let weight_ns = if time == 0.0 { cpu.before } else { (cpu.after - cpu.before) / time };
+    let frequency = if user_only { TimePart::FrequencyOrKernel } else { TimePart::Frequency };
+    let parts =
+        [(TimePart::Instructions, instructions), (TimePart::Ipc, cycles - instructions), (frequency, time - cycles)];
+    Some(parts.map(|(cause, growth)| (cause, weight_ns * growth)).into())
+}

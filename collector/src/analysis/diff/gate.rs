@@ -1,0 +1,72 @@
+//! A limit on a metric's rise and the metric's change in, a verdict out. What was not measured never passes.
+
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::{Change, FEWEST_SAMPLES};
+
+/// With fewer, intervals are so wide that even a doubling may not lie above the limit.
+const SAMPLES_TO_PASS_UNDECIDED: usize = 5;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Threshold {
+    pub metric: String,
+    pub limit_percent: f64,
+}
+
+impl FromStr for Threshold {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('=').and_then(|(metric, limit)| {
+            let limit_percent = limit.trim().strip_suffix('%')?.parse().ok()?;
+            (0.0..=1e6).contains(&limit_percent).then(|| Self { metric: metric.trim().into(), limit_percent })
+        });
+        parts.ok_or("write a metric and a percentage that is not negative, as in cpu_ns=5%")
+    }
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    Unjudged,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    #[serde(flatten)]
+    pub limit: Threshold,
+    pub outcome: Outcome,
+    pub reason: String,
+}
+
+pub fn judge(
+    limit: &Threshold,
+    changes: &IndexMap<String, Change>,
+    unavailable: &IndexMap<String, String>,
+    has_failure: bool,
+) -> Gate {
+    let gate = |outcome, reason: &str| Gate { limit: limit.clone(), outcome, reason: reason.into() };
+    let Some(change) = changes.get(&limit.metric) else {
+        return gate(Outcome::Unjudged, unavailable.get(&limit.metric).map_or("it was not measured", String::as_str));
+    };
+    let most = 1.0 + limit.limit_percent / 100.0;
+    match change.ratio {
+        _ if has_failure => gate(Outcome::Unjudged, "the command failed, and so may have skipped its work"),
+        None => gate(Outcome::Unjudged, &format!("it takes {FEWEST_SAMPLES} samples on each side")),
+        Some(_) if change.before < 0.0 => gate(Outcome::Unjudged, "a negative value has no change in percent"),
+        Some(ratio) if ratio.is_above(most) => gate(Outcome::Failed, "the whole interval lies above the limit"),
+        Some(ratio) if ratio.is_below(most) => gate(Outcome::Passed, "the whole interval lies below the limit"),
+        Some(_) if change.before == change.after => gate(Outcome::Passed, "it has not changed"),
+        Some(_) if change.samples < SAMPLES_TO_PASS_UNDECIDED => {
+            let reason = format!("the interval includes the limit; take {SAMPLES_TO_PASS_UNDECIDED} samples or more");
+            gate(Outcome::Unjudged, &reason)
+        }
+        Some(_) => gate(Outcome::Passed, "the interval includes the limit; more samples would narrow it"),
+    }
+}

@@ -1,0 +1,120 @@
+//! Constructed runs, whose changes and causes are known.
+
+use slicestat_common::record::Sum;
+
+use super::*;
+use crate::host::Cpu;
+use crate::model::{Granularity, Interval, Process, Stats, TaskIdentity, Thread};
+use crate::report::{DEFAULT_METRICS, catalogue};
+
+#[derive(Clone, Copy)]
+struct Program {
+    instructions: f64,
+    ipc: f64,
+    ghz: f64,
+    wait_ns: f64,
+    blocked_ns: f64,
+    threads: u32,
+    runs: usize,
+    /// How far the runs lie from their mean.
+    noise: f64,
+}
+
+const PLAIN: Program =
+    Program { instructions: 6e8, ipc: 2.0, ghz: 3.0, wait_ns: 1e6, blocked_ns: 1e6, threads: 1, runs: 6, noise: 0.01 };
+
+fn side(program: Program) -> Recorded {
+    let names = [&DEFAULT_METRICS[..], &["blocked_ns"]].concat();
+    let metrics = catalogue(&Cpu::named("generic").unwrap(), []).unwrap().select(&names).unwrap();
+    let mut setup = Setup::default();
+    setup.scope.kind = "command".into();
+    setup.plan.fixed = metrics[..2].iter().map(|metric| metric.events()[0].clone()).collect();
+    let mut samples = MetricSamples::new(setup.clone(), &metrics).unwrap();
+    for scale in [1.0 - program.noise, 1.0 + program.noise].into_iter().cycle().take(program.runs) {
+        let cycles = program.instructions / program.ipc;
+        let [instructions, cycles, cpu_ns, wait_ns, blocked_ns] =
+            [program.instructions, cycles, cycles / program.ghz, program.wait_ns, program.blocked_ns]
+                .map(|figure| (scale * figure).round() as u64);
+        let mut interval = Interval::new(std::time::UNIX_EPOCH, Granularity::Thread);
+        interval.duration_ns = cpu_ns + wait_ns + blocked_ns;
+        let counters = vec![cpu_ns, cpu_ns, instructions, cycles, 0, 0, 0, 0, 0, 0];
+        let mut stats = Stats { counters, ..Stats::default() };
+        (stats.sums[Sum::CpuNs], stats.sums[Sum::WaitNs]) = (cpu_ns, wait_ns);
+        for tid in 0..program.threads {
+            let thread = Some(Thread { tid, start_ns: 0, name: "".into() });
+            let process = Some(Process { pid: 1, start_ns: 0, exec_id: 0, name: "".into() });
+            interval.add_stats(TaskIdentity { thread, process, cgroup: None }, stats.clone());
+        }
+        samples.extend(&interval);
+        samples.end(true);
+    }
+    Recorded { path: "file".into(), setup, command: None, samples, has_failure: false, notes: Vec::new() }
+}
+
+fn diff(before: Program, after: Program, limit: &str) -> Diff {
+    compare(&side(before), &side(after), Basis::Runs, &[limit.parse().unwrap()])
+}
+
+#[test]
+fn each_slowdown_of_50_ms_goes_wholly_to_its_cause() {
+    for (threads, blocking) in [(1, TimePart::Blocking), (4, TimePart::BlockingOrOverlap)] {
+        let plain = Program { threads, ..PLAIN };
+        let cases = [
+            (Program { instructions: 9e8, ..plain }, TimePart::Instructions),
+            (Program { ipc: 2.0 / 1.5, ..plain }, TimePart::Ipc),
+            (Program { ghz: 2.0, ..plain }, TimePart::Frequency),
+            (Program { wait_ns: 51e6, ..plain }, TimePart::Waiting),
+            (Program { blocked_ns: 51e6, ..plain }, blocking),
+        ];
+        for (slower, cause) in cases {
+            for (before, after, added_ns) in [(plain, slower, 50e6), (slower, plain, -50e6)] {
+                let time = diff(before, after, "cpu_ns=5%").time.unwrap();
+                assert_eq!(time.cause, Some(cause), "{time:?}");
+                assert!((time.parts_ns[&cause] / added_ns - 1.0).abs() < 0.02, "{time:?}");
+                assert!((time.parts_ns.values().sum::<f64>() - added_ns).abs() < 10.0, "{time:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_change_within_the_noise_is_not_significant() {
+    let diff = diff(PLAIN, Program { instructions: 6.3e8, noise: 0.1, ..PLAIN }, "cpu_ns=1%");
+    assert!(diff.metrics.values().all(|change| change.significant == Some(false)), "{diff:?}");
+    assert_eq!((diff.time.unwrap().cause, diff.gates[0].outcome), (None, Outcome::Passed));
+}
+
+#[test]
+fn a_gate_fails_only_when_sure_and_never_passes_unmeasured() {
+    let slower = Program { instructions: 7.2e8, ..PLAIN };
+    let cases = [
+        (slower, "cpu_ns=5%", Outcome::Failed),
+        (slower, "cpu_ns=19%", Outcome::Passed),
+        (slower, "cpu_ns=50%", Outcome::Passed),
+        (PLAIN, "page_faults=0%", Outcome::Passed),
+        (PLAIN, "max_rss_bytes=5%", Outcome::Unjudged),
+        (Program { runs: 2, ..PLAIN }, "cpu_ns=50%", Outcome::Unjudged),
+        (Program { runs: 3, noise: 0.1, ..slower }, "cpu_ns=5%", Outcome::Unjudged),
+    ];
+    for (after, limit, outcome) in cases {
+        assert_eq!(diff(PLAIN, after, limit).gates[0].outcome, outcome, "{limit}");
+    }
+    let failed = Recorded { has_failure: true, ..side(PLAIN) };
+    let limits = ["cpu_ns=50%".parse().unwrap()];
+    assert_eq!(compare(&side(PLAIN), &failed, Basis::Runs, &limits).gates[0].outcome, Outcome::Unjudged);
+}
+
+#[test]
+fn other_cpus_and_modes_are_pointed_out() {
+    let mut after = side(PLAIN);
+    (after.setup.host.cpu_model, after.samples.counting) = ("zen4".into(), Counting::Sampled);
+    let warnings = compare(&side(PLAIN), &after, Basis::Runs, &[]).warnings;
+    assert!(matches!(&warnings[..], [cpu, mode] if cpu.contains("zen4 after") && mode.contains("sampled after")));
+}
+
+#[test]
+fn the_table_leads_with_the_cause() {
+    let after = Program { instructions: 7.2e8, ipc: 1.9, wait_ns: 4e6, ..PLAIN };
+    let table = crate::output::diff::render(&diff(PLAIN, after, "cpu_ns=5%"));
+    insta::assert_snapshot!(anstream::adapter::strip_str(&table).to_string());
+}

@@ -1,0 +1,67 @@
+//! A window and one of its threads in, what that thread did with the window's time out.
+
+use std::path::Path;
+
+use slicestat_common::record::{GC_NS, Sum};
+
+use crate::model::{Culprit, Delay, Entry, Interval, Setup, Stats, TaskIdentity};
+use crate::report::probe_cost_ns;
+use crate::report::rate::{Activity, TimeBreakdown};
+
+impl TimeBreakdown {
+    /// In nanoseconds, which add up to the window's. What is not otherwise known goes to `rest`. That
+    /// is negative when time from an earlier window is credited late, so sums over windows are right.
+    pub fn of(Entry { task, stats }: &Entry, window: &Interval, setup: &Setup, rest: Activity) -> Self {
+        let [cpu_ns, wait_ns, blocked_ns] =
+            [Sum::CpuNs, Sum::WaitNs, Sum::UninterruptibleNs].map(|index| stats.sums[index] as f64);
+        let mut spent = Self::default();
+        spent[Activity::Probes] = cpu_ns.min(probe_cost_ns(setup, stats) as f64);
+        spent[Activity::Running] = cpu_ns - spent[Activity::Probes];
+        spent[Activity::Throttled] = throttled_ns(task, wait_ns, window);
+        spent[Activity::Waiting] = wait_ns - spent[Activity::Throttled];
+        spent[Activity::Blocked] = blocked_ns;
+
+        // A thread runs during a pause if it does the collecting, and otherwise sleeps.
+        let window_ns = window.duration_ns as f64;
+        let gc_ns = process_sum(task, window, |stats| stats.probe_count(GC_NS));
+        let unpaused = (1.0 - gc_ns / window_ns).max(0.0);
+        spent = Self::from_fn(|activity| unpaused * spent[activity]);
+        spent[Activity::Gc] = gc_ns;
+        spent[rest] = window_ns - spent.sum();
+        spent
+    }
+}
+
+/// The part of a thread's wait that a CPU limit accounts for and no task is blamed for.
+fn throttled_ns(task: &TaskIdentity, wait_ns: f64, window: &Interval) -> f64 {
+    let blamed_ns = |on_limit: bool| -> f64 {
+        let delays = delays_of(task, window).filter(|delay| (delay.culprit == Culprit::Throttled) == on_limit);
+        delays.map(|delay| delay.wait_ns as f64).sum()
+    };
+    let is_above = |limited: &TaskIdentity| match (&limited.cgroup, &task.cgroup) {
+        (Some(limited), Some(own)) => Path::new(&own.path).starts_with(&limited.path),
+        (limited, own) => limited == own,
+    };
+    let limits = window.entries.values().filter(|entry| entry.stats.throttled_ns > 0 && is_above(&entry.task));
+    let limited_ns = limits.map(|entry| entry.stats.throttled_ns as f64).sum::<f64>().max(blamed_ns(true));
+    // Blame is kept per process.
+    let behind_tasks = blamed_ns(false) / process_sum(task, window, |stats| stats.sums[Sum::WaitNs]).max(1.0);
+    limited_ns.min(wait_ns * (1.0 - behind_tasks).max(0.0))
+}
+
+/// The waits of a thread's process.
+pub fn delays_of<'a>(task: &TaskIdentity, window: &'a Interval) -> impl Iterator<Item = &'a Delay> {
+    window.delays.values().filter(|delay| process_of(&delay.victim) == process_of(task))
+}
+
+fn process_sum(task: &TaskIdentity, window: &Interval, figure: impl Fn(&Stats) -> u64) -> f64 {
+    let siblings = window.entries.values().filter(|entry| process_of(&entry.task) == process_of(task));
+    siblings.map(|entry| figure(&entry.stats) as f64).sum()
+}
+
+/// A pid and a start time, which stay the same through an exec.
+pub type ProcessId = (u32, u64);
+
+pub fn process_of(task: &TaskIdentity) -> Option<ProcessId> {
+    task.process.as_ref().map(|process| (process.pid, process.start_ns))
+}

@@ -1,0 +1,137 @@
+//! The sums over missed and held windows in, the cause of the misses and its evidence out.
+//!
+//! Windows that did 60% of the work needed 60% of their time for it, and lost the rest. The cause is
+//! the activity that most of the lost time went to.
+
+use super::windows::{CauseAnalysis, WindowSums};
+use crate::report::Label;
+use crate::report::rate::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, WindowSummary};
+
+/// The share of the lost time that a cause must account for.
+const CLEAR: f64 = 0.6;
+/// A thread that had no more than this share of its time to spare was saturated. It leaves room for
+/// CPU time that is a tick late.
+const SPARE: f64 = 0.15;
+/// The share of blocked time that must be marked as I/O. Waits for a journal's commit are not.
+const MARKED_IO: f64 = 0.05;
+/// The least change in instructions or IPC that is worth a mention.
+const NOTABLE: f64 = 0.1;
+
+impl WindowSummary {
+    fn of(sums: &WindowSums) -> Self {
+        let ratio = |over: f64, under: f64| Some(over / under).filter(|ratio| ratio.is_normal());
+        Self {
+            windows: sums.windows,
+            rate: 1e9 * sums.count / sums.duration_ns,
+            time: sums.spent_ns.shares(),
+            instructions_per_count: ratio(sums.instructions, sums.count),
+            ipc: ratio(sums.instructions, sums.cycles),
+        }
+    }
+
+    fn is_saturated(&self) -> bool {
+        let off_cpu = [Activity::Asleep, Activity::Blocked, Activity::Unaccounted];
+        off_cpu.map(|activity| self.time[activity]).iter().sum::<f64>() <= SPARE
+    }
+}
+
+/// At least one window must have missed.
+pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evidence) {
+    let missed = WindowSummary::of(&analysis.missed);
+    let held = (analysis.held.windows > 0).then(|| WindowSummary::of(&analysis.held));
+    let lost = lost_time(&missed, held.as_ref(), target).shares();
+    let main = Activity::ALL.into_iter().find(|&activity| lost[activity] >= CLEAR);
+    let is_io = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
+
+    let thread = analysis.threads.first().map(|(label, _)| label);
+    let subject = thread.as_ref().map_or("The work".into(), |thread| format!("Thread {}", name(thread)));
+    let spent = |activity: Activity, how: &str| {
+        let usual = held.as_ref().map(|held| format!(", against {} in the others", percent(held.time[activity])));
+        let share = percent(missed.time[activity]);
+        format!("{subject} {how} for {share} of the time in the missed windows{}.", usual.unwrap_or_default())
+    };
+    let culprit = analysis.culprits.first().filter(|_| main == Some(Activity::Waiting));
+    let culprit = culprit.map(|(label, wait_ns)| TopCulprit { label, wait_ns });
+    let blame = match &culprit {
+        Some(TopCulprit { label, .. }) if label.pid == thread.as_ref().and_then(|thread| thread.pid) => {
+            " It waited most for its own process's threads, which need more CPUs.".into()
+        }
+        Some(TopCulprit { label, .. }) => format!(" The top culprit is {}.", name(label)),
+        None => String::new(),
+    };
+    let (cause, how, remark) = match main {
+        Some(Activity::Running) if missed.is_saturated() => (Cause::CpuBound, "ran", " It had no time to spare."),
+        Some(Activity::Running) => (Cause::Unknown, "ran", " That is much for the work done, but left time to spare."),
+        Some(Activity::Probes) => (Cause::ProbeOverhead, "ran our probes", " Probe something that is hit less often."),
+        Some(Activity::Gc) => (Cause::Gc, "was paused for garbage collection", ""),
+        Some(Activity::Blocked) if is_io => (Cause::IoWait, "was blocked on I/O", ""),
+        Some(Activity::Blocked) => (Cause::Unknown, "was blocked in the kernel", " Little of that was marked as I/O."),
+        Some(Activity::Waiting) => (Cause::CpuContention, "waited for a CPU", blame.as_str()),
+        Some(Activity::Throttled) => (Cause::Throttled, "was held back by its cgroup's CPU limit", ""),
+        Some(Activity::Asleep) => {
+            (Cause::Asleep, "was asleep", " The limit is its client, a lock or something downstream.")
+        }
+        Some(Activity::Unaccounted) | None => (Cause::Unknown, "", ""),
+    };
+    let mut summary = match (main, analysis.blind_spot) {
+        (Some(Activity::Unaccounted), Some(reason)) => format!("The lost time cannot be accounted for: {reason}."),
+        (Some(activity), _) => spent(activity, how) + remark,
+        (None, _) => format!("No one activity took {} of the lost time.", percent(CLEAR)),
+    };
+    summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
+    (cause, Evidence { summary, thread, culprit, missed, held, lost })
+}
+
+/// What each activity took of the missed windows beyond what their work needed.
+fn lost_time(missed: &WindowSummary, held: Option<&WindowSummary>, target: f64) -> TimeBreakdown {
+    let needed = match held {
+        Some(held) => TimeBreakdown::from_fn(|activity| held.time[activity] * missed.rate / held.rate),
+        None => needed_at_best(&missed.time, missed.rate / target),
+    };
+    let mut lost = TimeBreakdown::from_fn(|activity| missed.time[activity] - needed[activity]);
+    // Held windows pay for the probes too, which hides that the thread would have had time enough without them.
+    if missed.is_saturated() && missed.time[Activity::Probes] >= 1.0 - missed.rate / target {
+        lost[Activity::Probes] += std::mem::take(&mut lost[Activity::Running]);
+    }
+    lost
+}
+
+/// With no good window to compare with: what a thread that met the target would have kept of this
+/// time, given that it had only `budget` for the same work. Running comes first, then the other
+/// costs of the work, and then sleep. Waiting for a CPU is never needed.
+fn needed_at_best(time: &TimeBreakdown, mut budget: f64) -> TimeBreakdown {
+    use Activity::{Asleep, Blocked, Gc, Probes, Running, Unaccounted};
+    let mut needed = TimeBreakdown::default();
+    for group in [&[Running][..], &[Probes, Gc, Blocked], &[Asleep, Unaccounted]] {
+        let spent: f64 = group.iter().map(|&activity| time[activity]).sum();
+        let kept = if spent > budget { budget / spent } else { 1.0 };
+        group.iter().for_each(|&activity| needed[activity] = kept * time[activity]);
+        budget = (budget - spent).max(0.0);
+    }
+    needed
+}
+
+/// Whether the work grew, or the CPU got slower at it. It takes a PMU.
+pub fn efficiency(missed: &WindowSummary, held: &WindowSummary, metric: &str) -> String {
+    let change = |now: Option<f64>, usual: Option<f64>| {
+        Some(match now? / usual? - 1.0 {
+            change if change.abs() < NOTABLE => "stayed level".into(),
+            change => format!("{} by {}", if change > 0.0 { "rose" } else { "fell" }, percent(change.abs())),
+        })
+    };
+    let instructions = change(missed.instructions_per_count, held.instructions_per_count);
+    let instructions = instructions.filter(|_| metric != "instructions");
+    let sentences = [
+        instructions.map(|change| format!(" Instructions per count of {metric} {change}.")),
+        change(missed.ipc, held.ipc).map(|change| format!(" IPC {change}.")),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+fn name(label: &Label) -> String {
+    label.id().map_or_else(|| label.name.clone(), |id| format!("{} ({id})", label.name))
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}

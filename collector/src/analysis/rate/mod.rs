@@ -1,0 +1,169 @@
+//! Intervals in, a [`Rate`] out: how a counter's rate was distributed over windows of time, whether
+//! it held a target, and if not, why. It is pure, and its memory does not grow with a run's length.
+
+mod cause;
+
+mod breakdown;
+mod distribution;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+use std::borrow::Cow;
+
+use self::distribution::WindowRates;
+use self::windows::CauseAnalysis;
+use crate::report::rate::{Guarantee, Rate, Verdict};
+
+use crate::formula::Metric;
+use crate::model::Interval;
+use crate::report::{Evaluator, Reporter};
+
+/// What to sample, and what to hold it to.
+#[derive(Clone, Debug)]
+pub struct Goal {
+    pub metric: Metric,
+    /// Per second.
+    pub target: Option<f64>,
+    /// The share of the windows that must hold the target, out of 100.
+    pub guarantee_percent: f64,
+    pub window_ns: u64,
+    pub warmup_ns: u64,
+}
+
+/// Whether a metric adds up over time. Levels and percentiles are inputs, and yet they do not.
+pub fn is_counter(metric: &Metric) -> bool {
+    let is_level = |input: &String| input.contains('.') || input.ends_with("_rss_bytes") || input == "blocked_ns";
+    metric.is_additive() && !metric.inputs().iter().any(is_level)
+}
+
+pub struct RateAnalysis {
+    pub goal: Goal,
+    elapsed_ns: u64,
+    /// The window under way.
+    open: Option<Interval>,
+    samples: WindowRates,
+    analysis: CauseAnalysis,
+    /// Windows in which the metric had no value, and why it last had none.
+    unmeasured: (u64, String),
+    is_estimated: bool,
+}
+
+impl RateAnalysis {
+    pub fn new(goal: Goal) -> Self {
+        Self {
+            goal,
+            elapsed_ns: 0,
+            open: None,
+            samples: WindowRates::new(),
+            analysis: CauseAnalysis::default(),
+            unmeasured: Default::default(),
+            is_estimated: false,
+        }
+    }
+
+    /// Takes the next interval. A window is made of whole intervals and has their true length. The
+    /// short interval after a late snapshot is too noisy to stand alone, so it joins the next.
+    pub fn push(&mut self, interval: &Interval, reporter: &Reporter) {
+        let slack_ns = (interval.duration_ns / 2).min(self.goal.window_ns / 10);
+        let began_ns = self.elapsed_ns;
+        self.elapsed_ns = began_ns.saturating_add(interval.duration_ns);
+        if began_ns.saturating_add(slack_ns) < self.goal.warmup_ns {
+            return;
+        }
+        let window = self.open.take().map_or(Cow::Borrowed(interval), |mut open| {
+            open.extend(interval.clone());
+            Cow::Owned(open)
+        });
+        if window.duration_ns.saturating_add(slack_ns) < self.goal.window_ns {
+            self.open = Some(window.into_owned());
+        } else {
+            self.close(&window, reporter);
+        }
+    }
+
+    /// Takes the last interval, unless the run stopped short of that window's end.
+    pub fn push_last(&mut self, interval: &Interval, reporter: &Reporter) {
+        let window_ns = self.goal.window_ns;
+        let end_ns = self.elapsed_ns.saturating_add(interval.duration_ns);
+        if end_ns.saturating_add(window_ns / 100) % window_ns < window_ns / 2 {
+            self.push(interval, reporter);
+        }
+    }
+
+    fn close(&mut self, window: &Interval, reporter: &Reporter) {
+        let (metric, total) = (&self.goal.metric, window.total());
+        let absence = reporter.absence(metric, window);
+        let (count, estimate) = Evaluator::new(&reporter.setup, window, &total, None).value(metric);
+        let (Some(count), None) = (count, absence) else {
+            self.unmeasured = (self.unmeasured.0 + 1, absence.unwrap_or("it was not counted all the time").into());
+            return;
+        };
+        self.is_estimated |= estimate.is_some();
+        let rate = self.samples.add(self.elapsed_ns - window.duration_ns, window.duration_ns, count.as_f64());
+        if let Some(target) = self.goal.target {
+            self.analysis.add(window, reporter, metric, count.as_f64(), Verdict::of(rate, target).is_miss());
+        }
+    }
+
+    /// The finding on all whole windows so far.
+    pub fn rate(&self) -> Rate {
+        let (Goal { metric, target, guarantee_percent, .. }, samples) = (&self.goal, &self.samples);
+        let guarantee = Guarantee { percent: *guarantee_percent, value: samples.held_in(*guarantee_percent) };
+        let verdict = target.map(|target| match guarantee.value {
+            Some(value) if samples.len() >= Verdict::FEWEST_SAMPLES => Verdict::of(value, target),
+            _ => Verdict::TooShort,
+        });
+        // Unmeasured windows may hide a miss, or outweigh one. Beside them only a sure miss is a verdict.
+        let at_best = samples.held_at_best(*guarantee_percent, self.unmeasured.0).zip(*target);
+        let is_sure_miss = at_best.is_some_and(|(value, target)| Verdict::of(value, target).is_miss());
+        let verdict = verdict.filter(|verdict| self.unmeasured.0 == 0 || verdict.is_miss() && is_sure_miss);
+        let missed_target = target.filter(|_| verdict.is_some_and(Verdict::is_miss));
+        let (cause, evidence) = missed_target.map(|target| cause::find(&self.analysis, &metric.name, target)).unzip();
+        let [min, p1, p10, p50, p90, p99, max] = [100.0, 99.0, 90.0, 50.0, 10.0, 1.0, 0.0].map(|p| samples.held_in(p));
+        Rate {
+            metric: metric.name.clone(),
+            unit: metric.unit.clone(),
+            target: *target,
+            window_ns: self.window_ns(),
+            samples: samples.len(),
+            unmeasured: self.unmeasured.0,
+            mean: samples.mean(),
+            min,
+            p1,
+            p10,
+            p50,
+            p90,
+            p99,
+            max,
+            guarantee,
+            verdict,
+            cause,
+            evidence,
+            notes: self.notes(),
+            bins: samples.bins(),
+            series: samples.series.clone(),
+        }
+    }
+
+    /// As asked for, unless the intervals did not allow that.
+    fn window_ns(&self) -> u64 {
+        let asked_ns = self.goal.window_ns;
+        self.samples.mean_window_ns().filter(|mean_ns| mean_ns.abs_diff(asked_ns) > asked_ns / 4).unwrap_or(asked_ns)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let (Goal { metric: Metric { name, .. }, target, .. }, (unmeasured, reason)) = (&self.goal, &self.unmeasured);
+        let step = target.map_or(0.0, |target| 1e9 / (target * self.window_ns() as f64));
+        let notes = [
+            (*unmeasured > 0).then(|| format!("{unmeasured} windows have no {name}: {reason}.")),
+            self.is_estimated.then(|| format!("The counts of {name} are estimates, and so are these rates.")),
+            (self.window_ns() != self.goal.window_ns)
+                .then(|| "Snapshots were too far apart for the window that was asked for.".into()),
+            (step > 1.0 - Verdict::MET).then(|| {
+                format!("One count is {:.0}% of a window's target; use a longer --rate-window.", 100.0 * step)
+            }),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! Windows in, two sums out: how time was spent in those that missed the target, and in the others.
+//!
+//! Each window is represented by one thread: the busiest in the processes that do the counted work.
+
+use std::collections::BTreeMap;
+
+use slicestat_common::record::Sum;
+
+use super::breakdown::{ProcessId, delays_of, process_of};
+use crate::formula::Metric;
+use crate::model::Value;
+use crate::model::{Culprit, Entry, Granularity, Interval, Stats};
+use crate::report::rate::{Activity, TimeBreakdown};
+use crate::report::{Evaluator, Label, Reporter};
+
+/// How much of a process's count is remembered from one window to the next.
+const MEMORY: f64 = 0.8;
+/// A process whose count is below this share of the largest does not do the work.
+const BYSTANDER: f64 = 0.05;
+const MOST_NAMES: usize = 512;
+
+#[derive(Default)]
+pub struct CauseAnalysis {
+    pub missed: WindowSums,
+    pub held: WindowSums,
+    /// In the missed windows: the threads that stood for them, and whom their processes waited for.
+    pub threads: Ranking,
+    pub culprits: Ranking,
+    /// Why some time was unaccounted for.
+    pub blind_spot: Option<&'static str>,
+    /// The recent count of each process that does the work. A stalled one stays for a while.
+    workers: BTreeMap<ProcessId, f64>,
+    /// When the youngest thread of earlier windows started.
+    youngest_ns: Option<u64>,
+    /// Time asleep in the missed windows since the last that held.
+    stalled_ns: f64,
+}
+
+#[derive(Default)]
+pub struct WindowSums {
+    pub windows: u64,
+    pub duration_ns: f64,
+    pub count: f64,
+    pub spent_ns: TimeBreakdown,
+    /// The part of the blocked time that the kernel marked as waiting for I/O.
+    pub io_wait_ns: f64,
+    /// Of the working processes. Not a number unless every window had them.
+    pub instructions: f64,
+    pub cycles: f64,
+}
+
+impl CauseAnalysis {
+    pub fn add(&mut self, window: &Interval, reporter: &Reporter, metric: &Metric, count: f64, missed: bool) {
+        let value = |metric, stats| Evaluator::new(&reporter.setup, window, stats, None).value(metric).0;
+        self.find_workers(window.entries.values().map(|entry| (entry, value(metric, &entry.stats))));
+        let is_worker = |process| self.workers.is_empty() || self.workers.contains_key(&process);
+        let threads: Vec<_> =
+            window.entries.values().filter(|entry| process_of(&entry.task).is_some_and(is_worker)).collect();
+        let busiest = threads.iter().copied().max_by_key(|thread| busy_ns(thread));
+        let busiest = busiest.filter(|_| window.granularity == Granularity::Thread);
+        let idle = Entry { task: Default::default(), stats: Stats::default() };
+        let thread = busiest.unwrap_or(&idle);
+
+        let never_slept = self.stalled_ns <= 0.0
+            && thread.stats.sums[Sum::CpuNs] > 0
+            && thread.stats.sums[Sum::VoluntarySwitches] == 0;
+        let blind_spot = self.find_blind_spot(window, reporter, &threads);
+        let blind_spot =
+            blind_spot.or(never_slept.then_some("the thread never slept, so a hypervisor may have had the CPU"));
+        let rest = if blind_spot.is_some() { Activity::Unaccounted } else { Activity::Asleep };
+        let mut spent_ns = TimeBreakdown::of(thread, window, &reporter.setup, rest);
+        if missed {
+            self.stalled_ns += spent_ns[Activity::Asleep];
+            self.blind_spot = blind_spot.or(self.blind_spot);
+            self.note_names(thread, window);
+        } else {
+            self.credit_stall(&mut spent_ns, thread);
+        }
+
+        let mut work = Stats::default();
+        threads.iter().for_each(|thread| work.add(&thread.stats));
+        let hardware = |name: &str| {
+            let metric = reporter.metrics.iter().find(|it| it.name == name && reporter.absence(it, window).is_none());
+            metric.and_then(|metric| value(metric, &work)).map_or(f64::NAN, Value::as_f64)
+        };
+        let sums = if missed { &mut self.missed } else { &mut self.held };
+        sums.windows += 1;
+        sums.duration_ns += window.duration_ns as f64;
+        sums.count += count;
+        sums.spent_ns = TimeBreakdown::from_fn(|activity| sums.spent_ns[activity] + spent_ns[activity]);
+        sums.io_wait_ns += thread.stats.sums[Sum::IoWaitNs] as f64;
+        sums.instructions += hardware("instructions");
+        sums.cycles += hardware("cycles");
+    }
+
+    fn find_workers<'a>(&mut self, counts: impl Iterator<Item = (&'a Entry, Option<Value>)>) {
+        self.workers.values_mut().for_each(|count| *count *= MEMORY);
+        for (process, count) in counts.filter_map(|(entry, count)| process_of(&entry.task).zip(count)) {
+            *self.workers.entry(process).or_default() += count.as_f64();
+        }
+        let largest = self.workers.values().copied().fold(0.0, f64::max);
+        self.workers.retain(|_, count| *count > BYSTANDER * largest);
+    }
+
+    /// Why the time that the busiest thread has left over need not have been sleep.
+    fn find_blind_spot(&mut self, window: &Interval, reporter: &Reporter, threads: &[&Entry]) -> Option<&'static str> {
+        let start_ns = |entry: &Entry| entry.task.thread.as_ref().map(|thread| thread.start_ns);
+        let youngest_ns = self.youngest_ns;
+        self.youngest_ns = window.entries.values().filter_map(start_ns).max().max(youngest_ns);
+        let newborn = threads.iter().filter(|thread| youngest_ns.is_some() && start_ns(thread) > youngest_ns);
+        let newborn_ns: f64 = newborn.map(|thread| busy_ns(thread) as f64).sum();
+        let setup = &reporter.setup;
+        if window.granularity != Granularity::Thread {
+            Some("threads were not told apart")
+        } else if setup.unavailable.contains_key("uninterruptible_ns") || window.unhooked_ns > 0 {
+            Some("sleeps were not timed")
+        } else if !setup.scope.cpus.is_empty() {
+            Some("time on other CPUs was not counted")
+        } else {
+            (newborn_ns > window.duration_ns as f64 / 2.0).then_some("the work was done by short-lived threads")
+        }
+    }
+
+    fn note_names(&mut self, thread: &Entry, window: &Interval) {
+        if thread.task.thread.is_some() {
+            self.threads.add(Label::of(&thread.task, Granularity::Thread), busy_ns(thread));
+        }
+        for delay in delays_of(&thread.task, window) {
+            match &delay.culprit {
+                Culprit::Task(task) => self.culprits.add(Label::of(task, Granularity::Process), delay.wait_ns),
+                Culprit::OtherTenants => self.culprits.add(Label::other("(other tenants)"), delay.wait_ns),
+                Culprit::Throttled | Culprit::Folded { .. } => {}
+            }
+        }
+    }
+
+    /// Blocked time and pauses are known only once they end, and look like sleep until then. So what
+    /// the first good window after a stall has of them, beyond the usual, belongs to the stall.
+    fn credit_stall(&mut self, spent_ns: &mut TimeBreakdown, thread: &Entry) {
+        let (mut stalled_ns, window_ns) = (std::mem::take(&mut self.stalled_ns), spent_ns.sum());
+        let usual = self.held.spent_ns.shares();
+        for activity in [Activity::Blocked, Activity::Gc] {
+            let late_ns = (spent_ns[activity] - usual[activity] * window_ns).min(stalled_ns).max(0.0);
+            stalled_ns -= late_ns;
+            spent_ns[activity] -= late_ns;
+            spent_ns[Activity::Asleep] += late_ns;
+            self.missed.spent_ns[activity] += late_ns;
+            self.missed.spent_ns[Activity::Asleep] -= late_ns;
+            if activity == Activity::Blocked {
+                self.missed.io_wait_ns += late_ns.min(thread.stats.sums[Sum::IoWaitNs] as f64);
+            }
+        }
+    }
+}
+
+fn busy_ns(thread: &Entry) -> u64 {
+    let parts = [Sum::CpuNs, Sum::WaitNs, Sum::UninterruptibleNs];
+    parts.into_iter().fold(0, |total, index| total.saturating_add(thread.stats.sums[index]))
+}
+
+/// Time by name. When it is full, the lesser half is forgotten.
+#[derive(Default)]
+pub struct Ranking(BTreeMap<Label, u64>);
+
+impl Ranking {
+    fn add(&mut self, name: Label, time_ns: u64) {
+        if self.0.len() == MOST_NAMES {
+            let mut ranked: Vec<_> = std::mem::take(&mut self.0).into_iter().collect();
+            ranked.sort_by_key(|(_, time_ns)| *time_ns);
+            self.0.extend(ranked.drain(MOST_NAMES / 2..));
+        }
+        let total_ns = self.0.entry(name).or_default();
+        *total_ns = total_ns.saturating_add(time_ns);
+    }
+
+    pub fn first(&self) -> Option<(Label, u64)> {
+        self.0.iter().max_by_key(|(_, time_ns)| **time_ns).map(|(name, time_ns)| (name.clone(), *time_ns))
+    }
+}

@@ -1,0 +1,11 @@
+//! Loads the kernel programs, and adapts them to the running kernel.
+
+pub mod btf;
+mod features;
+mod maps;
+mod offsets;
+mod programs;
+
+pub use features::Features;
+pub use maps::MapShape;
+pub use programs::Kernel;

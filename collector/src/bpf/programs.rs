@@ -1,0 +1,222 @@
+//! A [`Config`] in, the kernel programs loaded and attached out. Dropping them detaches everything.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aya::maps::{Map, MapData};
+use aya::programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use slicestat_common::config::{ABSENT, Config, Offsets};
+
+use super::{Features, MapShape, btf, maps, offsets};
+use crate::host::privileges::{LOCKDOWN, Privileges, raise_locked_memory};
+use crate::host::{file_limit, release};
+use crate::sys;
+
+const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
+/// The maps, programs and links, each with our own copy of its descriptor.
+const DESCRIPTORS: usize = 100;
+static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
+
+/// The first two numbers of a release.
+fn version(release: &str) -> (u32, u32) {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// Since 7.0 a task can be preempted in a tracepoint's program. Until it resumes, its CPU skips that program.
+fn skips_programs(release: &str) -> bool {
+    version(release) >= (7, 0)
+}
+
+/// Delayed dequeue came with 6.12, and its sleepers stopped counting as waiting in 6.14. Nothing
+/// but the version tells the two apart.
+fn counts_sleeps_as_waits(release: &str) -> bool {
+    matches!(version(release), (6, 12..=13))
+}
+
+/// The loaded object. Its programs are verified one by one, as they are needed.
+pub struct Kernel {
+    ebpf: Ebpf,
+    /// Tens of megabytes, which [`Kernel::finish_loading`] gives back.
+    btf: Option<aya::Btf>,
+    pub config: Config,
+    pub offsets: Offsets,
+    pub features: Features,
+}
+
+impl Kernel {
+    /// Creates the maps, in the shapes that `shape` gives for this kernel. It may add to the configuration.
+    pub fn open(mut config: Config, shape: impl FnOnce(Features, &mut Config) -> Vec<MapShape>) -> Result<Self> {
+        let privileges = Privileges::of_this_thread();
+        if let Some(obstacle) = privileges.against_bpf() {
+            bail!(obstacle);
+        }
+        file_limit::make_room(DESCRIPTORS, "the kernel programs").map_err(anyhow::Error::msg)?;
+        // aya parses the kernel's BTF once for itself and once for us, which is most of the start-up.
+        let (mut loader, types) = std::thread::scope(|scope| {
+            let types = scope.spawn(read_types);
+            (EbpfLoader::new(), types.join())
+        });
+        let (btf, offsets, features) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
+        let memory_limit = features.locks_memory.then(raise_locked_memory).flatten();
+        let too_low =
+            |error: &std::io::Error| memory_limit.clone().filter(|_| error.raw_os_error() == Some(libc::EPERM));
+        sys::try_bpf()
+            .map_err(|error| anyhow!(too_low(&error).unwrap_or_else(|| privileges.explain_refusal("bpf", &error))))?;
+        let features = features.with_trials();
+        let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
+        config.allocates_anywhere = features.allocates_anywhere.into();
+        config.typed_current = features.typed_current.into();
+        config.false_waits = (offsets.sched_delayed != ABSENT && counts_sleeps_as_waits(&release())).into();
+        config.skips_programs = skips_programs(&release()).into();
+        let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
+        loader.btf(None);
+        loader.override_global("CONFIG", bytemuck::bytes_of(&config), true);
+        loader.override_global("OFFSETS", bytemuck::bytes_of(&offsets), true);
+        loader.override_global(aya_log::LEVEL, &log_level, true);
+        let ebpf = loader.load(bytemuck::cast_slice(&object)).map_err(|error| {
+            let error = anyhow!(error);
+            let refusal = error.chain().find_map(|cause| too_low(cause.downcast_ref()?));
+            refusal.map_or_else(|| error.context("cannot create the BPF maps"), anyhow::Error::msg)
+        })?;
+        Ok(Self { ebpf, btf: Some(btf), config, offsets, features })
+    }
+
+    /// Passes a program through the verifier. `hook` is the tracepoint or iterator that it is for.
+    pub fn load(&mut self, name: &str, hook: &str) -> Result<OwnedFd> {
+        let btf = self.btf.as_ref().context("the programs have been loaded already")?;
+        let program = self.ebpf.program_mut(name).with_context(|| format!("the object has no program {name}"))?;
+        load_afresh(program, name, hook, btf)
+    }
+
+    /// The same for several, in half the time. A name that is given twice gets two copies.
+    pub fn load_all(&mut self, wanted: &[(&str, &str)]) -> Result<Vec<OwnedFd>> {
+        let btf = self.btf.as_ref().context("the programs have been loaded already")?;
+        let programs = Mutex::new(Vec::from_iter(self.ebpf.programs_mut()));
+        let next = || programs.lock().ok()?.pop();
+        let work = || {
+            let mut loaded = Vec::new();
+            while let Some((name, program)) = next() {
+                let copies = wanted.iter().enumerate().filter(|(_, (wanted, _))| *wanted == name);
+                loaded.extend(copies.map(|(index, (_, hook))| (index, load_afresh(program, name, hook, btf))));
+            }
+            loaded
+        };
+        let (theirs, ours) = std::thread::scope(|scope| {
+            let theirs = scope.spawn(work);
+            let ours = work();
+            (theirs.join(), ours)
+        });
+        let loaded: BTreeMap<_, _> = ours.into_iter().chain(theirs.unwrap_or_default()).collect();
+        ensure!(loaded.len() == wanted.len(), "the object lacks one of {wanted:?}");
+        loaded.into_values().collect()
+    }
+
+    /// Loads a tracepoint's program and attaches it, for as long as the result is kept.
+    pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<OwnedFd> {
+        let program = self.load(name, tracepoint)?;
+        sys::attach_tracepoint(program.as_fd(), 0).with_context(|| format!("cannot attach to {tracepoint}"))
+    }
+
+    /// Attaches a kprobe for as long as this value lives.
+    pub fn attach_kprobe(&mut self, name: &str, function: &str) -> Result<()> {
+        self.load(name, function)?;
+        let program: &mut KProbe = self.ebpf.program_mut(name).context("it was just loaded")?.try_into()?;
+        program.attach(function, 0).with_context(|| format!("cannot attach to {function}"))?;
+        Ok(())
+    }
+
+    pub fn take_map(&mut self, name: &str) -> Result<Map> {
+        self.ebpf.take_map(name).with_context(|| format!("the object has no map {name}"))
+    }
+
+    pub fn map_mut(&mut self, name: &str) -> Result<&mut Map> {
+        self.ebpf.map_mut(name).with_context(|| format!("the object has no map {name}"))
+    }
+
+    /// A map's descriptor, for what aya's typed maps do not offer.
+    pub fn map_fd(&self, name: &str) -> Result<OwnedFd> {
+        let data: &MapData = match self.ebpf.map(name) {
+            Some(Map::Array(data) | Map::HashMap(data) | Map::PerCpuArray(data) | Map::PerfEventArray(data)) => data,
+            _ => bail!("the object has no plain map {name}"),
+        };
+        Ok(data.fd().as_fd().try_clone_to_owned()?)
+    }
+
+    /// The reader of the programs' diagnostics.
+    pub fn logger(&mut self) -> Result<aya_log::EbpfLogger<&'static dyn log::Log>> {
+        Ok(aya_log::EbpfLogger::init(&mut self.ebpf)?)
+    }
+
+    /// Frees what only loading needs.
+    pub fn finish_loading(&mut self) {
+        self.btf = None;
+        sys::release_free_memory();
+    }
+}
+
+fn load_afresh(program: &mut Program, name: &str, hook: &str, btf: &aya::Btf) -> Result<OwnedFd> {
+    let loaded = match program {
+        Program::BtfTracePoint(program) => {
+            // An earlier copy lives on through the descriptor that was given out.
+            let _ = program.unload();
+            BtfTracePoint::load(program, hook, btf)
+        }
+        Program::Iter(program) => Iter::load(program, hook, btf),
+        Program::RawTracePoint(program) => RawTracePoint::load(program),
+        Program::PerfEvent(program) => PerfEvent::load(program),
+        Program::KProbe(program) => KProbe::load(program),
+        Program::UProbe(program) => program.load(),
+        Program::TracePoint(program) => program.load(),
+        Program::FEntry(program) => program.load(hook, btf),
+        _ => bail!("{name} is of an unexpected type"),
+    };
+    loaded.map_err(|error| explain_load(name, error))?;
+    Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+}
+
+fn read_types() -> Result<(aya::Btf, Offsets, Features)> {
+    let mut bytes = Vec::new();
+    File::open(KERNEL_BTF).and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes)).with_context(
+        || format!("cannot read {KERNEL_BTF}; mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF"),
+    )?;
+    let ours = btf::Btf::parse(&bytes).with_context(|| format!("{KERNEL_BTF} is not BTF"))?;
+    Ok((aya::Btf::parse(&bytes, aya::Endianness::default())?, offsets::resolve(&ours)?, Features::of_types(&ours)))
+}
+
+fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = &error else {
+        return anyhow!(error).context(format!("cannot load {name}"));
+    };
+    let verifier_log = verifier_log.to_string();
+    log::debug!("the verifier's log of {name}:\n{verifier_log}");
+    let reason = verifier_log.lines().rev().find(|line| {
+        !line.is_empty() && !["processed ", "verification time", "stack depth"].iter().any(|end| line.starts_with(end))
+    });
+    match reason {
+        // Without securityfs, as in a container, this helper's absence is the only sign.
+        Some(reason)
+            if reason.starts_with("unknown func bpf_probe_read") || reason.contains("helper bpf_probe_read") =>
+        {
+            anyhow!(LOCKDOWN)
+        }
+        Some(reason) => {
+            anyhow!("Linux {} rejects the program {name}: {reason}; -vv prints the verifier's log", release())
+        }
+        None => anyhow!(Privileges::of_this_thread().explain_refusal("bpf", io_error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_kernels_with_a_fault_get_its_remedy() {
+        let releases = ["6.1.0-50-arm64", "6.12.122+deb12", "6.13-rc1", "6.14.0", "7.12.0"];
+        assert_eq!(releases.map(super::counts_sleeps_as_waits), [false, true, true, false, false]);
+        assert_eq!(releases.map(super::skips_programs), [false, false, false, false, true]);
+    }
+}

@@ -1,0 +1,87 @@
+//! An event in, how often it is to overflow out.
+//!
+//! A fixed period favours no task. One that the kernel adapts can move events from a busy task to the
+//! quiet one that follows it, so it is only for events whose rate could be anything.
+
+use perf_event_open_sys::bindings as perf;
+
+use crate::model::EventCode;
+use crate::model::EventKind;
+
+/// What sampling aims at, for each event on a busy CPU. It is prime, so that it does not keep step
+/// with periodic work.
+pub const SAMPLES_PER_S: u64 = 1999;
+/// Above the kernel's limit an event is stopped. This leaves room for instructions, which overflow
+/// faster than cycles by the IPC.
+const HEADROOM: u64 = 8;
+/// For the software events that are not clocks. Their overflows cost no interrupt.
+const SOFTWARE_PERIOD: u64 = 13;
+
+#[derive(Debug, PartialEq)]
+pub enum Overflows {
+    Every(u64),
+    PerSecond(u64),
+}
+
+#[derive(Clone, Copy)]
+pub struct SamplingRate {
+    samples_per_s: u64,
+    cycles_per_s: u64,
+}
+
+impl SamplingRate {
+    /// `cycles_per_s` is a rough measurement, if there is one.
+    pub fn allowed(cycles_per_s: Option<u64>) -> Self {
+        // The measurement may have found the CPU at a low clock.
+        let fastest = read_number("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq").map(|khz| 1000 * khz);
+        let cycles_per_s = cycles_per_s.max(fastest).unwrap_or(3_000_000_000).max(1_000_000_000);
+        Self { samples_per_s: samples_per_s(), cycles_per_s }
+    }
+
+    /// The kernel lowers its limit by itself when overflows take long.
+    pub fn is_outdated(self) -> bool {
+        samples_per_s() < self.samples_per_s
+    }
+
+    pub fn of(self, code: EventCode) -> Overflows {
+        match code.kind {
+            EventKind::Software if code.config > perf::PERF_COUNT_SW_TASK_CLOCK.into() => {
+                Overflows::Every(SOFTWARE_PERIOD)
+            }
+            EventKind::Hardware if code.config <= perf::PERF_COUNT_HW_INSTRUCTIONS.into() => {
+                Overflows::Every(self.cycles_per_s / self.samples_per_s)
+            }
+            _ => Overflows::PerSecond(self.samples_per_s),
+        }
+    }
+}
+
+fn samples_per_s() -> u64 {
+    let limit = read_number("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or(u64::MAX);
+    (limit / HEADROOM).clamp(1, SAMPLES_PER_S)
+}
+
+fn read_number(path: &str) -> Option<u64> {
+    std::fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_adapts_only_the_periods_of_clocks_and_of_events_with_an_unknown_rate() {
+        let sampling_rate = SamplingRate { samples_per_s: 1000, cycles_per_s: 3_000_000_000 };
+        let cases = [
+            (EventKind::Hardware, perf::PERF_COUNT_HW_CPU_CYCLES, Overflows::Every(3_000_000)),
+            (EventKind::Hardware, perf::PERF_COUNT_HW_INSTRUCTIONS, Overflows::Every(3_000_000)),
+            (EventKind::Hardware, perf::PERF_COUNT_HW_CACHE_MISSES, Overflows::PerSecond(1000)),
+            (EventKind::Raw, 1, Overflows::PerSecond(1000)),
+            (EventKind::Software, perf::PERF_COUNT_SW_PAGE_FAULTS, Overflows::Every(13)),
+            (EventKind::Software, perf::PERF_COUNT_SW_CPU_CLOCK, Overflows::PerSecond(1000)),
+        ];
+        for (kind, config, expected) in cases {
+            assert_eq!(sampling_rate.of(EventCode { kind, config: config.into() }), expected);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Mapped files in; each is inspected once, and what was found in it out.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt as _;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use object::ReadCache;
+use slicestat_common::probes::{FileId, FileVersion};
+
+use super::binary::{Elf, RuntimeDetection};
+use super::runtime::Runtime;
+
+/// How long a file that no process uses is remembered. One that is hooked for every process keeps
+/// its file system busy meanwhile. Any other runtime is let go at once.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// What was found in a file.
+#[derive(Clone)]
+pub(super) enum FileContent {
+    NoRuntime,
+    /// Why its collections cannot be counted.
+    Hidden(Arc<str>),
+    Runtime(Arc<Runtime>),
+}
+
+impl FileContent {
+    /// Whether each process that maps the file is to be hooked by itself.
+    pub fn is_per_process(&self) -> bool {
+        matches!(self, Self::Runtime(runtime) if runtime.all_hooked_ns().is_none())
+    }
+}
+
+struct Entry {
+    content: FileContent,
+    used: Instant,
+}
+
+/// One content of one file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct FileKey {
+    pub device: u64,
+    pub inode: u64,
+    pub version: FileVersion,
+}
+
+#[derive(Default)]
+pub(super) struct Files {
+    entries: HashMap<FileKey, Entry>,
+    by_kernel_id: HashMap<FileId, FileKey>,
+}
+
+impl Files {
+    pub fn recall(&mut self, id: FileId) -> Option<FileContent> {
+        let entry = self.entries.get_mut(self.by_kernel_id.get(&id)?)?;
+        entry.used = Instant::now();
+        Some(entry.content.clone())
+    }
+
+    /// Inspects `file`, which the kernel knows as `id`. With a `program`, hooks it for everyone if that is safe.
+    pub fn inspect(&mut self, file: File, id: Option<FileId>, program: Option<&OwnedFd>) -> io::Result<FileContent> {
+        let metadata = file.metadata()?;
+        let mut key = FileKey { device: metadata.dev(), inode: metadata.ino(), version: version(&metadata) };
+        if !self.entries.contains_key(&key) {
+            let is_it = |entry: &Entry| matches!(&entry.content, FileContent::Runtime(it) if it.is_behind(&file, key));
+            key = self.entries.iter().find(|(_, entry)| is_it(entry)).map_or(key, |(first_name, _)| *first_name);
+        }
+        self.by_kernel_id.extend(id.map(|id| (id, key)));
+        let used = Instant::now();
+        let entry = self.entries.entry(key);
+        let entry = entry.or_insert_with(|| Entry { content: examine(file, key, program), used });
+        entry.used = used;
+        Ok(entry.content.clone())
+    }
+
+    /// Forgets the files that are out of use, or are being overwritten. Returns the kernel's ids for
+    /// them, and their findings, which are slow to drop.
+    pub fn sweep(&mut self) -> (Vec<FileId>, Vec<FileContent>) {
+        let stale = self.entries.extract_if(|_, entry| {
+            if let FileContent::Runtime(runtime) = &entry.content {
+                let writer_waits = runtime.keeps_writer_waiting();
+                if Arc::strong_count(runtime) > 1 {
+                    entry.used = Instant::now();
+                    if writer_waits {
+                        runtime.admit_writer();
+                    }
+                } else if writer_waits || runtime.has_changed() || entry.content.is_per_process() {
+                    return true;
+                }
+            }
+            entry.used.elapsed() > LINGER
+        });
+        let contents = stale.map(|(_, entry)| entry.content).collect();
+        let ids = self.by_kernel_id.extract_if(|_, key| !self.entries.contains_key(key));
+        (ids.map(|(id, _)| id).collect(), contents)
+    }
+}
+
+pub(super) fn version(metadata: &Metadata) -> FileVersion {
+    let (modified_s, modified_ns) = (metadata.mtime() as u32, metadata.mtime_nsec() as u32);
+    FileVersion { bytes: metadata.len(), modified_s, modified_ns }
+}
+
+fn examine(file: File, key: FileKey, program: Option<&OwnedFd>) -> FileContent {
+    let seen = Elf::parse(&ReadCache::new(&file)).and_then(|elf| Ok((elf.detect_runtime()?, elf.copies_its_code()?)));
+    let mut runtime = match seen {
+        Ok((RuntimeDetection::Hooks(sites), copies_its_code)) => Runtime::new(file, key, sites, copies_its_code),
+        Ok((RuntimeDetection::NoRuntime, _)) => return FileContent::NoRuntime,
+        Ok((RuntimeDetection::Hidden(reason), _)) => return FileContent::Hidden(reason.into()),
+        Err(error) => return FileContent::Hidden(format!("its program {error}").into()),
+    };
+    let hooked = program.filter(|_| !runtime.copies_its_code).map_or(Ok(()), |program| runtime.hook_all(program));
+    hooked.map_or_else(FileContent::Hidden, |()| FileContent::Runtime(Arc::new(runtime)))
+}

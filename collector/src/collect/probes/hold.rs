@@ -1,0 +1,61 @@
+//! Lets the processes go on that the kernel programs have stopped for inspection.
+//!
+//! A guardian process does the same for any that are left when slicestat ends, even by SIGKILL.
+
+use std::io::{self, PipeWriter, Write as _};
+use std::os::fd::AsFd as _;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context as _, Result};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use slicestat_common::probes::MAY_HOLD;
+
+use crate::sys::{self, RawMap};
+
+/// While this exists, the kernel programs may hold processes.
+pub(super) struct Holds {
+    held: RawMap<u64, u8>,
+    guardian: Pid,
+    /// The guardian acts when this is written to or closed.
+    lifeline: PipeWriter,
+}
+
+impl Holds {
+    pub fn allow(held: RawMap<u64, u8>) -> Result<Self> {
+        let (watched, lifeline) = io::pipe()?;
+        let guardian = sys::probes::fork_guardian(watched.as_fd(), &held)
+            .context("cannot start the process that guards against a stopped command")?;
+        let holds = Self { held, guardian, lifeline };
+        holds.held.set(&MAY_HOLD, &[0])?;
+        Ok(holds)
+    }
+
+    pub fn release(&self, ticket: u64) {
+        let pid = ticket as u32;
+        // The kernel may send SIGSTOP a little after the news, and a SIGCONT before it is lost.
+        for _ in 0..1000 {
+            if !is_running(pid) {
+                break;
+            }
+            thread::sleep(Duration::from_micros(100));
+        }
+        if let Some(pid) = Pid::from_raw(pid as i32) {
+            let _ = kill_process(pid, Signal::CONT);
+        }
+        let _ = self.held.remove(&ticket);
+    }
+}
+
+impl Drop for Holds {
+    fn drop(&mut self) {
+        let _ = self.lifeline.write(&[0]);
+        let _ = waitpid(Some(self.guardian), WaitOptions::empty());
+    }
+}
+
+fn is_running(pid: u32) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    matches!(after_name, [b' ', b'R' | b'S' | b'D', ..])
+}

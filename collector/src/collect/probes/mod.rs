@@ -1,0 +1,199 @@
+//! The user's probes and `-m gc` in; programs attached to files, processes and tracepoints out.
+//!
+//! The counts travel in the tasks' accounts. What is kept here is what they are worth: the
+//! [`Coverage`] of each process, and the cost of a hit.
+
+mod binary;
+mod cost;
+mod files;
+mod follower;
+mod hold;
+mod link;
+mod mapped;
+mod program;
+mod runtime;
+mod spec;
+mod targets;
+mod tracefs;
+mod tracker;
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Result, bail};
+use slicestat_common::config::{Config, scope};
+use slicestat_common::record::ProcessKey;
+
+#[cfg(fuzzing)]
+pub(crate) use self::binary::exercise;
+use self::cost::{Trap, UprobeCosts};
+pub(crate) use self::follower::confine_followers;
+use self::follower::{EventHandler, Follower};
+use self::hold::Holds;
+use self::link::Link;
+use self::program::GcProgram;
+pub use self::spec::Probe;
+pub(crate) use self::targets::ProbeTargets;
+use self::tracefs::Tracefs;
+use self::tracker::{Tracker, Wanted};
+use crate::bpf::Kernel;
+use crate::model::{Coverage, HistogramKind, Interval, Setup, advance};
+use crate::sys::{self, RawMap};
+
+/// Dropping it detaches everything. The default probes nothing.
+#[derive(Default)]
+pub(crate) struct Probes {
+    _event_hooks: Vec<OwnedFd>,
+    /// None if there is nothing to do for each process.
+    follower: Option<Follower>,
+    _links: Vec<Link>,
+    tracepoints: Option<Tracepoints>,
+    interval_began_ns: u64,
+    has_warned: bool,
+}
+
+/// The user's probes on tracepoints, whose hits the kernel may skip.
+struct Tracepoints {
+    program: OwnedFd,
+    /// A bit for each.
+    probes: u8,
+    skipped: u64,
+}
+
+impl Probes {
+    /// Call it once the hooks that open accounts are attached, for the order of programs on a
+    /// tracepoint. Notes in `setup` what is counted, at what cost, and what cannot be.
+    pub fn start(targets: ProbeTargets, gc: bool, kernel: &mut Kernel, setup: &mut Setup) -> Result<Self> {
+        if !gc {
+            note_no_gc(setup, "collections were not counted; ask for `-m gc` when collecting");
+        }
+        if kernel.config.probes == 0 {
+            return Ok(Self::default());
+        }
+        setup.probes = targets.names();
+        if let Some(reason) = kernel.features.against_perf_links("probes") {
+            note_no_gc(setup, &reason);
+            setup.unavailable.extend(targets.names().into_iter().map(|name| (name, reason.clone())));
+            return Ok(Self::default());
+        }
+        let per_process = !matches!(kernel.config.scope, scope::ALL | scope::LAUNCH);
+        let mut wanted = Wanted { targets: None, gc: None };
+        let mut links = Vec::new();
+
+        let on_uprobe = kernel.load("on_uprobe", "")?;
+        let on_tracepoint = kernel.load("on_tracepoint", "")?;
+        let mut costs = UprobeCosts::new(&on_uprobe);
+        setup.probe_costs.hit_ns = targets.hit_costs_ns(&mut costs, &on_tracepoint)?;
+        match gc.then(|| costs.hit_ns(Trap::Emulated)) {
+            Some(Ok(hit_ns)) => {
+                setup.probe_costs.gc_pause_ns = 2 * hit_ns;
+                let Config { scope, cgroup_id, pid_namespace, .. } = kernel.config;
+                wanted.gc = Some(GcProgram {
+                    program: kernel.load("on_gc_edge", "")?,
+                    takes_all: scope == scope::ALL && cgroup_id == 0 && pid_namespace == 0,
+                    awaited: RawMap::new(kernel.map_fd("AWAITED")?)?,
+                });
+            }
+            Some(Err(error)) => note_no_gc(setup, &format!("{error:#}")),
+            None => {}
+        }
+
+        let skipped = sys::skipped_runs(on_tracepoint.as_fd())?;
+        links.extend(targets.link_tracepoints(&on_tracepoint)?);
+        let probes = targets.on_tracepoints();
+        let tracepoints = (probes != 0).then_some(Tracepoints { program: on_tracepoint, probes, skipped });
+        if !per_process {
+            links.extend(targets.link_code(&on_uprobe, None)?);
+        } else if targets.in_code() != 0 {
+            wanted.targets = Some((on_uprobe, targets));
+        }
+        let (mut follower, mut event_hooks) = (None, Vec::new());
+        if wanted.gc.is_some() || wanted.targets.is_some() {
+            let gc = wanted.gc.is_some();
+            follower = Some(follow(wanted, kernel)?);
+            event_hooks = attach_event_hooks(kernel, gc, setup)?;
+        }
+        Ok(Self { _event_hooks: event_hooks, follower, _links: links, tracepoints, ..Self::default() })
+    }
+
+    pub fn follows_processes(&self) -> bool {
+        self.follower.is_some()
+    }
+
+    /// How well a process has been covered in this interval. One that is new here is probed now.
+    pub fn coverage(&self, process_key: ProcessKey) -> Coverage {
+        let Some(follower) = &self.follower else { return Coverage::default() };
+        let mut handler = follower.handler();
+        handler.catch_up();
+        handler.tracker.coverage(process_key, self.interval_began_ns)
+    }
+
+    /// Fails if a process that is still there could not be given the user's probes.
+    pub fn check(&self) -> Result<()> {
+        match self.follower.as_ref().and_then(|follower| follower.handler().tracker.failure.take()) {
+            Some(error) => bail!(error),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the interval as of `ended_ns`. Gives the coverage of all the processes together, among
+    /// them those that slept throughout and so have no entry.
+    pub fn end_interval(&mut self, ended_ns: u64) -> Coverage {
+        let began_ns = std::mem::replace(&mut self.interval_began_ns, ended_ns);
+        let Some(follower) = &self.follower else { return Coverage::default() };
+        let tracker = &mut follower.handler().tracker;
+        if let Some(error) = tracker.failure.take().filter(|_| !std::mem::replace(&mut self.has_warned, true)) {
+            log::warn!("a new process could not be probed, so counts may be too low: {error:#}");
+        }
+        tracker.end_interval(began_ns)
+    }
+
+    /// Casts doubt on every count of a tracepoint if the kernel has skipped a hit since the last call,
+    /// because whose hit it was is not known.
+    pub fn mark_skipped_hits(&mut self, interval: &mut Interval) {
+        let Some(Tracepoints { program, probes, skipped }) = &mut self.tracepoints else { return };
+        if sys::skipped_runs(program.as_fd()).is_ok_and(|now| advance(skipped, now) > 0) {
+            let all_stats =
+                interval.entries.values_mut().map(|entry| &mut entry.stats).chain([&mut interval.remainder]);
+            all_stats.for_each(|stats| stats.coverage.late_probes |= *probes);
+        }
+    }
+}
+
+fn note_no_gc(setup: &mut Setup, reason: &str) {
+    for name in ["gc_count", "gc_ns", HistogramKind::GcPauseNs.name()] {
+        setup.unavailable.insert(name.into(), reason.into());
+    }
+}
+
+fn follow(wanted: Wanted, kernel: &mut Kernel) -> Result<Follower> {
+    // Only a command of our own is ever stopped.
+    let may_hold = kernel.config.scope == scope::LAUNCH;
+    let handler = EventHandler {
+        events: kernel.take_map("PROCESS_EVENTS")?.try_into()?,
+        holds: may_hold.then(|| Holds::allow(RawMap::new(kernel.map_fd("HELD")?)?)).transpose()?,
+        tracker: Tracker::new(wanted, RawMap::new(kernel.map_fd("INSPECTED")?)?),
+    };
+    Follower::start(handler)
+}
+
+fn attach_event_hooks(kernel: &mut Kernel, gc: bool, setup: &mut Setup) -> Result<Vec<OwnedFd>> {
+    let mut hooks = vec![kernel.attach("emit_fork", "sched_process_fork")?];
+    if gc {
+        hooks.push(kernel.attach("emit_exec", "sched_process_exec")?);
+        match attach_mmap_hook(kernel) {
+            Ok(hook) => hooks.push(hook),
+            Err(error) => setup.notes.push(format!(
+                "A runtime in a library, such as the JVM, is seen only if it was loaded before the start: {error:#}."
+            )),
+        }
+    }
+    Ok(hooks)
+}
+
+fn attach_mmap_hook(kernel: &mut Kernel) -> Result<OwnedFd> {
+    kernel.attach("emit_mmap", "perf_event_mmap").or_else(|error| {
+        log::info!("no fentry, so libraries are seen through a tracepoint: {error:#}");
+        let id = Tracefs::open()?.id("syscalls", "sys_enter_mmap")?;
+        Ok(Link::tracepoint(&kernel.load("emit_mmap_call", "")?, 0, id)?.0)
+    })
+}

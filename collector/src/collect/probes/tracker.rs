@@ -1,0 +1,293 @@
+//! News of the processes in scope in; probes attached to them, and how well each is covered, out.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::process::{Pid, test_kill_process};
+use slicestat_common::probes::{FileId, ProcessEvent, event_kind};
+use slicestat_common::record::ProcessKey;
+
+use super::files::{FileContent, Files, version};
+use super::link::Link;
+use super::mapped;
+use super::program::{GcProgram, Program};
+use super::runtime::{Hook, Runtime};
+use super::targets::ProbeTargets;
+use crate::host::monotonic_ns;
+use crate::model::Coverage;
+use crate::sys::RawMap;
+
+/// The `ended_for` up to which something is kept, so that its last accounts still find it.
+const REMEMBERED_FOR: u8 = 3;
+
+/// The kernel removes hooks one at a time, in about 60 ms each. This many may wait for that.
+const MOST_SPENT: usize = 128;
+/// A removal holds up any new hook, so removals wait until none has been wanted for this long.
+const QUIET_NS: u64 = 500_000_000;
+const TOO_FAST: &str = "processes came and went faster than the kernel can remove their hooks: \
+                        watch the whole host, where a runtime is hooked once for all";
+
+/// When a process that is held begins to run: not before it has been dealt with.
+const HELD: u64 = u64::MAX;
+
+/// The pid and start time of a process.
+type ProcessId = (u32, u64);
+
+/// What is to be attached to the processes.
+pub(super) struct Wanted {
+    /// The program and the places of the user's probes, if each process needs links for them.
+    pub targets: Option<(OwnedFd, ProbeTargets)>,
+    pub gc: Option<GcProgram>,
+}
+
+#[derive(Default)]
+struct Process {
+    /// What it has run, by exec id. Its accounts may arrive after the next exec.
+    programs: HashMap<u32, Program>,
+    counter_links: Vec<Link>,
+    /// Until when it may have run without them.
+    uncounted_until_ns: u64,
+    /// 0 while it runs, then 1 and one more for each snapshot.
+    ended_for: u8,
+}
+
+/// The links of what has ended. They are slow to drop, so that is done when nothing is more urgent.
+#[derive(Default)]
+struct Spent {
+    links: Vec<Link>,
+    hooks: Vec<Hook>,
+    /// When a process last wanted hooks.
+    wanted_ns: u64,
+}
+
+pub(super) struct Tracker {
+    wanted: Wanted,
+    files: Files,
+    /// The files for which the kernel programs need not hold a process.
+    inspected: RawMap<FileId, u8>,
+    processes: HashMap<ProcessId, Process>,
+    spent: Spent,
+    /// Why a process could not be given the user's probes, other than that it had ended.
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Tracker {
+    pub fn new(wanted: Wanted, inspected: RawMap<FileId, u8>) -> Self {
+        Self {
+            wanted,
+            files: Files::default(),
+            inspected,
+            processes: HashMap::new(),
+            spent: Spent::default(),
+            failure: None,
+        }
+    }
+
+    pub fn handle(&mut self, event: &ProcessEvent) {
+        let ProcessEvent { process, parent, file, .. } = *event;
+        let running_from_ns = if event.held != 0 { HELD } else { event.at_ns };
+        let contents = match (event.kind, &self.wanted.gc) {
+            (_, None) | (event_kind::VFORKED, _) => Vec::new(),
+            (event_kind::THREADED, Some(gc_program)) => {
+                let program = self.processes.get_mut(&id(process)).and_then(|it| it.programs.get_mut(&process.exec_id));
+                return program.into_iter().for_each(|program| program.start(gc_program, process.pid, running_from_ns));
+            }
+            (event_kind::FORKED, _) => self.inherit(parent).unwrap_or_else(|| self.scan(process.pid)),
+            (event_kind::EXECUTED, _) => vec![self.identify(file, || Ok(vec![mapped::executable(process.pid)?]))],
+            _ => {
+                self.adopt(process);
+                // Before the mapping there is the descriptor, and once that is closed there is the mapping.
+                let opened = || mapped::opened(process.pid, event.descriptor, file.version.bytes);
+                let candidates = || opened().map_or_else(|| mapped::candidates(process.pid), |file| Ok(vec![file]));
+                vec![self.identify(file, candidates)]
+            }
+        };
+        self.attach(process, contents, running_from_ns);
+    }
+
+    /// Probes a process of which there was no news: one that was running already, or has moved
+    /// into the scope.
+    pub fn adopt(&mut self, process_key: ProcessKey) {
+        if self.program(process_key).is_none() {
+            let contents = if self.wanted.gc.is_some() { self.scan(process_key.pid) } else { Vec::new() };
+            self.attach(process_key, contents, 0);
+        }
+    }
+
+    /// How well the process has been covered since `from_ns`.
+    pub fn coverage(&mut self, process_key: ProcessKey, from_ns: u64) -> Coverage {
+        self.adopt(process_key);
+        let process = &self.processes[&id(process_key)];
+        process.coverage(&process.programs[&process_key.exec_id], &self.wanted, from_ns)
+    }
+
+    /// The coverage since `from_ns` of all that is still running. Forgets what ended long enough
+    /// ago for its last accounts to have come.
+    pub fn end_interval(&mut self, from_ns: u64) -> Coverage {
+        self.let_go_of_ended();
+        let mut running = Coverage::default();
+        for process in self.processes.values() {
+            for program in process.programs.values().filter(|program| program.ended_for == 0) {
+                running.add(&process.coverage(program, &self.wanted, from_ns));
+            }
+        }
+        self.processes.retain(|_, process| {
+            process.programs.retain(|_, program| is_remembered(&mut program.ended_for));
+            is_remembered(&mut process.ended_for)
+        });
+        running
+    }
+
+    /// Gives up what no process uses any more. The result is slow to drop.
+    pub fn sweep(&mut self) -> impl Sized + use<> {
+        self.let_go_of_ended();
+        if let Some(gc_program) = &self.wanted.gc {
+            for (&(pid, _), process) in &mut self.processes {
+                process.programs.values_mut().for_each(|program| program.check_start(gc_program, pid));
+            }
+        }
+        let (ids, contents) = self.files.sweep();
+        ids.iter().for_each(|id| drop(self.inspected.remove(id)));
+        contents
+    }
+
+    /// One link that no process uses any more. It is slow to drop.
+    pub fn take_spent(&mut self) -> Option<impl Sized + use<>> {
+        let link = self.spent.links.pop();
+        let is_due = monotonic_ns() - self.spent.wanted_ns > QUIET_NS || self.spent.hooks.len() > MOST_SPENT;
+        let hook = (link.is_none() && is_due).then(|| self.spent.hooks.pop()).flatten();
+        (link.is_some() || hook.is_some()).then_some((link, hook))
+    }
+
+    fn let_go_of_ended(&mut self) {
+        for (&(pid, _), process) in self.processes.iter_mut().filter(|(_, it)| it.ended_for == 0) {
+            if Pid::from_raw(pid as i32).is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+                process.ended_for = 1;
+                self.spent.links.append(&mut process.counter_links);
+                self.spent
+                    .hooks
+                    .extend(process.programs.values_mut().flat_map(|it| it.end(self.wanted.gc.as_ref(), pid)));
+            }
+        }
+    }
+
+    fn program(&self, process_key: ProcessKey) -> Option<&Program> {
+        self.processes.get(&id(process_key))?.programs.get(&process_key.exec_id)
+    }
+
+    fn inherit(&self, parent: ProcessKey) -> Option<Vec<FileContent>> {
+        self.program(parent).filter(|program| program.ended_for == 0).map(Program::inherited_contents)
+    }
+
+    fn scan(&mut self, pid: u32) -> Vec<FileContent> {
+        let contents =
+            mapped::candidates(pid).and_then(|files| files.into_iter().map(|file| self.inspect(file, None)).collect());
+        contents.unwrap_or_else(|error| vec![unreadable(&error)])
+    }
+
+    /// What is in the file that the kernel calls `id`, which should be one of `candidates`.
+    fn identify(&mut self, id: FileId, candidates: impl FnOnce() -> io::Result<Vec<File>>) -> FileContent {
+        self.files.recall(id).unwrap_or_else(|| {
+            let content = candidates().and_then(|files| {
+                // Unless the process was held, it may have gone on to another program.
+                let is_it = |file: &File| file.metadata().is_ok_and(|it| version(&it) == id.version);
+                self.inspect(files.into_iter().find(is_it).ok_or(io::ErrorKind::NotFound)?, Some(id))
+            });
+            if content.as_ref().is_ok_and(|content| !content.is_per_process()) {
+                // A full map costs only needless holds.
+                let _ = self.inspected.set(&id, &[0]);
+            }
+            content.unwrap_or_else(|error| unreadable(&error))
+        })
+    }
+
+    fn inspect(&mut self, file: File, id: Option<FileId>) -> io::Result<FileContent> {
+        self.files.inspect(file, id, self.wanted.gc.as_ref().filter(|it| it.takes_all).map(|it| &it.program))
+    }
+
+    fn attach(&mut self, process_key: ProcessKey, mut contents: Vec<FileContent>, running_from_ns: u64) {
+        for content in &mut contents {
+            self.make_way(content, running_from_ns == HELD);
+        }
+        let gc_program = self.wanted.gc.as_ref();
+        let process = self
+            .processes
+            .entry(id(process_key))
+            .or_insert_with(|| Process::new(process_key.pid, &self.wanted, &mut self.failure));
+        for (_, earlier) in process.programs.iter_mut().filter(|&(&exec_id, _)| exec_id < process_key.exec_id) {
+            // A link lasts through an exec, so one that would be copied by the next start must go at once.
+            let hooks = earlier.end(gc_program, process_key.pid).into_iter();
+            self.spent.hooks.extend(hooks.filter(|hook| !hook.runtime.copies_its_code));
+        }
+        let program = process.programs.entry(process_key.exec_id).or_default();
+        for (content, gc_program) in contents.into_iter().filter_map(|content| Some((content, gc_program?))) {
+            program.map(content, gc_program, process_key.pid, running_from_ns);
+        }
+    }
+
+    /// Keeps the spent hooks from piling up. A process that is held waits for room, and any other goes without hooks.
+    fn make_way(&mut self, content: &mut FileContent, is_held: bool) {
+        let FileContent::Runtime(runtime) = &*content else { return };
+        self.unhook_overwritten(runtime);
+        if !content.is_per_process() {
+            return;
+        }
+        let spent = self.spent.hooks.len();
+        if spent > MOST_SPENT && !is_held {
+            *content = FileContent::Hidden(TOO_FAST.into());
+            return;
+        }
+        self.spent.hooks.truncate(spent.saturating_sub(runtime.hooks()).max(MOST_SPENT));
+        self.spent.wanted_ns = monotonic_ns();
+    }
+
+    /// The kernel keeps the instruction under a probe for as long as any link to that place lasts.
+    fn unhook_overwritten(&mut self, newer: &Runtime) {
+        let programs = self.processes.values_mut().flat_map(|process| process.programs.values_mut());
+        for hooks in programs.map(|program| &mut program.hooks).chain([&mut self.spent.hooks]) {
+            hooks.retain(|hook| !hook.runtime.is_overwritten_by(newer));
+        }
+    }
+}
+
+impl Process {
+    /// Gives it links of its own if it needs them. They last through its execs.
+    fn new(pid: u32, wanted: &Wanted, failure: &mut Option<anyhow::Error>) -> Self {
+        let Some((program, targets)) = &wanted.targets else { return Self::default() };
+        let (counter_links, uncounted_until_ns) = match targets.link_code(program, Some(pid)) {
+            Ok(links) => (links, monotonic_ns()),
+            Err(error) => {
+                if error.downcast_ref().and_then(io::Error::raw_os_error) != Some(libc::ESRCH) {
+                    *failure = Some(error);
+                }
+                (Vec::new(), u64::MAX)
+            }
+        };
+        Self { counter_links, uncounted_until_ns, ..Self::default() }
+    }
+
+    fn coverage(&self, program: &Program, wanted: &Wanted, from_ns: u64) -> Coverage {
+        let late = wanted.targets.as_ref().filter(|_| self.uncounted_until_ns > from_ns);
+        Coverage { late_probes: late.map_or(0, |(_, targets)| targets.in_code()), ..program.coverage(from_ns) }
+    }
+}
+
+/// Counts one more snapshot since an end, if there was one.
+fn is_remembered(ended_for: &mut u8) -> bool {
+    *ended_for += u8::from(*ended_for > 0);
+    *ended_for <= REMEMBERED_FOR
+}
+
+fn id(process_key: ProcessKey) -> ProcessId {
+    (process_key.pid, process_key.start_ns)
+}
+
+fn unreadable(error: &io::Error) -> FileContent {
+    FileContent::Hidden(match error.kind() {
+        io::ErrorKind::PermissionDenied => "its files cannot be read without CAP_SYS_PTRACE: run as root".into(),
+        io::ErrorKind::NotFound => "the program ended before it could be inspected".into(),
+        _ => format!("its files cannot be read: {error}").into(),
+    })
+}

@@ -1,0 +1,3 @@
+//! x
+mod governor;
+pub use governor::*;

@@ -1,0 +1,224 @@
+//! Records of the iterator, the ring buffer and the backlog in, each thread's growth out.
+//!
+//! An account can be in both streams or, briefly, in neither. So absence means no change, and a
+//! thread is forgotten only after its close.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use slicestat_common::record::{Header, Identity, ThreadId, kind};
+use slicestat_common::table::SegmentId;
+
+use super::quotas::QuotaTracker;
+use crate::collect::probes::Probes;
+use crate::collect::record::{Layout, Values};
+use crate::host::cgroups::Cgroups;
+use crate::model::{Interval, Process, Stats, TaskIdentity, Thread};
+use crate::text;
+
+struct Tracked {
+    identity: Identity,
+    task: TaskIdentity,
+    seen: Stats,
+    /// Records of earlier segments are out of date.
+    segment: u32,
+    /// The last pass in which there was a record.
+    pass: u32,
+}
+
+pub struct DeltaTracker {
+    layout: Layout,
+    /// Whether a thread that did nothing still gets an entry.
+    keeps_idle: bool,
+    /// Boxed, because a table has up to half of its places empty.
+    threads: HashMap<ThreadId, Box<Tracked>>,
+    /// That of the latest record.
+    growth: Stats,
+    /// Closed accounts, which the pass under way may still hold older records of.
+    closed: Vec<ThreadId>,
+    /// The segments that have ended since this was last taken.
+    pub ended: usize,
+    quotas: QuotaTracker,
+    pub probing: Probes,
+    pub pass: u32,
+    last_full_pass: u32,
+}
+
+impl DeltaTracker {
+    pub fn new(layout: Layout, keeps_idle: bool) -> Self {
+        Self {
+            layout,
+            keeps_idle,
+            threads: HashMap::default(),
+            growth: Stats::default(),
+            closed: Vec::new(),
+            ended: 0,
+            quotas: QuotaTracker::default(),
+            probing: Probes::default(),
+            pass: 0,
+            last_full_pass: 0,
+        }
+    }
+
+    /// Credits whole records of either stream, in any order. The ring must have been emptied after
+    /// the other records were read, so that an earlier segment is nowhere but in the `backlog`.
+    pub fn ingest(
+        &mut self,
+        streams: [&[u64]; 2],
+        backlog: impl Fn(SegmentId) -> Option<Vec<u64>>,
+        cgroups: &mut Cgroups,
+        interval: &mut Interval,
+    ) {
+        let layout = self.layout;
+        let records = streams.iter().flat_map(|words| words.chunks_exact(layout.record_words()));
+        let mut records: Vec<_> = records.map(|words| layout.split(words)).collect();
+        records.sort_by_key(|(header, _)| (header.segment, header.kind));
+        for record @ (&Header { thread, segment, .. }, _) in records {
+            let first_due =
+                if segment == 0 { 0 } else { self.threads.get(&thread).map_or(0, |tracked| tracked.segment) };
+            for earlier in (first_due..segment).filter_map(|it| backlog(SegmentId { thread, segment: it.into() })) {
+                self.ingest_record(layout.split(&earlier), cgroups, interval);
+            }
+            self.ingest_record(record, cgroups, interval);
+        }
+    }
+
+    fn ingest_record(&mut self, (header, values): (&Header, Values), cgroups: &mut Cgroups, interval: &mut Interval) {
+        let tracked = self.threads.entry(header.thread).or_insert_with(|| {
+            Box::new(Tracked {
+                identity: header.identity,
+                task: task(header, cgroups),
+                seen: Stats::default(),
+                segment: 0,
+                pass: 0,
+            })
+        });
+        tracked.pass = self.pass;
+        if header.kind == kind::CLOSE {
+            self.closed.push(header.thread);
+        } else if header.segment < tracked.segment {
+            return;
+        }
+        self.ended += usize::from(header.kind != kind::SNAPSHOT);
+        tracked.segment = header.segment + u32::from(header.kind != kind::SNAPSHOT);
+        if tracked.identity != header.identity {
+            (tracked.identity, tracked.task) = (header.identity, task(header, cgroups));
+        }
+        let growth = &mut self.growth;
+        self.layout.advance(&mut tracked.seen, values, growth);
+        if header.identity.outside != 0 {
+            return;
+        }
+        self.quotas.add_stats(header, &tracked.task, cgroups, interval);
+        growth.coverage = self.probing.coverage(header.identity.process_key);
+        if self.keeps_idle || !growth.is_idle() {
+            let page_bytes = rustix::param::page_size() as u64;
+            (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
+            interval.add_stats_copy(&tracked.task, growth);
+        }
+    }
+
+    /// Call it when no pass is under way.
+    pub fn forget_closed(&mut self) {
+        for thread in self.closed.drain(..) {
+            self.threads.remove(&thread);
+        }
+    }
+
+    /// `pass` has written every account. Forgets the threads that have had no record since before
+    /// the previous such pass: their closes were lost.
+    pub fn forget_unseen(&mut self, pass: u32) {
+        let previous = std::mem::replace(&mut self.last_full_pass, pass);
+        self.threads.retain(|_, tracked| tracked.pass >= previous);
+        self.quotas.retain_seen();
+    }
+
+    pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut TaskIdentity> {
+        self.threads.values_mut().map(|tracked| &mut tracked.task)
+    }
+
+    pub fn threads(&self) -> impl ExactSizeIterator<Item = &TaskIdentity> {
+        self.threads.values().map(|tracked| &tracked.task)
+    }
+
+    /// Whether the last pass found no open account.
+    pub fn is_empty(&self) -> bool {
+        self.threads.values().all(|tracked| tracked.pass != self.pass)
+    }
+}
+
+fn task(header: &Header, cgroups: &mut Cgroups) -> TaskIdentity {
+    let Identity { process_key, tid, name, process_name, .. } = header.identity;
+    let thread_name: Arc<str> = text::from_bytes(&name).into();
+    let process_name = if process_name == name { thread_name.clone() } else { text::from_bytes(&process_name).into() };
+    TaskIdentity {
+        thread: Some(Thread { tid, start_ns: header.thread.start_ns, name: thread_name }),
+        process: Some(Process {
+            pid: process_key.pid,
+            start_ns: process_key.start_ns,
+            exec_id: process_key.exec_id,
+            name: process_name,
+        }),
+        cgroup: cgroups.find(process_key.cgroup_id),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use bytemuck::Zeroable;
+    use slicestat_common::record::Sum;
+
+    use super::*;
+    use crate::model::Granularity;
+
+    /// A record of one thread, whose segments are successive execs.
+    fn record(kind: u32, segment: u32, cpu_ns: u64) -> Vec<u64> {
+        let mut header = Header { kind, segment, ..Header::zeroed() };
+        (header.identity.process_key.exec_id, header.sums[Sum::CpuNs]) = (segment, cpu_ns);
+        let mut words = bytemuck::cast_slice(bytemuck::bytes_of(&header)).to_vec();
+        words.resize(Layout::default().record_words(), 0);
+        words
+    }
+
+    fn cpu_ns_per_row(batches: &[[Vec<u64>; 2]]) -> Vec<u64> {
+        cpu_ns_with_backlog(batches, |_| None)
+    }
+
+    fn cpu_ns_with_backlog(batches: &[[Vec<u64>; 2]], backlog: fn(SegmentId) -> Option<Vec<u64>>) -> Vec<u64> {
+        let (mut tracker, mut interval) =
+            (DeltaTracker::new(Layout::default(), false), Interval::new(SystemTime::UNIX_EPOCH, Granularity::Thread));
+        for [iterator, ring] in batches {
+            tracker.ingest([iterator, ring], backlog, &mut Cgroups::default(), &mut interval);
+        }
+        interval.entries.values().map(|entry| entry.stats.sums[Sum::CpuNs]).collect()
+    }
+
+    #[test]
+    fn an_account_in_both_streams_counts_once() {
+        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 70), record(kind::CLOSE, 0, 100)]]), [100]);
+        assert_eq!(
+            cpu_ns_per_row(&[[vec![], record(kind::CLOSE, 0, 100)], [record(kind::SNAPSHOT, 0, 70), vec![]]]),
+            [100]
+        );
+    }
+
+    #[test]
+    fn work_goes_to_its_segment_whichever_stream_is_ahead() {
+        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
+        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
+    }
+
+    #[test]
+    fn segments_in_the_backlog_come_before_a_later_one() {
+        let backlog = |id: SegmentId| Some(record(kind::CHECKPOINT, id.segment as u32, 10 + 20 * id.segment));
+        assert_eq!(cpu_ns_with_backlog(&[[vec![], record(kind::CLOSE, 2, 100)]], backlog), [10, 20, 70]);
+    }
+
+    #[test]
+    fn sums_beyond_32_bits_are_exact() {
+        let batches = [3_000_000_000, 6_000_000_000].map(|cpu_ns| [record(kind::SNAPSHOT, 0, cpu_ns), vec![]]);
+        assert_eq!(cpu_ns_per_row(&batches), [6_000_000_000]);
+    }
+}

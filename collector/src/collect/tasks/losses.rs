@@ -1,0 +1,81 @@
+//! The CPUs' journals of what no account holds in; the remainder, the losses and the rows that
+//! lack work out.
+
+use anyhow::Result;
+use bytemuck::Zeroable;
+use slicestat_common::record::{LossCounters, Name, ProcessKey};
+
+use crate::bpf::Kernel;
+use crate::collect::delays::task;
+use crate::collect::record::{Layout, advance_all, advance_sums};
+use crate::host::cgroups::Cgroups;
+use crate::model::{Coverage, Incompleteness, Interval, LossCounts, Stats, advance};
+use crate::sys::RawMap;
+
+pub struct Losses {
+    map: RawMap<u32, LossCounters>,
+    incomplete: RawMap<ProcessKey, Name>,
+    /// Only its counts are kept up to date.
+    seen: LossCounters,
+    remainder: Stats,
+}
+
+impl Losses {
+    pub fn new(kernel: &Kernel) -> Result<Self> {
+        Ok(Self {
+            map: RawMap::new(kernel.map_fd("LOSS_COUNTERS")?)?,
+            incomplete: RawMap::new(kernel.map_fd("INCOMPLETE")?)?,
+            seen: LossCounters::zeroed(),
+            remainder: Stats::default(),
+        })
+    }
+
+    /// The journals of all CPUs as one.
+    pub fn read(&self) -> Result<LossCounters> {
+        let mut all = LossCounters::zeroed();
+        for losses in self.map.get(&0)? {
+            let ended_ns = all.ended_ns.max(losses.ended_ns);
+            let totals: &mut [u64] = bytemuck::cast_slice_mut(bytemuck::bytes_of_mut(&mut all));
+            for (total, word) in totals.iter_mut().zip(bytemuck::cast_slice::<_, u64>(bytemuck::bytes_of(&losses))) {
+                *total = total.wrapping_add(*word);
+            }
+            all.ended_ns = ended_ns;
+        }
+        Ok(all)
+    }
+
+    pub fn harvest(&mut self, layout: Layout, cgroups: &mut Cgroups, interval: &mut Interval) -> Result<()> {
+        let (now, seen) = (self.read()?, &mut self.seen);
+        interval.lost.add(LossCounts {
+            accounts: advance(&mut seen.unsent, now.unsent),
+            tasks: advance(&mut seen.unopened, now.unopened),
+            counter_reads: advance(&mut seen.failed_reads, now.failed_reads),
+        });
+        let incompleteness = Incompleteness {
+            marked_rows: advance(&mut seen.named, now.named) > 0,
+            every_row: advance(&mut seen.unnamed, now.unnamed) > 0,
+            totals: advance(&mut seen.uncounted, now.uncounted) > 0,
+        };
+        interval.incompleteness.add(incompleteness);
+        if incompleteness.marked_rows {
+            for (process_key, name) in self.incomplete.take_entries() {
+                interval.add_stats(task(process_key, &name, cgroups), Stats::incomplete());
+            }
+        }
+
+        let mut growth = Stats { sums: advance_sums(&mut self.remainder.sums, &now.sums), ..Stats::default() };
+        if layout.counter_rows > 0 {
+            let words = [&[now.on_cpu_ns, now.fixed.measured_ns][..], &now.fixed.counts].concat();
+            advance_all(&mut self.remainder.counters, &words, &mut growth.counters);
+        }
+        if layout.probes {
+            advance_all(&mut self.remainder.probes, &now.probes, &mut growth.probes);
+        }
+        if incompleteness.is_any() {
+            // Nothing counts the hits of a task that has no account.
+            growth.coverage = Coverage::of_lost_tasks();
+        }
+        interval.remainder.add(&growth);
+        Ok(())
+    }
+}

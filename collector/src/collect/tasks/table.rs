@@ -1,0 +1,76 @@
+//! [`Options`] and the kernel's features in, the sizes and kinds of the account table's maps out.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+use aya::maps::Stack;
+use slicestat_common::config::Config;
+use slicestat_common::delays::PAIRS;
+use slicestat_common::table::{SLOT_BITS, entry_bytes};
+
+use crate::Scope;
+use crate::bpf::Features;
+use crate::bpf::Kernel;
+use crate::bpf::MapShape;
+use crate::collect::Options;
+use crate::collect::record::Layout;
+use crate::host::pid_namespace;
+
+/// The capacities that can be chosen. No kernel has more threads.
+pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
+/// A host with more threads at the start gets a slot for each, and a quarter more.
+const LEAST_SLOTS: u32 = 1280;
+/// The index has this many places for each slot, so that few tasks find theirs taken.
+const PLACES_PER_SLOT: u32 = 8;
+
+/// How the table is to be laid out.
+pub struct Table {
+    max_threads: Option<u32>,
+    slots: u32,
+    layout: Layout,
+    delays: bool,
+}
+
+impl Table {
+    pub fn plan(options: &Options, layout: Layout) -> Self {
+        let takes_all = matches!(options.scope, Scope::Host | Scope::Cgroup(_)) && options.launch_pid.is_none();
+        let present = if takes_all && pid_namespace() == 0 { host_threads().unwrap_or(0) } else { 0 };
+        let slots = (present + present / 4)
+            .max(LEAST_SLOTS)
+            .min(options.max_threads.unwrap_or(u32::MAX))
+            .min((1 << SLOT_BITS) - 1);
+        Self { max_threads: options.max_threads, slots, layout, delays: options.delays }
+    }
+
+    pub fn shape(&self, features: Features, config: &mut Config) -> Vec<MapShape> {
+        // Where a map's whole capacity counts as root's locked memory, a large one would crowd out other tools.
+        let default_threads = if features.locks_memory { 1 << 15 } else { 1 << 17 };
+        let max_threads = self.max_threads.unwrap_or(default_threads);
+        let places = (self.slots * PLACES_PER_SLOT).next_power_of_two();
+        (config.max_threads, config.index_bits) = (max_threads, places.ilog2());
+        let entry_bytes = entry_bytes(self.layout.counter_rows > 0, self.layout.probes);
+        let is_old = !features.allocates_anywhere;
+        vec![
+            MapShape::new("INDEX", places),
+            MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes),
+            MapShape::new("FREE_SLOTS", self.slots),
+            // An old kernel warns of a hash map that grows, or refuses it, if a probe's program uses it.
+            MapShape::new("OVERFLOW", max_threads).of_bytes(entry_bytes).trie_if(is_old),
+            MapShape::new("BACKLOG", max_threads).of_bytes(8 * self.layout.record_words()),
+            MapShape::new("STUBS", 2 * max_threads.max(default_threads)).trie_if(true),
+            MapShape::new("DELAYS", if self.delays { PAIRS } else { 0 }).preallocated_if(is_old),
+            MapShape::new("INSPECTED", if self.layout.probes { 4096 } else { 0 }),
+        ]
+    }
+
+    /// Call it before any program is attached.
+    pub fn free_slots(&self, kernel: &mut Kernel) -> Result<()> {
+        let mut free = Stack::<_, u32>::try_from(kernel.map_mut("FREE_SLOTS")?)?;
+        Ok((1..=self.slots).rev().try_for_each(|slot| free.push(slot, 0))?)
+    }
+}
+
+fn host_threads() -> Option<u32> {
+    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+    load.split(['/', ' ']).nth(4)?.parse().ok()
+}

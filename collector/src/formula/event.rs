@@ -1,0 +1,98 @@
+//! Events: a name or a raw code goes in, and what `perf_event_open` needs comes out.
+
+use indexmap::IndexMap;
+
+use super::error::Error;
+use crate::model::{Event, EventCode, EventKind};
+use crate::text::{quoted, suggestion};
+
+// Each list is in the order of its enum in linux/perf_event.h. Spaces part the names of one event.
+const HARDWARE: [&str; 10] = [
+    "cycles cpu-cycles",
+    "instructions",
+    "cache-references",
+    "cache-misses",
+    "branches branch-instructions",
+    "branch-misses",
+    "bus-cycles",
+    "stalled-cycles-frontend idle-cycles-frontend",
+    "stalled-cycles-backend idle-cycles-backend",
+    "ref-cycles",
+];
+const SOFTWARE: [&str; 9] = [
+    "cpu-clock",
+    "task-clock",
+    "page-faults faults",
+    "context-switches cs",
+    "cpu-migrations migrations",
+    "minor-faults",
+    "major-faults",
+    "alignment-faults",
+    "emulation-faults",
+];
+const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
+const CACHE_ACCESSES: [[&str; 2]; 3] =
+    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
+
+/// The events that have names. As in perf, letter case does not matter.
+#[derive(Clone, Debug, Default)]
+pub(super) struct EventNames(IndexMap<String, Event>);
+
+impl EventNames {
+    /// perf's generic names.
+    pub fn generic() -> Self {
+        let mut names = Self::default();
+        for (kind, events) in [(EventKind::Hardware, &HARDWARE[..]), (EventKind::Software, &SOFTWARE[..])] {
+            for (config, aliases) in (0..).zip(events) {
+                aliases.split(' ').for_each(|name| names.add(name, EventCode { kind, config }));
+            }
+        }
+        for (id, cache) in (0..).zip(CACHES) {
+            for (operation, results) in (0..).zip(CACHE_ACCESSES) {
+                for (result, access) in (0..).zip(results) {
+                    let config = id | operation << 8 | result << 16;
+                    names.add(&format!("{cache}-{access}"), EventCode { kind: EventKind::Cache, config });
+                }
+            }
+        }
+        names
+    }
+
+    /// Adds a name, unless it is taken.
+    pub fn add(&mut self, name: &str, code: EventCode) {
+        self.0.entry(name.to_ascii_lowercase()).or_insert_with(|| Event { name: name.to_owned(), code });
+    }
+
+    /// Adds a name or changes its code. A generic event's other names follow it, so that it stays one event.
+    pub fn set(&mut self, name: &str, code: EventCode) {
+        let old = self.0.insert(name.to_ascii_lowercase(), Event { name: name.to_owned(), code });
+        if let Some(old) = old.filter(|old| old.code.kind != EventKind::Raw) {
+            self.0.values_mut().filter(|alias| alias.code == old.code).for_each(|alias| alias.code = code);
+        }
+    }
+
+    /// The event with this name, or with this raw code written as `r80c1` or `0x80c1`.
+    pub fn get(&self, name: &str) -> Option<Event> {
+        let name = name.to_ascii_lowercase();
+        self.0.get(&name).cloned().or_else(|| {
+            let digits = name.strip_prefix('r').unwrap_or(&name).strip_prefix("0x").or(name.strip_prefix('r'))?;
+            let config = u64::from_str_radix(digits, 16).ok()?;
+            Some(Event { name: format!("r{digits}"), code: EventCode::raw(config) })
+        })
+    }
+
+    /// Like [`Self::get`], with advice when there is no such event.
+    pub fn find(&self, name: &str) -> Result<Event, Error> {
+        self.get(name).ok_or_else(|| {
+            let fix = suggestion(name, self.0.values().map(|event| event.name.as_str())).unwrap_or_else(|| {
+                "use one of perf's names, such as `cache-misses`, or up to 16 hex digits, as in `r80c1`".to_owned()
+            });
+            Error::new(format!("no event is named {} on this CPU; {fix}", quoted(name)))
+        })
+    }
+}
+
+/// Whether `c` may be part of an event's name.
+pub(super) fn is_event_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-')
+}

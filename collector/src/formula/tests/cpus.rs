@@ -1,0 +1,121 @@
+//! Detection, on folders laid out as the kernel's.
+
+use std::fs;
+
+use super::{assert_says, one};
+use crate::formula::Catalogue;
+use crate::host::Cpu;
+use crate::model::Event;
+use crate::model::EventCode;
+use crate::model::EventKind;
+
+fn detect(files: &[(impl AsRef<str>, impl AsRef<str>)]) -> Cpu {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        let path = root.path().join(path.as_ref().replace("PMUS", "sys/bus/event_source/devices"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{}\n", text.as_ref())).unwrap();
+    }
+    Cpu::detect(root.path())
+}
+
+fn code(cpu: &Cpu, event: &str) -> Option<u64> {
+    let mut catalogue = Catalogue::new(cpu);
+    catalogue.define(&format!("x=event({event})")).unwrap();
+    Some(catalogue.select(&["x"]).ok()?[0].events()[0].code.config)
+}
+
+#[test]
+fn arm_cores_are_known_by_midr() {
+    for (midrs, model) in [
+        (&[0x413f_d0c1_u64][..], "neoverse-n1"),
+        (&[0x411f_d401], "neoverse-v1"),
+        (&[0x410f_d492], "neoverse-n2-r0p2"),
+        (&[0x6d0f_d490], "neoverse-n2-r0p2"),
+        (&[0x410f_d493], "neoverse-n2"),
+        (&[0x411f_d490], "neoverse-n2"),
+        (&[0x410f_d4f1, 0x410f_d4f0], "neoverse-v2"),
+        (&[0x410f_d841], "neoverse-v3"),
+        (&[0x480f_d4f0], "generic"),
+        (&[0x410f_d4f1, 0x410f_d050, 0x410f_d4f1], "generic"),
+    ] {
+        let file = |(n, midr)| {
+            (format!("sys/devices/system/cpu/cpu{n}/regs/identification/midr_el1"), format!("{midr:#018x}"))
+        };
+        assert_eq!(detect(&midrs.iter().enumerate().map(file).collect::<Vec<_>>()).model(), model, "{midrs:x?}");
+    }
+    let core = "processor\t: 0\nCPU implementer\t: 0x41\nCPU variant\t: 0x0\nCPU part\t: 0xd4f\nCPU revision\t: 1\n";
+    assert_eq!(detect(&[("proc/cpuinfo", core)]).model(), "neoverse-v2");
+    assert_eq!(detect(&[("proc/cpuinfo", "")]).model(), "generic");
+}
+
+#[test]
+fn x86_cores_are_known_by_cpuid() {
+    for (vendor, family, number, stepping, threads, model) in [
+        ("AuthenticAMD", 23, 0x01, 2, 8, "generic"),
+        ("AuthenticAMD", 23, 0x31, 0, 8, "zen2"),
+        ("AuthenticAMD", 25, 0x01, 1, 8, "zen3"),
+        ("AuthenticAMD", 25, 0x11, 1, 8, "zen4"),
+        ("AuthenticAMD", 26, 0x02, 1, 8, "zen5"),
+        ("AuthenticAMD", 26, 0x50, 0, 8, "generic"),
+        ("GenuineIntel", 6, 0x55, 4, 4, "skylake-sp"),
+        ("GenuineIntel", 6, 0x55, 4, 8, "skylake-sp-smt"),
+        ("GenuineIntel", 6, 0x55, 7, 8, "cascade-lake-smt"),
+        ("GenuineIntel", 6, 0x6a, 6, 8, "ice-lake-sp"),
+        ("GenuineIntel", 6, 0x8f, 8, 8, "sapphire-rapids"),
+        ("GenuineIntel", 6, 0xcf, 2, 8, "emerald-rapids"),
+        ("GenuineIntel", 6, 0xad, 1, 8, "granite-rapids"),
+        ("GenuineIntel", 6, 0x97, 2, 8, "generic"),
+    ] {
+        let core = format!(
+            "processor\t: 0\nvendor_id\t: {vendor}\ncpu family\t: {family}\nmodel\t\t: {number}\nmodel name\t: A CPU\n\
+             stepping\t: {stepping}\nsiblings\t: {threads}\ncpu cores\t: 4\npower management:\n\n"
+        );
+        assert_eq!(detect(&[("proc/cpuinfo", core.repeat(2))]).model(), model, "{core}");
+    }
+}
+
+#[test]
+fn sysfs_names_are_encoded_by_the_pmus_format() {
+    let cpu = detect(&[
+        ("PMUS/cpu/format/event", "config:0-7,32-35"),
+        ("PMUS/cpu/format/umask", "config:8-15"),
+        ("PMUS/cpu/format/edge", "config:18"),
+        ("PMUS/cpu/format/ldlat", "config1:0-15"),
+        ("PMUS/cpu/events/stalls", "event=0x1a0,umask=0x1e,edge"),
+        ("PMUS/cpu/events/stalls.scale", "2"),
+        ("PMUS/cpu/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
+        ("PMUS/power/cpumask", "0"),
+        ("PMUS/power/events/energy-pkg", "event=0x02"),
+    ]);
+    assert_eq!(["stalls", "mem-loads", "energy-pkg"].map(|name| code(&cpu, name)), [Some(0x1_0004_1ea0), None, None]);
+    assert!(!cpu.lacks(EventCode::raw(0x03)));
+}
+
+#[test]
+fn an_arm_pmu_lacks_what_it_could_list_and_does_not() {
+    let mut files = vec![
+        ("PMUS/armv8_pmuv3_0/cpus", "0-1"),
+        ("PMUS/armv8_pmuv3_0/format/event", "config:0-15"),
+        ("PMUS/armv8_pmuv3_0/events/inst_retired", "event=0x0008"),
+    ];
+    let cpu = detect(&files);
+    assert_eq!(code(&cpu, "inst_retired"), Some(0x08));
+    assert_eq!(
+        [0x08, 0x03, 0x4005, 0x8014].map(|config| cpu.lacks(EventCode::raw(config))),
+        [false, true, true, false]
+    );
+    assert!(!cpu.lacks(EventCode { kind: EventKind::Hardware, config: 3 }));
+
+    files.push(("PMUS/armv8_cortex_a55/cpus", "2-3"));
+    assert_eq!(code(&detect(&files), "inst_retired"), None, "with two kinds of core a name has no one code");
+}
+
+#[test]
+fn a_named_cpu_takes_a_recordings_events() {
+    let event = |name: &str| Event { name: name.to_owned(), code: EventCode::raw(0x19) };
+    let cpu = Cpu::named("Neoverse-V2").unwrap().with_events([event("bus_access"), event("cycles")]);
+    assert_eq!(code(&cpu, "bus_access"), Some(0x19));
+    assert_eq!(one(&Catalogue::new(&cpu), "cycles").events()[0].code, EventCode::raw(0x11));
+    assert_says(Cpu::named("zen-3").unwrap_err(), &["did you mean `zen3`?", "granite-rapids"]);
+}

@@ -1,0 +1,113 @@
+//! A cgroup's path in, the names that systemd, container runtimes and the kubelet wrote into it out.
+
+use crate::model::Cgroup;
+
+const UNIT_TYPES: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
+/// What comes before a container's id. The monitors' `crio-conmon-` and `libpod-conmon-` are no containers.
+const RUNTIMES: [&str; 6] = ["", "cri-containerd-", "crio-", "docker-", "libpod-", "nerdctl-"];
+
+/// A cgroup inside a unit, a pod or a container has their names. A node may itself be a container,
+/// and a container may run others: the innermost pod counts, and the outermost container in it.
+pub fn of_path(path: String) -> Cgroup {
+    let mut cgroup = Cgroup::default();
+    let mut qos = None;
+    for part in path.split('/') {
+        cgroup.unit = cgroup.unit.or_else(|| unit(part));
+        cgroup.container_id = cgroup.container_id.or_else(|| container_id(part));
+        // The systemd driver spells `burstable/podUID` as `kubepods-burstable-podUID.slice`.
+        let word = part.strip_suffix(".slice").and_then(|slice| slice.rsplit('-').next()).unwrap_or(part);
+        if let Some((uid, class)) = pod_uid(word).zip(qos) {
+            (cgroup.pod_uid, cgroup.qos, cgroup.container_id) = (Some(uid), Some(String::from(class)), None);
+        }
+        qos = match word {
+            "kubepods" => Some("Guaranteed"),
+            "burstable" => qos.and(Some("Burstable")),
+            "besteffort" => qos.and(Some("BestEffort")),
+            _ => None,
+        };
+    }
+    Cgroup { path, ..cgroup }
+}
+
+/// systemd puts `_` before a name that could clash with a controller's files.
+fn unit(part: &str) -> Option<String> {
+    UNIT_TYPES.iter().any(|kind| part.ends_with(kind)).then(|| part.strip_prefix('_').unwrap_or(part).into())
+}
+
+fn container_id(part: &str) -> Option<String> {
+    let name = part.strip_suffix(".scope").unwrap_or(part);
+    RUNTIMES.iter().filter_map(|runtime| name.strip_prefix(runtime)).find(|id| is_hex(id, 64)).map(Into::into)
+}
+
+/// A UUID, or the hash that a static pod has in its place.
+fn pod_uid(word: &str) -> Option<String> {
+    let uid = word.strip_prefix("pod")?.replace('_', "-");
+    is_hex(&uid.replace('-', ""), 32).then_some(uid)
+}
+
+fn is_hex(text: &str, length: usize) -> bool {
+    text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    const ID: &str = "5f2b9c1e5f2b9c1e5f2b9c1e5f2b9c1e5f2b9c1e5f2b9c1e5f2b9c1e5f2b9c1e";
+    const UID: &str = "0a1b2c3d-1111-2222-3333-444455556666";
+
+    /// The unit, container id, pod UID and QoS class. `ID`, `NODE` and `UID` stand for ids.
+    fn names(path: &str) -> String {
+        let (node, slice) = (ID.replace('5', "7"), format!("pod{}.slice", UID.replace('-', "_")));
+        let path = path.replace("podUID.slice", &slice).replace("UID", UID).replace("ID", ID).replace("NODE", &node);
+        let cgroup = super::of_path(path);
+        let names = [cgroup.unit, cgroup.container_id, cgroup.pod_uid, cgroup.qos];
+        let names = names.map(|name| name.unwrap_or("-".into())).join(" ");
+        names.replace(UID, "UID").replace(ID, "ID").replace(&node, "NODE")
+    }
+
+    #[test]
+    fn pods_are_named_under_both_drivers() {
+        let burstable = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podUID.slice";
+        assert_eq!(names(burstable), "- - UID Burstable");
+        for scope in ["cri-containerd-ID.scope", "crio-ID.scope", "docker-ID.scope"] {
+            assert_eq!(names(&format!("{burstable}/{scope}/container")), format!("{scope} ID UID Burstable"));
+        }
+        assert_eq!(names("/kubepods.slice/kubepods-podUID.slice"), "- - UID Guaranteed");
+        assert_eq!(names("/kubepods/podUID/ID"), "- ID UID Guaranteed");
+        assert_eq!(names("/kubepods/besteffort/podUID/crio-ID"), "- ID UID BestEffort");
+        assert_eq!(names("/kubepods/besteffort/podUID/crio-conmon-ID"), "- - UID BestEffort");
+        let hash = "0123456789abcdef0123456789abcdef";
+        assert_eq!(names(&format!("/kubepods/burstable/pod{hash}")), format!("- - {hash} Burstable"));
+    }
+
+    #[test]
+    fn containers_are_named_without_kubernetes() {
+        for path in ["/docker/ID", "/libpod_parent/libpod-ID", "/default/ID"] {
+            assert_eq!(names(path), "- ID - -");
+        }
+        assert_eq!(names("/system.slice/docker-ID.scope"), "docker-ID.scope ID - -");
+        assert_eq!(names("/machine.slice/libpod-ID.scope/container"), "libpod-ID.scope ID - -");
+        assert_eq!(names("/machine.slice/libpod-conmon-ID.scope"), "libpod-conmon-ID.scope - - -");
+    }
+
+    #[test]
+    fn nesting_gives_the_container_that_the_kubelet_knows() {
+        let pod = "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-podUID.slice";
+        assert_eq!(names(&format!("/docker/NODE/{pod}/ID")), "- ID UID Guaranteed");
+        assert_eq!(names(&format!("/docker/NODE/{pod}")), "- - UID Guaranteed");
+        assert_eq!(names("/kubepods/podUID/ID/docker/NODE"), "- ID UID Guaranteed");
+    }
+
+    #[test]
+    fn the_unit_is_the_system_managers() {
+        assert_eq!(names("/system.slice/system-getty.slice/getty@tty1.service"), "getty@tty1.service - - -");
+        assert_eq!(names("/user.slice/user-7.slice/user@7.service/app.slice/a.service"), "user@7.service - - -");
+        assert_eq!(names("/system.slice/_cpu.service/worker"), "cpu.service - - -");
+    }
+
+    #[test]
+    fn lookalikes_have_no_names() {
+        for path in ["/", "/system.slice", "/podUID", "/burstable/podUID", "/kubepods/podcast", "/docker/IDé"] {
+            assert_eq!(names(path), "- - - -", "{path}");
+        }
+    }
+}

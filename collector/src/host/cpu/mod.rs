@@ -1,0 +1,122 @@
+//! The CPU: procfs and sysfs under some root, or a model's name, go in, and what selects its catalogue comes out.
+
+mod models;
+mod pmu;
+
+use std::fs;
+use std::path::Path;
+
+use self::models::{CoreId, Model};
+pub use self::models::{GENERIC, MODELS};
+use self::pmu::{CorePmu, entries, number};
+use crate::error::{Error, Result};
+use crate::model::{Event, EventCode, EventKind};
+use crate::text::{quoted, suggestion};
+
+/// A CPU model, with the events that one machine names.
+#[derive(Clone, Debug)]
+pub struct Cpu {
+    pub model: Model,
+    pub events: Vec<Event>,
+    /// The raw codes that this machine's PMU lists, if it is an Arm PMU.
+    arm_codes: Option<Vec<u64>>,
+}
+
+impl Cpu {
+    /// The CPU of the machine whose `proc` and `sys` are under `root`, normally `/`.
+    ///
+    /// It is `generic` if the catalogue does not know it, or if its cores are of different models.
+    pub fn detect(root: &Path) -> Self {
+        let mut cores = cores_from_sysfs(root);
+        if cores.is_empty() {
+            cores = cores_from_cpuinfo(root);
+        }
+        let mut models: Vec<_> = cores.iter().map(|core| core.as_ref().map_or(GENERIC, CoreId::model)).collect();
+        models.dedup();
+        let name = if let [only] = models[..] { only } else { GENERIC };
+        let mut cpu = Self::named(name).expect("every identity's model is in the list");
+        if let Some(pmu) = CorePmu::read(root) {
+            cpu.arm_codes = pmu.is_arm.then(|| pmu.events.iter().map(|event| event.code.config).collect());
+            cpu.events = pmu.events;
+        }
+        cpu
+    }
+
+    /// A model by its name, such as `neoverse-v2`.
+    pub fn named(name: &str) -> Result<Self> {
+        let model = MODELS.into_iter().find(|model| model.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let names = MODELS.map(|model| model.name);
+            let guess = suggestion(name, names).map_or(".".to_owned(), |guess| format!("; {guess}"));
+            Error::Input(format!("no CPU model is named {}{guess} The models are {}", quoted(name), names.join(", ")))
+        })?;
+        Ok(Self { model, events: Vec::new(), arm_codes: None })
+    }
+
+    /// The model's name, which [`Cpu::named`] accepts.
+    pub fn model(&self) -> &str {
+        self.model.name
+    }
+
+    /// The events that this machine names, beyond those of its model.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The same CPU with more names for events, such as those of a recording. A name that is taken keeps its meaning.
+    #[must_use]
+    pub fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.events.extend(events);
+        self
+    }
+
+    /// Whether this machine is known not to count `code`, though the kernel would open it and read zeros.
+    ///
+    /// Only Arm PMUs say which events they have, and only for two ranges of codes.
+    pub fn lacks(&self, code: EventCode) -> bool {
+        let discoverable = code.kind == EventKind::Raw && matches!(code.config, 0x00..=0x3f | 0x4000..=0x403f);
+        discoverable && self.arm_codes.as_ref().is_some_and(|listed| !listed.contains(&code.config))
+    }
+}
+
+/// Each online Arm core, or `None` for one that cannot be understood.
+fn cores_from_sysfs(root: &Path) -> Vec<Option<CoreId>> {
+    entries(&root.join("sys/devices/system/cpu"))
+        .filter_map(|(_, core)| fs::read_to_string(core.join("regs/identification/midr_el1")).ok())
+        .map(|midr| number(&midr).map(CoreId::from_midr))
+        .collect()
+}
+
+fn cores_from_cpuinfo(root: &Path) -> Vec<Option<CoreId>> {
+    let text = fs::read_to_string(root.join("proc/cpuinfo")).unwrap_or_default();
+    let cores: Vec<_> = text.split("\n\n").filter(|block| field(block, "processor").is_some()).collect();
+    // One answer for the machine, since taking one thread of a core offline changes only that core's line.
+    let smt = cores.iter().any(|core| numeric_field(core, "siblings") > numeric_field(core, "cpu cores"));
+    cores.into_iter().map(|core| core_id(core, smt)).collect()
+}
+
+fn core_id(core: &str, smt: bool) -> Option<CoreId> {
+    let get = |key| numeric_field(core, key);
+    Some(match field(core, "vendor_id") {
+        Some(vendor) => CoreId::X86 {
+            vendor: vendor.to_owned(),
+            family: get("cpu family")?,
+            model: get("model")?,
+            stepping: get("stepping").unwrap_or(0),
+            smt,
+        },
+        None => CoreId::Arm {
+            implementer: get("CPU implementer")?,
+            part: get("CPU part")?,
+            variant: get("CPU variant")?,
+            revision: get("CPU revision")?,
+        },
+    })
+}
+
+fn field<'a>(core: &'a str, key: &str) -> Option<&'a str> {
+    core.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.trim() == key).map(|(_, v)| v.trim())
+}
+
+fn numeric_field(core: &str, key: &str) -> Option<u64> {
+    number(field(core, key)?)
+}

@@ -1,0 +1,30 @@
+//! Reads what the machine says about itself: its CPUs, cgroups, clocks and this process's privileges.
+
+pub mod cgroups;
+pub mod cpu;
+pub mod cpus;
+pub mod file_limit;
+pub mod privileges;
+
+pub use self::cpu::Cpu;
+
+/// The running kernel's release, as `uname -r` gives it.
+pub fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
+/// The inode of this process's pid namespace, or zero for the initial one.
+pub fn pid_namespace() -> u64 {
+    const INITIAL: u64 = 0xefff_fffc;
+    rustix::fs::stat("/proc/self/ns/pid").map_or(0, |stat| if stat.st_ino == INITIAL { 0 } else { stat.st_ino })
+}
+
+/// The clock that the kernel programs read.
+pub fn monotonic_ns() -> u64 {
+    clock_ns(rustix::time::ClockId::Monotonic)
+}
+
+pub fn clock_ns(clock: rustix::time::ClockId) -> u64 {
+    let now = rustix::time::clock_gettime(clock);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

@@ -1,0 +1,118 @@
+//! Whose work a tally is.
+
+use std::cmp::Ordering;
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+/// A thread of a process in a cgroup. The finer parts are absent once work has been rolled up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TaskIdentity {
+    pub thread: Option<Thread>,
+    pub process: Option<Process>,
+    /// Absent where no v2 tree is mounted, and for a cgroup outside the mounted one.
+    pub cgroup: Option<Arc<Cgroup>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    pub tid: u32,
+    /// Tells apart the threads that have had this id.
+    pub start_ns: u64,
+    pub name: Arc<str>,
+}
+
+/// One program run by one process: an exec begins another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub pid: u32,
+    /// Tells apart the processes that have had this id.
+    pub start_ns: u64,
+    pub exec_id: u32,
+    pub name: Arc<str>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cgroup {
+    /// From the root of the mounted tree, as in `/a/b`.
+    pub path: String,
+    pub unit: Option<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    pub container_id: Option<String>,
+    pub pod_uid: Option<String>,
+    pub qos: Option<String>,
+}
+
+/// A cgroup that is compared by its path alone, since its names can come late.
+#[derive(Clone, Debug)]
+pub struct ByPath(pub Arc<Cgroup>);
+
+impl Ord for ByPath {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.path.cmp(&other.0.path)
+    }
+}
+
+impl PartialOrd for ByPath {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByPath {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.path == other.0.path
+    }
+}
+
+impl Eq for ByPath {}
+
+impl Hash for ByPath {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.path.hash(state);
+    }
+}
+
+/// How finely work is told apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub enum Granularity {
+    #[default]
+    Thread,
+    Process,
+    Cgroup,
+}
+
+/// What makes two [`TaskIdentity`]s the same. Names are no part of it: a renamed task keeps its row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub thread: Option<(u32, u64)>,
+    pub process: Option<(u32, u64, u32)>,
+    pub cgroup: Option<ByPath>,
+}
+
+impl TaskIdentity {
+    pub fn coarsened(&self, granularity: Granularity) -> Self {
+        Self {
+            thread: self.thread.as_ref().filter(|_| granularity == Granularity::Thread).cloned(),
+            process: self.process.as_ref().filter(|_| granularity != Granularity::Cgroup).cloned(),
+            cgroup: self.cgroup.clone(),
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        self.key_at(Granularity::Thread)
+    }
+
+    /// The key that it has once it is coarsened.
+    pub fn key_at(&self, granularity: Granularity) -> Key {
+        let thread = self.thread.as_ref().filter(|_| granularity == Granularity::Thread);
+        let process = self.process.as_ref().filter(|_| granularity != Granularity::Cgroup);
+        Key {
+            thread: thread.map(|thread| (thread.tid, thread.start_ns)),
+            process: process.map(|process| (process.pid, process.start_ns, process.exec_id)),
+            cgroup: self.cgroup.clone().map(ByPath),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! All that was counted between two snapshots. Intervals add up, and no figure is lost by that.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use indexmap::map::Entry as Slot;
+use serde::Serialize;
+
+use super::EventCode;
+use super::{Granularity, Key, Stats, TaskIdentity};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Interval {
+    /// By the wall clock, which nothing is calculated from.
+    pub start: SystemTime,
+    /// By the monotonic clock.
+    pub duration_ns: u64,
+    /// For how much of that the switch hook was detached, to shed load.
+    pub unhooked_ns: u64,
+    pub counting: Counting,
+    /// Why an event has no count.
+    pub missing_events: BTreeMap<EventCode, String>,
+    /// How finely `entries` and `delays` tell work apart.
+    pub granularity: Granularity,
+    pub entries: IndexMap<Key, Entry, RandomState>,
+    /// The work that is in no entry: that of tasks whose accounts were lost, and of rows that were folded.
+    pub remainder: Stats,
+    /// The same work as the entries and the remainder, by CPU.
+    pub cpus: BTreeMap<u32, Stats>,
+    /// By victim and culprit.
+    pub delays: IndexMap<(Key, Culprit<Key>), Delay, RandomState>,
+    /// An embedding program's own counters, which belong to no task.
+    pub own_counts: BTreeMap<String, u64>,
+    pub lost: LossCounts,
+    pub incompleteness: Incompleteness,
+}
+
+/// How hardware counters were read. A sum of intervals has the least exact of their ways.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Counting {
+    #[default]
+    Off,
+    Exact,
+    Sampled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entry {
+    pub task: TaskIdentity,
+    pub stats: Stats,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delay {
+    pub victim: TaskIdentity,
+    pub culprit: Culprit<TaskIdentity>,
+    pub wait_ns: u64,
+}
+
+/// What kept a task from its CPU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Culprit<T> {
+    Task(T),
+    /// Tasks outside the reader's pid namespace.
+    OtherTenants,
+    /// A CPU limit.
+    Throttled,
+    /// Tasks whose delays were too small to keep apart. Collections and recordings have none.
+    Folded {
+        neighbours: bool,
+    },
+}
+
+impl<T> Culprit<T> {
+    pub fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Culprit<U> {
+        match self {
+            Self::Task(task) => Culprit::Task(convert(task)),
+            Self::OtherTenants => Culprit::OtherTenants,
+            Self::Throttled => Culprit::Throttled,
+            &Self::Folded { neighbours } => Culprit::Folded { neighbours },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct LossCounts {
+    /// Accounts that ended while the backlog was full. Their sums are in the remainder, or in the row of
+    /// their thread's next identity, and their last samples are gone.
+    pub accounts: u64,
+    /// Tasks that found the table full. Their sums are in the remainder until a snapshot finds room for them.
+    pub tasks: u64,
+    /// Counter reads that failed. Nothing was credited for them.
+    pub counter_reads: u64,
+}
+
+impl LossCounts {
+    pub fn add(&mut self, other: Self) {
+        self.accounts = self.accounts.saturating_add(other.accounts);
+        self.tasks = self.tasks.saturating_add(other.tasks);
+        self.counter_reads = self.counter_reads.saturating_add(other.counter_reads);
+    }
+}
+
+/// Which figures may be too low, because of lost accounts and tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Incompleteness {
+    /// Those of the tallies that [lack work](Stats::is_incomplete).
+    pub marked_rows: bool,
+    /// Those of any row, since not every loss could be put down to a process.
+    pub every_row: bool,
+    /// The totals, since some work is not even in the remainder.
+    pub totals: bool,
+}
+
+impl Incompleteness {
+    pub fn add(&mut self, other: Self) {
+        self.marked_rows |= other.marked_rows;
+        self.every_row |= other.every_row;
+        self.totals |= other.totals;
+    }
+
+    pub fn is_any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Interval {
+    pub fn new(start: SystemTime, granularity: Granularity) -> Self {
+        Self {
+            start,
+            duration_ns: 0,
+            unhooked_ns: 0,
+            counting: Counting::Off,
+            missing_events: BTreeMap::new(),
+            granularity,
+            entries: IndexMap::default(),
+            remainder: Stats::default(),
+            cpus: BTreeMap::new(),
+            delays: IndexMap::default(),
+            own_counts: BTreeMap::new(),
+            lost: LossCounts::default(),
+            incompleteness: Incompleteness::default(),
+        }
+    }
+
+    /// Adds work. An entry takes the latest names.
+    pub fn add_stats(&mut self, task: TaskIdentity, stats: Stats) {
+        let task = task.coarsened(self.granularity);
+        match self.entries.entry(task.key()) {
+            Slot::Occupied(slot) => {
+                let entry = slot.into_mut();
+                entry.task = task;
+                entry.stats.add(&stats);
+            }
+            Slot::Vacant(slot) => drop(slot.insert(Entry { task, stats })),
+        }
+    }
+
+    /// The same for a tally that its owner will use again.
+    pub fn add_stats_copy(&mut self, task: &TaskIdentity, stats: &Stats) {
+        let task = task.coarsened(self.granularity);
+        let entry = self.entries.entry(task.key()).or_default();
+        entry.task = task;
+        entry.stats.add(stats);
+    }
+
+    pub fn add_delay(&mut self, Delay { victim, culprit, wait_ns }: Delay) {
+        let victim = victim.coarsened(self.granularity);
+        let culprit = culprit.map(|task| task.coarsened(self.granularity));
+        let key = (victim.key(), culprit.map(TaskIdentity::key));
+        let before_ns = self.delays.get(&key).map_or(0, |delay| delay.wait_ns);
+        self.delays.insert(key, Delay { victim, culprit, wait_ns: before_ns.saturating_add(wait_ns) });
+    }
+
+    /// Everyone whom it names. Only their names may be changed.
+    pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut TaskIdentity> {
+        let delay_keys = self.delays.values_mut().flat_map(|Delay { victim, culprit, .. }| {
+            std::iter::once(victim).chain(if let Culprit::Task(task) = culprit { Some(task) } else { None })
+        });
+        self.entries.values_mut().map(|entry| &mut entry.task).chain(delay_keys)
+    }
+
+    /// Extends this interval by the one that follows it.
+    pub fn extend(&mut self, next: Self) {
+        if self.duration_ns == 0 {
+            self.start = next.start;
+        }
+        self.duration_ns = self.duration_ns.saturating_add(next.duration_ns);
+        self.unhooked_ns = self.unhooked_ns.saturating_add(next.unhooked_ns);
+        self.counting = self.counting.max(next.counting);
+        // An event that had counted nothing may have proved itself since.
+        self.missing_events = next.missing_events;
+        for Entry { task, stats } in next.entries.into_values() {
+            self.add_stats(task, stats);
+        }
+        self.remainder.add(&next.remainder);
+        for (cpu, stats) in &next.cpus {
+            self.cpus.entry(*cpu).or_default().add(stats);
+        }
+        next.delays.into_values().for_each(|delay| self.add_delay(delay));
+        for (name, count) in next.own_counts {
+            let total = self.own_counts.entry(name).or_default();
+            *total = total.saturating_add(count);
+        }
+        self.lost.add(next.lost);
+        self.incompleteness.add(next.incompleteness);
+    }
+
+    /// The work of all tasks.
+    pub fn total(&self) -> Stats {
+        let mut total = self.remainder.clone();
+        self.entries.values().for_each(|entry| total.add(&entry.stats));
+        total
+    }
+}

@@ -1,0 +1,94 @@
+//! What stays the same throughout a collection: the host, the scope, and what was being counted.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Event;
+use super::EventCode;
+use super::{Bins, HistogramKind};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setup {
+    pub host: Host,
+    pub scope: ScopeInfo,
+    pub user_only: bool,
+    /// The bins of `slice_instructions`. Every other histogram is exponential.
+    pub instruction_bins: Bins,
+    pub plan: Plan,
+    /// The name of each probe, in the order of a tally's counts.
+    pub probes: Vec<String>,
+    pub probe_costs: ProbeCosts,
+    /// Whether intervals have a tally per CPU.
+    pub per_cpu: bool,
+    /// Whether intervals say who kept whom waiting.
+    pub delays: bool,
+    /// Why an input of the metrics is not measured, by its name.
+    pub unavailable: BTreeMap<String, String>,
+    /// What a reader of any report should know.
+    pub notes: Vec<String>,
+}
+
+impl Setup {
+    pub fn bins(&self, kind: HistogramKind) -> Bins {
+        if kind == HistogramKind::SliceInstructions { self.instruction_bins } else { Bins::Exponential }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Host {
+    pub name: String,
+    pub kernel: String,
+    pub cpu_model: String,
+    /// How many were online at the start.
+    pub cpus: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScopeInfo {
+    /// `host`, `pid_namespace`, `command`, `pids`, `process`, `thread` or `cgroup`.
+    pub kind: String,
+    pub pids: Vec<u32>,
+    pub cgroup: Option<String>,
+    /// Empty for all of them.
+    pub cpus: Vec<u32>,
+}
+
+/// The CPU time that probes add to their target, as measured on this machine at the start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProbeCosts {
+    /// For a hit of each of the user's probes, where it could be measured.
+    pub hit_ns: Vec<Option<u64>>,
+    /// For the hooks on one pause of a garbage collector.
+    pub gc_pause_ns: u64,
+}
+
+/// Which event each slot of a tally's rows holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Counted all the time, in the first slots of every row.
+    pub fixed: Vec<Event>,
+    /// Counted in turns, in the slots after those. Group g, from 1, has row g.
+    pub groups: Vec<Vec<Event>>,
+}
+
+impl Plan {
+    /// The rows that a tally has.
+    pub fn rows(&self) -> usize {
+        if self.events().next().is_none() { 0 } else { 1 + self.groups.len() }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.fixed.iter().chain(self.groups.iter().flatten())
+    }
+
+    pub fn slot(&self, row: usize, code: EventCode) -> Option<usize> {
+        let group = row.checked_sub(1).and_then(|group| self.groups.get(group));
+        self.fixed.iter().chain(group.into_iter().flatten()).position(|event| event.code == code)
+    }
+
+    /// Whether slot 0 always holds instructions, which `slice_instructions` needs.
+    pub fn has_fixed_instructions(&self) -> bool {
+        self.fixed.first().is_some_and(|event| event.name == "instructions")
+    }
+}

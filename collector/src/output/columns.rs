@@ -1,0 +1,49 @@
+//! A report in, the columns of a table that can be sorted or scrolled out. It has room for more than a printed one.
+
+use super::table::Extras;
+use crate::formula::Metric;
+use crate::report::{By, Report};
+
+/// What such a table needs beyond the default metrics.
+pub const METRICS: [&str; 2] = ["cpu_percent", "wait_ns.p99"];
+
+const FIRST: [(&str, &str); 7] = [
+    ("cpu_percent", "CPU"),
+    ("wait_ns", "WAIT"),
+    ("wait_ns.p99", "WAIT P99"),
+    ("throttled_ns", "THROTTLED"),
+    ("switches", "SWITCHES"),
+    ("instructions", "INSTR"),
+    ("ipc", "IPC"),
+];
+
+/// After those that the user asked for.
+const LAST: [(&str, &str); 4] = [
+    ("involuntary_switches", "PREEMPTED"),
+    ("migrations", "MIGRATIONS"),
+    ("page_faults", "FAULTS"),
+    ("max_rss_bytes", "PEAK RSS"),
+];
+
+pub struct Column<'a> {
+    pub heading: &'a str,
+    pub metric: &'a Metric,
+}
+
+/// Leaves out what is unavailable, and what rows of this kind never have.
+pub fn columns<'a>(report: &'a Report, extras: &'a Extras, by: By) -> Vec<Column<'a>> {
+    let asked = extras.metrics.iter().map(String::as_str);
+    let heading = |name| FIRST.iter().chain(&LAST).find(|(known, _)| *known == name).map_or(name, |known| known.1);
+    let names: indexmap::IndexSet<_> =
+        FIRST.map(|(name, _)| name).into_iter().chain(asked).chain(LAST.map(|(name, _)| name)).collect();
+    let applies = |name: &&str| match *name {
+        "throttled_ns" => by == By::Cgroup,
+        "max_rss_bytes" => by != By::Cpu,
+        _ => true,
+    };
+    let column = |name| {
+        let metric = report.metrics.iter().find(|metric| metric.name == name && report.unavailable(name).is_none())?;
+        Some(Column { heading: heading(name), metric })
+    };
+    names.into_iter().filter(applies).filter_map(column).collect()
+}

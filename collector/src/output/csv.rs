@@ -1,0 +1,97 @@
+//! A report in, CSV out: one line per row, and then the total. What was not measured is empty.
+
+use std::io::{self, Write};
+
+use super::human;
+use crate::model::HistogramKind;
+use crate::model::Value;
+use crate::model::timestamp;
+use crate::report::{Figures, Label, Report, Row};
+
+const LABELS: [&str; 15] = [
+    "start",
+    "duration_ns",
+    "kind",
+    "name",
+    "pid",
+    "tid",
+    "cpu",
+    "cgroup",
+    "unit",
+    "namespace",
+    "pod",
+    "container",
+    "container_id",
+    "pod_uid",
+    "qos",
+];
+const STATISTICS: [&str; 7] = ["count", "sum", "p50", "p90", "p99", "p999", "max"];
+
+/// Writes each of `rows`, which stand for the report's own, as it comes.
+pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool, out: impl Write) -> io::Result<()> {
+    // The columns must not change from one interval to the next, whatever is available in each.
+    let has = |kind: &HistogramKind| {
+        report.total.histograms.contains_key(kind.name()) || report.unavailable(kind.name()).is_some()
+    };
+    let histograms: Vec<_> = HistogramKind::ALL.into_iter().filter(has).map(HistogramKind::name).collect();
+    let is_statistic = |name: &str| name.split_once('.').is_some_and(|(histogram, _)| histograms.contains(&histogram));
+    let metrics: Vec<_> = report
+        .metrics
+        .iter()
+        .map(|metric| metric.name.as_str())
+        .filter(|name| !is_statistic(name) && *name != "duration_ns")
+        .collect();
+    let mut writer = csv::Writer::from_writer(out);
+    if with_header {
+        let statistics =
+            histograms.iter().flat_map(|histogram| STATISTICS.map(|statistic| format!("{histogram}.{statistic}")));
+        writer.write_record(
+            LABELS.iter().chain(&metrics).map(|name| name.to_string()).chain(statistics).chain(["estimated".into()]),
+        )?;
+    }
+    let mut write = |kind: String, label: &Label, figures: &Figures| {
+        let head = [timestamp(report.start), report.duration_ns.to_string(), kind, text(&label.name)];
+        let ids = [label.pid, label.tid, label.cpu].map(number);
+        let names = [
+            &label.cgroup,
+            &label.unit,
+            &label.namespace,
+            &label.pod,
+            &label.container,
+            &label.container_id,
+            &label.pod_uid,
+            &label.qos,
+        ]
+        .map(|name| text(name.as_deref().unwrap_or("")));
+        let values = metrics.iter().map(|name| match figures.get(name) {
+            Some(Value::Count(count)) => count.to_string(),
+            other => number(other.map(Value::as_f64)),
+        });
+        let statistics = histograms.iter().flat_map(|name| {
+            let of = figures.histograms.get(name);
+            of.map_or([None; 7], |of| [Some(of.count), Some(of.sum), of.p50, of.p90, of.p99, of.p999, of.max])
+                .map(number)
+        });
+        let incomplete = figures.histograms.iter().filter(|(_, of)| of.coverage.is_some());
+        let estimated = (figures.estimated.keys().map(|name| name.to_string()))
+            .chain(incomplete.map(|(name, _)| format!("{name}.*")))
+            .collect::<Vec<_>>()
+            .join(" ");
+        writer.write_record(head.into_iter().chain(ids).chain(names).chain(values).chain(statistics).chain([estimated]))
+    };
+    for row in rows {
+        write(crate::text::word(&row.label.kind), &row.label, &row.figures)?;
+    }
+    write("total".into(), &Label::other("total"), &report.total)?;
+    writer.flush()
+}
+
+fn number(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Text that neither a spreadsheet nor a terminal acts on.
+fn text(text: &str) -> String {
+    let quote = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    quote.to_owned() + &text.split('\n').map(human::printable).collect::<Vec<_>>().join("\n")
+}

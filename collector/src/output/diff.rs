@@ -1,0 +1,124 @@
+//! A diff in, the table that people read out.
+
+use indexmap::IndexMap;
+
+use super::grid::{BOLD, Column, DIM, WARNING, grid, paragraph};
+use super::human;
+use crate::analysis::diff::{
+    Basis, Change, Diff, FEWEST_SAMPLES, Gate, LEAST_CHANGE, Outcome, Summary, Time, TimePart,
+};
+use crate::model::Value;
+
+pub fn render(diff: &Diff) -> String {
+    let side = |name, Summary { path, command, samples, .. }: &Summary| {
+        let what = if diff.basis == Basis::Runs { "run" } else { "interval" };
+        let command = command.as_ref().map(|words| format!(" of {}", words.join(" "))).unwrap_or_default();
+        paragraph(DIM, &format!("{name} {path}, {samples} {what}{}{command}", if *samples == 1 { "" } else { "s" }))
+    };
+    let blocks = [
+        paragraph(BOLD, &finding(diff)) + &side("Before:", &diff.before) + &side("After: ", &diff.after),
+        diff.time.as_ref().map(|time| parts(time, diff.basis)).unwrap_or_default(),
+        changes(&diff.metrics),
+        footnotes(diff),
+        diff.gates.iter().map(|gate| paragraph(BOLD, &verdict(gate))).collect(),
+    ];
+    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn verdict(Gate { limit, outcome, reason }: &Gate) -> String {
+    let outcome = match outcome {
+        Outcome::Passed => "passed",
+        Outcome::Unjudged => "cannot be judged",
+        Outcome::Failed => "FAILED",
+    };
+    format!("{}={}% {outcome}: {reason}.", limit.metric, limit.limit_percent)
+}
+
+fn finding(diff: &Diff) -> String {
+    if let Some(Time { before_ns, after_ns, cause: Some(cause), .. }) = diff.time {
+        let words = if diff.basis == Basis::Runs { ["Faster", "Slower"] } else { ["Less busy", "Busier"] };
+        let (word, why) = (words[usize::from(after_ns > before_ns)], phrase(cause, after_ns - before_ns));
+        let [before, after] = [before_ns, after_ns].map(|ns| human::duration(ns) + per(diff.basis == Basis::Intervals));
+        return format!("{word}, from {before} to {after}. The main cause: {why}.");
+    }
+    let significant = diff.metrics.iter().filter(|(_, change)| change.significant == Some(true));
+    let names: Vec<_> = significant.map(|(name, _)| name.as_str()).collect();
+    if diff.metrics.values().all(|change| change.significant.is_none()) {
+        let fix = if diff.basis == Basis::Runs { "record with `run --repeat 10`" } else { "record for longer" };
+        format!("Too few samples to tell change from noise: it takes {FEWEST_SAMPLES} on each side, so {fix}.")
+    } else if names.is_empty() {
+        "No significant change.".into()
+    } else {
+        format!("A significant change in {}.", names.join(", "))
+    }
+}
+
+/// What a part that adds this much time is called.
+fn phrase(cause: TimePart, added_ns: f64) -> &'static str {
+    let [longer, shorter] = match cause {
+        TimePart::Instructions => ["more instructions", "fewer instructions"],
+        TimePart::Ipc => ["lower IPC", "higher IPC"],
+        TimePart::Frequency => ["lower frequency", "higher frequency"],
+        TimePart::FrequencyOrKernel => ["lower frequency or more kernel time", "higher frequency or less kernel time"],
+        TimePart::Cpu => ["more CPU time", "less CPU time"],
+        TimePart::Waiting => ["more waiting for a CPU", "less waiting for a CPU"],
+        TimePart::Blocking => ["more blocking", "less blocking"],
+        TimePart::BlockingOrOverlap => ["more blocking or less in parallel", "less blocking or more in parallel"],
+    };
+    if added_ns < 0.0 { shorter } else { longer }
+}
+
+fn parts(time: &Time, basis: Basis) -> String {
+    let names = time.parts_ns.iter().map(|(&cause, &ns)| phrase(cause, ns)).chain(["in all"]);
+    let signed = |ns: f64| format!("{}{}", if ns.round() > 0.0 { "+" } else { "" }, human::duration(ns.round() + 0.0));
+    let times = time.parts_ns.values().copied().chain([time.after_ns - time.before_ns]).map(signed);
+    let heading = if basis == Basis::Runs { "WALL TIME PER RUN" } else { "CPU AND WAITING TIME PER SECOND" };
+    grid(&[Column::text(heading, names, 40)], &[Column::numbers("CHANGE", times).styled(BOLD)])
+}
+
+fn per(second: bool) -> &'static str {
+    if second { "/s" } else { "" }
+}
+
+fn percent(percent: f64) -> String {
+    if percent.abs() < 1000.0 { format!("{percent:+.1}%") } else { format!("{percent:+.0}%") }
+}
+
+fn changes(changes: &IndexMap<String, Change>) -> String {
+    let column = |heading, cell: &dyn Fn(&Change) -> Option<String>| {
+        Column::numbers(heading, changes.values().map(|change| cell(change).unwrap_or(human::NONE.into())))
+    };
+    let value = |change: &Change, value| {
+        let mark = if change.estimated { "~" } else { "" };
+        Some(format!("{mark}{}{}", human::value(Some(Value::Real(value)), &change.unit), per(change.per_second)))
+    };
+    let marks = changes.values().map(|change| if change.significant == Some(true) { "*" } else { "" });
+    let columns = [
+        column("BEFORE", &|change| value(change, change.before)),
+        column("AFTER", &|change| value(change, change.after)),
+        column("CHANGE", &|change| change.percent.map(percent)).styled(BOLD),
+        column("INTERVAL", &|change| change.interval_percent.map(|ends| ends.map(percent).join(" .. "))).styled(DIM),
+        Column::text("", marks, 1).styled(BOLD),
+    ];
+    grid(&[Column::text("METRIC", changes.keys(), 28)], &columns)
+}
+
+fn footnotes(diff: &Diff) -> String {
+    let any = |test: fn(&Change) -> bool| diff.metrics.values().any(test);
+    let (least, confidence) = (100.0 * LEAST_CHANGE, 100.0 * diff.confidence);
+    let legend = format!(
+        "* The whole interval lies beyond ±{least}%. The intervals hold together with {confidence}% confidence."
+    );
+    let mut lines = Vec::from_iter(any(|change| change.significant.is_some()).then_some(legend));
+    if any(|change| change.significant.is_some() && change.percent.is_some() && change.interval_percent.is_none()) {
+        lines.push("A change has no interval if the value before it is too noisy to tell from zero.".into());
+    }
+    if any(|change| change.estimated) {
+        lines.push("~ Sampled or scaled.".into());
+    }
+    let mut absent = IndexMap::<&str, Vec<&str>>::new();
+    diff.unavailable.iter().for_each(|(name, reason)| absent.entry(reason).or_default().push(name));
+    lines.extend(absent.iter().map(|(reason, names)| format!("No {}: {reason}.", names.join(", "))));
+    let warnings = diff.warnings.iter().map(|warning| paragraph(WARNING, warning));
+    lines.iter().map(|line| paragraph(DIM, line)).chain(warnings).collect()
+}

@@ -1,0 +1,115 @@
+//! The metrics that were asked for in; those to export, each with its name and its kind, out.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use crate::error::{Result, refuse};
+use crate::formula::Catalogue;
+use crate::formula::Metric;
+use crate::model::HistogramKind;
+use crate::model::Unit;
+use crate::report::{By, DEFAULT_METRICS};
+
+/// The default ratios that are left to queries. With the 15 series of a classic histogram, 501 rows
+/// of the other defaults stay under 15,000 series.
+const LEFT_OUT: [&str; 3] = ["voluntary_share", "instructions_per_switch", "cspki"];
+
+/// Names that begin so are those of other families.
+const RESERVED: [&str; 3] = ["agent_", "scope_", "delay_"];
+
+/// What a metric's series holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keeps {
+    Sum,
+    Largest,
+    Latest,
+}
+
+pub struct Column {
+    pub metric: Metric,
+    pub stem: String,
+    pub keeps: Keeps,
+}
+
+pub struct Columns(pub(super) Vec<Column>);
+
+impl Columns {
+    /// The defaults and what was `asked` for, with the parts of every ratio.
+    pub fn new(mut catalogue: Catalogue, asked: &[String], by: By) -> Result<Self> {
+        let defaults = DEFAULT_METRICS.into_iter().filter(|name| !LEFT_OUT.contains(name));
+        let mut wanted: Vec<_> = defaults.map(String::from).chain(asked.iter().cloned()).collect();
+        let mut columns = IndexMap::new();
+        while !wanted.is_empty() {
+            let names = std::mem::take(&mut wanted);
+            for metric in catalogue.select(&names.iter().map(String::as_str).collect::<Vec<_>>())? {
+                // Time passes in every series, and only cgroups are throttled.
+                let is_moot = metric.inputs() == ["duration_ns"] || metric.name == "throttled_ns" && by != By::Cgroup;
+                if is_moot || columns.contains_key(&metric.name) {
+                    continue;
+                }
+                let column = Column { stem: stem(&metric), keeps: keeps(&metric), metric };
+                if column.keeps == Keeps::Latest && column.metric.unsupported().is_none() {
+                    wanted.extend(catalogue.operands(&column.metric.name)?);
+                }
+                columns.insert(column.metric.name.clone(), column);
+            }
+        }
+        let columns = Self(columns.into_values().collect());
+        columns.check_names()?;
+        Ok(columns)
+    }
+
+    pub fn metrics(&self) -> Vec<Metric> {
+        self.0.iter().map(|column| column.metric.clone()).collect()
+    }
+
+    /// Prometheus refuses a whole scrape in which two families share a name. OTLP's names have no suffixes.
+    fn check_names(&self) -> Result<()> {
+        let mut owners = HashMap::new();
+        for Column { metric, stem, keeps } in &self.0 {
+            let exported = super::prometheus::name(stem, &metric.unit, *keeps == Keeps::Sum);
+            let histograms = HistogramKind::ALL.map(histogram_stem);
+            let own = exported.strip_prefix("slicestat_").unwrap_or_default();
+            if let Some(taken) = RESERVED.iter().chain(&histograms).find(|taken| own.starts_with(**taken)) {
+                refuse!("{} cannot be exported, as slicestat_{taken}* is taken; rename it", metric.name);
+            }
+            for exported in [exported, super::otlp::name(stem)] {
+                if let Some(owner) = owners.insert(exported.clone(), &metric.name) {
+                    refuse!("{owner} and {} would both be exported as {exported}; rename one", metric.name);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn histogram_stem(kind: HistogramKind) -> &'static str {
+    match kind {
+        HistogramKind::SliceInstructions => "slice_instructions",
+        HistogramKind::SliceNs => "slice_duration",
+        HistogramKind::WaitNs => "wait_duration",
+        HistogramKind::GcPauseNs => "gc_pause_duration",
+    }
+}
+
+/// `wait_ns` becomes `wait`, and `wait_ns.p99` becomes `p99_wait`.
+fn stem(metric: &Metric) -> String {
+    let (name, statistic) = metric.name.split_once('.').unwrap_or((&metric.name, ""));
+    let bare = match metric.unit {
+        Unit::Nanoseconds => name.strip_suffix("_ns"),
+        Unit::Bytes => name.strip_suffix("_bytes"),
+        _ => None,
+    };
+    let name = bare.unwrap_or(name);
+    if statistic.is_empty() { name.into() } else { format!("{statistic}_{name}") }
+}
+
+fn keeps(metric: &Metric) -> Keeps {
+    let is_level = |input: &String| input.contains('.') || input.ends_with("_rss_bytes") || input == "duration_ns";
+    match metric.name.as_str() {
+        "max_rss_bytes" | "final_rss_bytes" => Keeps::Largest,
+        _ if metric.is_additive() && !metric.inputs().iter().any(is_level) => Keeps::Sum,
+        _ => Keeps::Latest,
+    }
+}

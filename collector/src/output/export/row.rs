@@ -1,0 +1,146 @@
+//! A row's figures of each interval in, its values since it was admitted out.
+
+use std::time::SystemTime;
+
+use indexmap::IndexMap;
+
+use super::columns::{Column, Keeps};
+use super::estimate::{Amount, BinCounts, FilledTotal, Growth};
+use super::family::Pair;
+use crate::formula::Metric;
+use crate::model::HistogramKind;
+use crate::model::Value;
+use crate::report::{By, Figures, Label, Relation, needs_sleeps};
+
+pub struct Row {
+    pub labels: Vec<Pair>,
+    /// None for the rows that are there from the start.
+    pub start: Option<SystemTime>,
+    /// The time since it was last known to be alive.
+    pub quiet_ns: u64,
+    /// By column.
+    pub cells: Vec<Cell>,
+    /// By [`HistogramKind`].
+    pub histograms: [FilledTotal<BinCounts>; 4],
+    pub delays_ns: IndexMap<Relation, u64>,
+    /// How long it kept other cgroups waiting.
+    pub delay_caused_ns: u64,
+}
+
+pub enum Cell {
+    /// None if all of its work was beyond measuring, as it is for `gc` without a collector.
+    Sum(Option<f64>),
+    Estimated(FilledTotal<f64>),
+    Largest(Option<f64>),
+    Latest(Option<f64>),
+}
+
+impl Cell {
+    pub fn value(&self) -> Option<f64> {
+        match self {
+            Self::Estimated(estimate) => estimate.total().copied(),
+            Self::Sum(value) | Self::Largest(value) | Self::Latest(value) => *value,
+        }
+    }
+}
+
+impl Row {
+    pub fn new(labels: Vec<Pair>, start: Option<SystemTime>, columns: &[Column]) -> Self {
+        let cell = |column: &Column| match column.keeps {
+            Keeps::Sum if needs_switch_hook(&column.metric) => Cell::Estimated(FilledTotal::default()),
+            Keeps::Sum => Cell::Sum(Some(0.0)),
+            Keeps::Largest => Cell::Largest(None),
+            Keeps::Latest => Cell::Latest(None),
+        };
+        Self {
+            labels,
+            start,
+            quiet_ns: 0,
+            cells: columns.iter().map(cell).collect(),
+            histograms: Default::default(),
+            delays_ns: IndexMap::new(),
+            delay_caused_ns: 0,
+        }
+    }
+
+    /// Takes one interval's work: that of no report row if it was idle, and of many if it is `(other)`.
+    pub fn push(&mut self, parts: &[&Figures], columns: &[Column]) {
+        for (cell, Column { metric, .. }) in self.cells.iter_mut().zip(columns) {
+            let mut values = parts.iter().filter_map(|part| number(part, &metric.name));
+            match cell {
+                Cell::Sum(total) => {
+                    let earlier = total.filter(|&total| total > 0.0 || parts.is_empty());
+                    *total = values.chain(earlier).reduce(|total, value| total + value);
+                }
+                Cell::Estimated(estimate) => estimate.push(sum(parts, |part| counted(part, &metric.name))),
+                Cell::Largest(largest) => *largest = values.chain(*largest).reduce(f64::max),
+                Cell::Latest(latest) => *latest = values.next().filter(|_| parts.len() == 1),
+            }
+        }
+        for (estimate, kind) in self.histograms.iter_mut().zip(HistogramKind::ALL) {
+            estimate.push(sum(parts, |part| sampled(part, kind)));
+        }
+    }
+}
+
+/// The labels of a row of a report. `(other)` has only the first.
+pub fn labels(label: &Label, by: By) -> Vec<Pair> {
+    let number = |id: Option<u32>| id.map(|id| id.to_string());
+    let first = match by {
+        By::Thread => ("thread", Some(label.name.clone())),
+        By::Process => ("process", Some(label.name.clone())),
+        By::Cgroup => ("cgroup", Some(label.name.clone())),
+        By::Cpu => ("cpu", number(label.cpu).or(Some(label.name.clone()))),
+    };
+    let rest = [
+        ("tid", number(label.tid)),
+        ("process", label.process.clone()),
+        ("pid", number(label.pid)),
+        ("cgroup", label.cgroup.clone().filter(|_| by != By::Cgroup)),
+        ("unit", label.unit.clone()),
+        ("namespace", label.namespace.clone()),
+        ("pod", label.pod.clone()),
+        ("container", label.container.clone()),
+        ("container_id", label.container_id.clone()),
+        ("pod_uid", label.pod_uid.clone()),
+        ("qos", label.qos.clone()),
+    ];
+    std::iter::once(first).chain(rest).filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn needs_switch_hook(metric: &Metric) -> bool {
+    !metric.events().is_empty() || needs_sleeps(std::slice::from_ref(metric))
+}
+
+fn number(figures: &Figures, metric: &str) -> Option<f64> {
+    figures.get(metric).map(Value::as_f64)
+}
+
+fn sum<T: Amount>(parts: &[&Figures], growth: impl Fn(&Figures) -> Growth<T>) -> Growth<T> {
+    let mut total = Growth::default();
+    parts.iter().for_each(|part| total.add(&growth(part), 1.0));
+    total
+}
+
+/// Undoes the report's scaling, which knows one interval only.
+fn counted(figures: &Figures, metric: &str) -> Growth<f64> {
+    let (value, cpu_ns) = (number(figures, metric), number(figures, "cpu_ns").unwrap_or(0.0));
+    let coverage =
+        value.map_or(0.0, |_| figures.estimated.get(metric).and_then(|estimate| estimate.coverage).unwrap_or(1.0));
+    Growth {
+        amount: value.unwrap_or(0.0) * coverage,
+        measured: cpu_ns * coverage,
+        unmeasured: cpu_ns * (1.0 - coverage),
+    }
+}
+
+fn sampled(figures: &Figures, kind: HistogramKind) -> Growth<BinCounts> {
+    let switches = if kind == HistogramKind::GcPauseNs { 0.0 } else { number(figures, "switches").unwrap_or(0.0) };
+    let Some(histogram) = figures.histograms.get(kind.name()) else {
+        return Growth { unmeasured: switches, ..Growth::default() };
+    };
+    let counts = histogram.bins.iter().map(|bin| (bin.index, bin.count as f64)).collect();
+    let measured = histogram.count as f64;
+    let unmeasured = histogram.coverage.map_or(0.0, |_| (switches - measured).max(0.0));
+    Growth { amount: BinCounts { sum: histogram.sum as f64, counts }, measured, unmeasured }
+}

@@ -1,0 +1,222 @@
+//! One report per interval in, the families of a bounded number of rows out.
+//!
+//! A row keeps its place for as long as its subject lives. Work that has no place goes to `(other)`,
+//! and nothing ever moves from one row to another, so no series steps back or jumps.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::columns::{Column, Columns, Keeps, histogram_stem};
+use super::estimate::BinCounts;
+use super::family::{Datum, Family, Kind, Point};
+use super::row::{self, Cell, Row};
+use crate::model::HistogramKind;
+use crate::model::Unit;
+use crate::report::{By, DelayRow, EstimateKind, Label, Relation, Report};
+
+#[derive(Clone, Debug)]
+pub struct SeriesLimits {
+    /// Not counting `(other)`.
+    pub max_rows: usize,
+    /// How long a dead row stays after its last change.
+    pub linger: Duration,
+    /// The histograms that have classic buckets in every row.
+    pub classic: Vec<HistogramKind>,
+}
+
+pub struct Series {
+    columns: Vec<Column>,
+    by: By,
+    limits: SeriesLimits,
+    rows: IndexMap<Label, Row>,
+    other: Row,
+    /// All the work, that of the rows which have gone included.
+    scope: Row,
+    /// The rest is about the latest report.
+    unavailable: BTreeMap<String, String>,
+    /// The metrics that some process's work is missing from.
+    partial: BTreeSet<String>,
+    histograms: Vec<HistogramKind>,
+    has_delays: bool,
+    unplaced_rows: usize,
+}
+
+impl Series {
+    pub fn new(Columns(columns): Columns, by: By, limits: SeriesLimits) -> Self {
+        Self {
+            other: Row::new(row::labels(&Label::other("(other)"), by), None, &columns),
+            scope: Row::new(Vec::new(), None, &columns),
+            columns,
+            by,
+            limits,
+            rows: IndexMap::new(),
+            unavailable: BTreeMap::new(),
+            partial: BTreeSet::new(),
+            histograms: Vec::new(),
+            has_delays: false,
+            unplaced_rows: 0,
+        }
+    }
+
+    /// Takes the next interval's report, whose first rows get the free places. `alive` gives the
+    /// subjects that still exist, and is called only when some row has long been quiet.
+    pub fn push(&mut self, report: &Report, alive: impl FnOnce() -> HashSet<Label>) {
+        for row in self.rows.values_mut() {
+            row.quiet_ns = row.quiet_ns.saturating_add(report.duration_ns.max(1));
+        }
+        let mut newcomers = Vec::new();
+        for part in &report.rows {
+            match self.rows.get_mut(&part.label) {
+                Some(row) => {
+                    row.quiet_ns = 0;
+                    row.push(&[&part.figures], &self.columns);
+                }
+                None => newcomers.push(part),
+            }
+        }
+        self.rows.values_mut().filter(|row| row.quiet_ns > 0).for_each(|row| row.push(&[], &self.columns));
+        self.retire(alive);
+
+        let mut folded = Vec::new();
+        self.unplaced_rows = 0;
+        for part in newcomers {
+            let is_named = part.label.id().is_some() || part.label.cgroup.is_some();
+            if is_named && (self.rows.len() < self.limits.max_rows || self.rows.contains_key(&part.label)) {
+                let new = || Row::new(row::labels(&part.label, self.by), Some(report.start), &self.columns);
+                self.rows.entry(part.label.clone()).or_insert_with(new).push(&[&part.figures], &self.columns);
+            } else {
+                self.unplaced_rows += usize::from(is_named);
+                folded.push(&part.figures);
+            }
+        }
+        self.other.push(&folded, &self.columns);
+        self.scope.push(&[&report.total], &self.columns);
+        report.delays.iter().flatten().for_each(|delay| self.blame(delay));
+
+        self.unavailable.clone_from(&report.unavailable);
+        let figures = report.rows.iter().map(|row| &row.figures).chain([&report.total]);
+        let partial =
+            figures.flat_map(|it| &it.estimated).filter(|(_, estimate)| estimate.how == EstimateKind::Partial);
+        self.partial = partial.map(|(metric, _)| metric.to_string()).collect();
+        let is_there = |kind: &HistogramKind| report.total.histograms.contains_key(kind.name());
+        self.histograms = HistogramKind::ALL.into_iter().filter(is_there).collect();
+        self.has_delays = report.delays.is_some() && matches!(self.by, By::Cgroup | By::Process);
+    }
+
+    fn retire(&mut self, alive: impl FnOnce() -> HashSet<Label>) {
+        let is_due = |row: &Row| Duration::from_nanos(row.quiet_ns) > self.limits.linger;
+        if self.rows.values().any(is_due) {
+            let alive = alive();
+            self.rows.retain(|label, row| !is_due(row) || alive.contains(label));
+            self.rows.values_mut().filter(|row| is_due(row)).for_each(|row| row.quiet_ns = 0);
+        }
+    }
+
+    fn blame(&mut self, DelayRow { victim, culprit, relation, wait_ns }: &DelayRow) {
+        *self.rows.get_mut(victim).unwrap_or(&mut self.other).delays_ns.entry(*relation).or_default() += wait_ns;
+        if *relation == Relation::Neighbour {
+            self.rows.get_mut(culprit).unwrap_or(&mut self.other).delay_caused_ns += wait_ns;
+        }
+    }
+
+    /// Each family is made when it is asked for, so that an encoder need hold only one at a time.
+    pub fn families(&self) -> impl Iterator<Item = Family<'_>> {
+        let per_row = self.available().map(|(index, column)| {
+            self.per_row(family(column, &column.stem), |row| row.cells[index].value().map(Datum::Number))
+        });
+        let of_scope =
+            self.available().filter(|(_, column)| column.keeps == Keeps::Sum).filter_map(|(index, column)| {
+                let family = family(column, &format!("scope_{}", column.stem));
+                let help = format!("{}, over all rows past and present", family.help);
+                Some(Family { help, ..family }.with(&[], self.scope.cells[index].value()?))
+            });
+        (per_row.chain(of_scope))
+            .chain(self.histograms.iter().map(|&kind| self.histogram(kind)))
+            .chain(self.has_delays.then(|| self.delays()).into_iter().flatten())
+            .chain(self.own())
+            .filter(|family| !family.points.is_empty())
+    }
+
+    fn available(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !self.unavailable.contains_key(&column.metric.name))
+    }
+
+    fn all_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.values().chain([&self.other])
+    }
+
+    fn per_row<'a>(&'a self, family: Family<'a>, datum: impl Fn(&'a Row) -> Option<Datum<'a>>) -> Family<'a> {
+        let point = |row: &'a Row| Some(Point { labels: (&row.labels).into(), start: row.start, datum: datum(row)? });
+        Family { points: self.all_rows().filter_map(point).collect(), ..family }
+    }
+
+    fn histogram(&self, kind: HistogramKind) -> Family<'_> {
+        let help = match kind {
+            HistogramKind::SliceInstructions => "Instructions between two context switches",
+            HistogramKind::SliceNs => "Time on a CPU between two context switches",
+            HistogramKind::WaitNs => "Time that a runnable task waited for a CPU",
+            HistogramKind::GcPauseNs => "Length of a garbage collector's pause",
+        };
+        let classic_total =
+            self.scope.histograms[kind as usize].total().filter(|_| !self.limits.classic.contains(&kind));
+        let family = Family::new(Kind::Histogram { classic_total }, histogram_stem(kind), kind.unit(), help);
+        let is_known = self.scope.histograms[kind as usize].total().is_some();
+        // Most rows have no garbage collector, which is not the same as one that never pauses.
+        let is_shown = |samples: &&BinCounts| is_known && (kind != HistogramKind::GcPauseNs || samples.count() > 0);
+        self.per_row(family, |row| row.histograms[kind as usize].total().filter(is_shown).map(Datum::Histogram))
+    }
+
+    fn delays(&self) -> [Family<'_>; 2] {
+        let family = |stem, help| Family::new(Kind::Counter, stem, Unit::Nanoseconds, help);
+        let mut suffered = family("delay_suffered", "Time waited for a CPU, by what the culprit is to the row");
+        for row in self.all_rows() {
+            for (relation, &wait_ns) in &row.delays_ns {
+                let labels = row.labels.iter().cloned().chain([("relation", crate::text::word(relation))]).collect();
+                suffered.points.push(Point { labels, start: row.start, datum: Datum::Number(wait_ns as f64) });
+            }
+        }
+        let caused = family("delay_caused", "Time for which the row kept other cgroups from a CPU");
+        [suffered, self.per_row(caused, |row| Some(Datum::Number(row.delay_caused_ns as f64)))]
+    }
+
+    /// How full the table is, and what was not measured.
+    fn own(&self) -> [Family<'_>; 7] {
+        let gauge = |stem, help| Family::new(Kind::Gauge, stem, Unit::Count, help);
+        let mut unavailable = gauge("agent_unavailable_info", "Why a metric has no series");
+        for (metric, reason) in &self.unavailable {
+            unavailable = unavailable.with(&[("metric", metric), ("reason", reason)], 1.0);
+        }
+        let partial =
+            gauge("agent_partial_info", "A metric may be too low in some series, since some work went unseen");
+        let partial = self.partial.iter().fold(partial, |family, metric| family.with(&[("metric", metric)], 1.0));
+        let help = "CPU time for which a metric was estimated, not measured";
+        let mut unmeasured = Family::new(Kind::Counter, "agent_unmeasured_cpu", Unit::Nanoseconds, help);
+        for (index, Column { metric, .. }) in self.available() {
+            if let Cell::Estimated(estimate) = &self.scope.cells[index] {
+                unmeasured = unmeasured.with(&[("metric", &metric.name)], estimate.unmeasured);
+            }
+        }
+        let help = "Switches whose samples in a histogram were estimated, not measured";
+        let mut unsampled = Family::new(Kind::Counter, "agent_unsampled_switches", Unit::Count, help);
+        for &kind in &self.histograms {
+            unsampled = unsampled.with(&[("histogram", kind.name())], self.scope.histograms[kind as usize].unmeasured);
+        }
+        [
+            gauge("agent_rows", "Rows that have a place, without (other)").with(&[], self.rows.len() as f64),
+            gauge("agent_max_rows", "The most rows that can have a place").with(&[], self.limits.max_rows as f64),
+            gauge("agent_unplaced_rows", "Rows that went to (other) in the latest interval, for want of a place")
+                .with(&[], self.unplaced_rows as f64),
+            unavailable,
+            partial,
+            unmeasured,
+            unsampled,
+        ]
+    }
+}
+
+fn family<'a>(Column { metric, keeps, .. }: &Column, stem: &str) -> Family<'a> {
+    let help = if metric.help.is_empty() { metric.formula.as_ref().unwrap_or(&metric.name) } else { &metric.help };
+    Family::new(if *keeps == Keeps::Sum { Kind::Counter } else { Kind::Gauge }, stem, metric.unit.clone(), help)
+}

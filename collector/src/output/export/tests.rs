@@ -1,0 +1,177 @@
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use slicestat_common::record::Sum;
+
+use super::prometheus::Format;
+use super::*;
+use crate::error::Result;
+use crate::host::Cpu;
+use crate::model::{Cgroup, Counting, Granularity, HistogramKind, Interval, Plan, Setup, Stats, TaskIdentity};
+use crate::report::{self, By, Estimate, EstimateKind, Label, Reporter, View};
+
+const SECOND_NS: u64 = 1_000_000_000;
+
+fn columns(definitions: &[&str]) -> Result<Columns> {
+    let mut catalogue = report::catalogue(&Cpu::detect(Path::new("/nowhere")), [])?;
+    let names = definitions.iter().map(|definition| catalogue.define(definition)).collect::<Result<Vec<_>, _>>()?;
+    Columns::new(catalogue, &names, By::Cgroup)
+}
+
+/// Series on a host that counts instructions and cycles.
+struct Host {
+    reporter: Reporter,
+    series: Series,
+    alive: Vec<u32>,
+}
+
+impl Host {
+    fn new(max_rows: usize) -> Self {
+        let columns = columns(&[]).unwrap();
+        let metrics = columns.metrics();
+        let fixed = metrics.iter().find(|metric| metric.name == "ipc").unwrap().events().to_vec();
+        let setup = Setup { plan: Plan { fixed, groups: Vec::new() }, ..Setup::default() };
+        let reporter =
+            Reporter::new(setup, View { by: By::Cgroup, metrics, sort: "cpu_ns".into(), top: None }).unwrap();
+        let limits = SeriesLimits { max_rows, linger: Duration::from_secs(30), classic: vec![HistogramKind::WaitNs] };
+        Self { reporter, series: Series::new(columns, By::Cgroup, limits), alive: Vec::new() }
+    }
+
+    /// Fifteen seconds, in which each cgroup runs for so many, with 1,000 switches and 2e9
+    /// instructions in each. Gives the series afterwards.
+    fn pass(&mut self, work: &[(u32, u64)], hooked_percent: u64) -> BTreeMap<String, f64> {
+        let mut interval = Interval::new(SystemTime::UNIX_EPOCH, Granularity::Cgroup);
+        (interval.duration_ns, interval.counting) = (15 * SECOND_NS, Counting::Exact);
+        interval.unhooked_ns = interval.duration_ns / 100 * (100 - hooked_percent);
+        for &(cgroup, cpu_s) in work {
+            let mut stats = Stats { peak_bytes: 1 << 20, ..Stats::default() };
+            (stats.sums[Sum::CpuNs], stats.sums[Sum::VoluntarySwitches]) = (cpu_s * SECOND_NS, cpu_s * 1000);
+            let (measured_ns, samples) = (cpu_s * SECOND_NS / 100 * hooked_percent, cpu_s * 10 * hooked_percent);
+            stats.counters = vec![measured_ns, measured_ns, 2 * measured_ns, measured_ns, 0, 0, 0, 0, 0, 0];
+            for histogram in stats.histograms[..3].iter_mut().filter(|_| samples > 0) {
+                (histogram.bins, histogram.sum) = (vec![(41, samples * 9 / 10), (42, samples / 10)], samples * 1000);
+            }
+            interval.add_stats(task(cgroup), stats);
+        }
+        let alive = || self.alive.iter().map(|&cgroup| Label::of(&task(cgroup), Granularity::Cgroup)).collect();
+        self.series.push(&self.reporter.report(&interval), alive);
+        let mut text = Vec::new();
+        self.series.families().for_each(|family| Format::Text.write(&family, &mut text).unwrap());
+        let samples =
+            str::from_utf8(&text).unwrap().lines().filter_map(|line| line.strip_prefix("slicestat_")?.rsplit_once(' '));
+        samples.map(|(series, value)| (series.replace('"', ""), value.parse().unwrap())).collect()
+    }
+}
+
+fn task(cgroup: u32) -> TaskIdentity {
+    TaskIdentity {
+        cgroup: Some(Arc::new(Cgroup { path: format!("/{cgroup}"), ..Cgroup::default() })),
+        ..TaskIdentity::default()
+    }
+}
+
+#[test]
+fn a_full_host_stays_under_15_000_series() {
+    let series = Host::new(500).pass(&(0..600).map(|cgroup| (cgroup, 1)).collect::<Vec<_>>(), 100);
+    assert!((13_000..14_900).contains(&series.len()), "{}", series.len());
+    assert_eq!([series["cpu_seconds_total{cgroup=(other)}"], series["agent_unplaced_rows"]], [100.0; 2]);
+}
+
+#[test]
+fn a_dead_row_lingers_and_an_idle_one_stays() {
+    let mut host = Host::new(2);
+    host.alive = vec![1];
+    host.pass(&[(1, 1), (2, 1)], 100);
+    let rows = [(); 3].map(|()| {
+        let series = host.pass(&[(3, 9)], 100);
+        [1, 2, 3].map(|cgroup| series.get(&format!("cpu_seconds_total{{cgroup=/{cgroup}}}")).copied())
+    });
+    assert_eq!(rows, [[Some(1.0), Some(1.0), None], [Some(1.0), Some(1.0), None], [Some(1.0), None, Some(9.0)]]);
+}
+
+#[test]
+fn totals_follow_the_work_between_windows() {
+    let (mut host, mut total_s) = (Host::new(1), 0.0);
+    for (cpu_s, hooked_percent) in [(3, 60), (9, 0), (1, 0), (5, 1), (4, 100), (2, 0)] {
+        let series = host.pass(&[(1, cpu_s)], hooked_percent);
+        total_s += cpu_s as f64;
+        assert!((series["instructions_total{cgroup=/1}"] - 2e9 * total_s).abs() < 10.0);
+        assert!((series["wait_duration_seconds_count{cgroup=/1}"] - 1000.0 * total_s).abs() <= 2.0);
+        assert!((series["wait_duration_seconds_bucket{cgroup=/1,le=0.000001024}"] - 900.0 * total_s).abs() <= 1.0);
+    }
+    let series = host.pass(&[], 0);
+    assert_eq!(series["agent_unmeasured_cpu_seconds_total{metric=instructions}"], 18.15);
+    assert_eq!(series["agent_unsampled_switches_total{histogram=wait_ns}"], 18_150.0);
+}
+
+#[test]
+fn a_row_has_no_estimate_until_some_of_it_is_measured() {
+    let mut host = Host::new(1);
+    let blind = host.pass(&[(1, 4)], 0);
+    assert_eq!(blind["cpu_seconds_total{cgroup=/1}"], 4.0);
+    assert!(
+        !blind.keys().any(|series| series.contains("/1") && (series.contains("instr") || series.contains("durat")))
+    );
+    assert_eq!(host.pass(&[(1, 2)], 50)["instructions_total{cgroup=/1}"], 12e9);
+}
+
+#[test]
+fn a_ratio_comes_with_its_parts_and_names_cannot_clash() {
+    let metrics = columns(&["inner=major_faults/duration_s", "outer=inner*event(cache-misses)"]).unwrap().metrics();
+    let names: HashSet<_> = metrics.iter().map(|metric| metric.name.as_str()).collect();
+    assert!(
+        names.is_superset(&["outer", "major_faults", "event_cache_misses"].into()) && !names.contains("duration_s")
+    );
+    for clash in ["cpu=cpu_ns", "cpu=ipc", "scope_cpu_ns=cpu_ns", "wait_duration_seconds_sum=ipc"] {
+        assert!(columns(&[clash]).is_err(), "{clash}");
+    }
+}
+
+#[test]
+fn a_count_that_may_be_too_low_says_so() {
+    let mut host = Host::new(1);
+    let mut report = host.reporter.report(&Interval::new(SystemTime::UNIX_EPOCH, Granularity::Cgroup));
+    report.total.estimated.insert("calls".into(), Estimate { how: EstimateKind::Partial, coverage: None });
+    host.series.push(&report, HashSet::new);
+    let partial = host.series.families().find(|family| family.stem == "agent_partial_info").unwrap();
+    assert_eq!(*partial.points[0].labels, [("metric", "calls".into())]);
+    assert!(!host.pass(&[(1, 1)], 100).contains_key("agent_partial_info{metric=calls}"));
+}
+
+#[test]
+fn protobuf_is_sent_to_those_who_prefer_it() {
+    let protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited";
+    let cases = [
+        (String::new(), Format::Text),
+        ("application/openmetrics-text;version=1.0.0".into(), Format::Text),
+        (format!("{protobuf};q=0.6,text/plain;version=0.0.4;q=0.3,*/*;q=0.2"), Format::Protobuf),
+        (format!("text/plain;q=0.5, {protobuf};q=0.4"), Format::Text),
+        (format!("{protobuf};q=0"), Format::Text),
+    ];
+    cases.iter().for_each(|(accept, format)| assert_eq!(Format::negotiate(accept), *format, "{accept}"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 24, ..ProptestConfig::default() })]
+
+    #[test]
+    fn rows_are_bounded_and_no_total_falls(
+        passes in prop::collection::vec((prop::collection::vec((0..9u32, 1..9u64), 0..5), 0..4usize), 1..20),
+    ) {
+        let (mut host, mut before, mut total_s) = (Host::new(3), BTreeMap::new(), 0);
+        for (work, coverage) in passes {
+            let series = host.pass(&work, [0, 1, 37, 100][coverage]);
+            total_s += work.iter().map(|(_, cpu_s)| cpu_s).sum::<u64>();
+            prop_assert_eq!(series["scope_cpu_seconds_total"], total_s as f64);
+            prop_assert!(series.keys().filter(|name| name.starts_with("cpu_seconds_total")).count() <= 4);
+            for (name, value) in series.iter().filter(|(name, _)| name.contains("_total") || name.contains("_bucket")) {
+                prop_assert!(before.get(name).is_none_or(|before| before <= value), "{} fell", name);
+            }
+            before = series;
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A report and its time line in, one HTML page out. The page loads nothing, and its policy allows nothing but its own
+//! style and script. Charts are drawn here, so it reads as well without the script.
+
+mod chart;
+mod delays;
+mod distributions;
+mod findings;
+mod rate;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod trends;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+pub use self::timeline::Timeline;
+use super::human::{self, printable};
+use super::table::{self, Extras};
+use crate::model::timestamp;
+use crate::report::{Report, Reporter};
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+
+pub fn render(report: &Report, extras: &Extras, timeline: &Timeline, reporter: &Reporter) -> String {
+    let history = timeline.history(reporter, report);
+    let sections = [
+        ("Findings", Some(html! { (findings::draw(report, extras, &history)) (tables::tiles(report)) })),
+        ("Time lines", trends::draw(report, extras, &history)),
+        ("Heat maps", distributions::heat_maps(report, &history)),
+        ("Histograms", distributions::histograms(report)),
+        ("Top-down", distributions::top_down(report)),
+        ("Rate", report.rate.as_ref().map(rate::draw)),
+        ("Delays", report.delays.as_deref().and_then(delays::draw)),
+        ("Tables", Some(tables::draw(report, extras))),
+    ];
+    let sections: Vec<_> = sections.into_iter().filter_map(|(name, content)| Some((name, content?))).collect();
+    let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy());
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "slicestat: " (table::title(report)) }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                nav {
+                    b { "slicestat" }
+                    div { @for (name, _) in &sections { a href={ "#" (anchor(name)) } { (name) } } }
+                    button #theme type="button" title="Switch between light and dark" hidden { "◐" }
+                }
+                main {
+                    (heading(report))
+                    @for (name, content) in &sections { section id=(anchor(name)) { h2 { (name) } (content) } }
+                    footer { "slicestat " (env!("CARGO_PKG_VERSION")) ". A figure marked ~ is an estimate." }
+                }
+                div #tip role="tooltip" hidden {}
+                script { (PreEscaped(SCRIPT)) }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn policy() -> String {
+    let [style, script] = [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+    format!(
+        "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; base-uri 'none'; \
+         form-action 'none'"
+    )
+}
+
+fn heading(report: &Report) -> Markup {
+    let host = &report.host;
+    let counters = crate::text::word(&report.counters) + if report.user_only { ", user mode only" } else { "" };
+    let facts = [
+        ("Start", timestamp(report.start)),
+        ("Length", human::duration(report.duration_ns as f64)),
+        ("Host", host.name.clone()),
+        ("CPUs", format!("{} × {}", host.cpus, host.cpu_model)),
+        ("Linux", host.kernel.clone()),
+        ("Counters", counters),
+    ];
+    html! {
+        header {
+            h1 { (super::grid::shorten(&table::subject(report), 300)) }
+            dl { @for (name, value) in facts { div { dt { (name) } dd { (printable(&value)) } } } }
+        }
+    }
+}
+
+/// A box for one chart or table.
+fn card(title: &str, caption: &str, content: Markup) -> Markup {
+    html! { figure { figcaption { h3 { (printable(title)) } p { (printable(caption)) } } (content) } }
+}
+
+/// Two cards side by side, where there is room. None if there are none.
+fn cards(cards: impl IntoIterator<Item = Markup>) -> Option<Markup> {
+    let cards: Vec<_> = cards.into_iter().collect();
+    (!cards.is_empty()).then(|| html! { div.cards { @for card in cards { (card) } } })
+}
+
+/// A share out of 1. One that is neither none nor all never rounds to those.
+fn percent(share: f64) -> String {
+    match 100.0 * share {
+        percent if percent > 0.0 && percent < 1.0 => "<1%".into(),
+        percent if percent > 99.0 && percent < 100.0 => ">99%".into(),
+        percent => format!("{percent:.0}%"),
+    }
+}

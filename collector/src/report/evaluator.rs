@@ -1,0 +1,190 @@
+//! One row's summed counts in, the value of any metric out, with a note of how far it is estimated.
+
+use std::cell::Cell;
+
+use slicestat_common::bins::Scheme;
+use slicestat_common::record::Sum;
+
+use super::inputs::{INPUTS, PERCENTILES};
+use super::{Bin, By, Distribution, Estimate, EstimateKind};
+use crate::formula::Measurements;
+use crate::formula::Metric;
+use crate::model::EventCode;
+use crate::model::Value;
+use crate::model::{Bins, Counting, HistogramKind, Interval, Setup, Stats};
+
+pub struct Evaluator<'a> {
+    pub setup: &'a Setup,
+    pub interval: &'a Interval,
+    pub stats: &'a Stats,
+    /// What the row is. None for the total.
+    pub by: Option<By>,
+    /// Whether this is all the work of a command that had one thread.
+    pub is_whole_thread: bool,
+    /// Whether some of the work that belongs here may be missing.
+    pub is_incomplete: bool,
+    /// The one row of counters that has every event of the metric being read.
+    shared_row: Cell<Option<usize>>,
+    estimate: Cell<Option<Estimate>>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(setup: &'a Setup, interval: &'a Interval, stats: &'a Stats, by: Option<By>) -> Self {
+        let incompleteness = interval.incompleteness;
+        Self {
+            is_incomplete: match by {
+                None => incompleteness.totals,
+                Some(By::Cpu) => incompleteness.is_any(),
+                Some(_) => incompleteness.every_row || stats.is_incomplete,
+            },
+            setup,
+            interval,
+            stats,
+            by,
+            is_whole_thread: false,
+            shared_row: Cell::new(None),
+            estimate: Cell::new(None),
+        }
+    }
+
+    pub fn value(&self, metric: &Metric) -> (Option<Value>, Option<Estimate>) {
+        let (plan, events) = (&self.setup.plan, metric.events());
+        let has_all = |row: &usize| events.iter().all(|event| plan.slot(*row, event.code).is_some());
+        // A ratio's sides must come from the same stretches of time. A lone event uses all that it has.
+        self.shared_row.set((0..plan.rows()).find(has_all).filter(|_| events.len() > 1));
+        self.estimate.set(None);
+        if events.len() > 1 && self.shared_row.get().is_none() {
+            self.mark_estimated(EstimateKind::Split, 1.0);
+        }
+        if self.is_incomplete && metric.name != "duration_ns" {
+            self.mark_partial();
+        }
+        let value = metric.evaluate(self);
+        (value, self.estimate.take().filter(|_| value.is_some()))
+    }
+
+    pub fn mark_estimated(&self, how: EstimateKind, coverage: f64) {
+        self.add_mark(Estimate { how, coverage: Some(coverage) });
+    }
+
+    pub fn mark_partial(&self) {
+        self.add_mark(Estimate { how: EstimateKind::Partial, coverage: None });
+    }
+
+    fn add_mark(&self, mark_estimated: Estimate) {
+        let before = self.estimate.get().unwrap_or(mark_estimated);
+        let coverage = mark_estimated.coverage.zip(before.coverage).map(|(new, old)| new.min(old));
+        self.estimate.set(Some(Estimate { how: mark_estimated.how.max(before.how), coverage }));
+    }
+
+    pub fn sum(&self, index: Sum) -> Option<u64> {
+        Some(self.stats.sums[index])
+    }
+
+    /// A sum that only the switch hook keeps, and only for tasks.
+    pub fn task_sum(&self, index: Sum) -> Option<u64> {
+        if self.by.is_none() && self.interval.incompleteness.is_any() {
+            self.mark_partial();
+        }
+        self.sum(index).filter(|_| self.by != Some(By::Cpu) && self.interval.unhooked_ns == 0)
+    }
+
+    /// The share of the switches that a histogram has a sample of, if it is known to lack some.
+    fn sample_coverage(&self, kind: HistogramKind) -> Option<f64> {
+        let lost = self.interval.lost;
+        let may_lack = self.interval.unhooked_ns > 0
+            || lost.accounts > 0
+            || self.interval.incompleteness.is_any()
+            || (kind == HistogramKind::SliceInstructions && lost.counter_reads > 0);
+        let (samples, switches) = (self.stats.histogram(kind).count(), self.stats.switches());
+        (may_lack && kind != HistogramKind::GcPauseNs && samples < switches).then(|| samples as f64 / switches as f64)
+    }
+
+    pub fn distribution(&self, kind: HistogramKind) -> Distribution {
+        let (histogram, bins) = (self.stats.histogram(kind), self.setup.bins(kind));
+        let [p50, p90, p99, p999] = PERCENTILES.map(|(_, share)| histogram.quantile(share, bins));
+        let bin = |&(index, count): &(u8, u64)| Bin {
+            index,
+            lo: bins.lower_edge(index.into()),
+            hi: bins.upper_edge(index.into()),
+            count,
+        };
+        Distribution {
+            scheme: if bins == Bins::Exponential { "exp" } else { "linear" },
+            count: histogram.count(),
+            sum: histogram.sum,
+            max: Some(histogram.max).filter(|_| !histogram.bins.is_empty()),
+            max_exact: histogram.max_exact,
+            p50,
+            p90,
+            p99,
+            p999,
+            coverage: self.sample_coverage(kind),
+            bins: histogram.bins.iter().map(bin).collect(),
+        }
+    }
+
+    fn percentile(&self, name: &str) -> Option<u64> {
+        let (histogram, suffix) = name.split_once('.')?;
+        let kind = HistogramKind::named(histogram)?;
+        if kind == HistogramKind::GcPauseNs && !self.has_gc() {
+            return None;
+        }
+        if let Some(coverage) = self.sample_coverage(kind) {
+            self.mark_estimated(EstimateKind::Sampled, coverage);
+        }
+        let histogram = self.stats.histogram(kind);
+        match PERCENTILES.iter().find(|(name, _)| *name == suffix) {
+            Some(&(_, share)) => histogram.quantile(share, self.setup.bins(kind)),
+            None => Some(histogram.max).filter(|_| !histogram.bins.is_empty()),
+        }
+    }
+}
+
+impl Measurements for Evaluator<'_> {
+    fn input(&self, name: &str) -> Option<Value> {
+        let count = if self.setup.unavailable.contains_key(name) {
+            None
+        } else if let Some(input) = INPUTS.iter().find(|input| input.name == name) {
+            (input.read)(self)
+        } else if let Some(index) = self.setup.probes.iter().position(|probe| probe == name) {
+            self.hits(index)
+        } else if let Some(&count) = self.interval.own_counts.get(name) {
+            self.by.is_none().then_some(count)
+        } else {
+            self.percentile(name)
+        };
+        count.map(Value::Count)
+    }
+
+    /// Scales by this row's own time in this interval.
+    fn event(&self, code: EventCode) -> Option<Value> {
+        let plan = &self.setup.plan;
+        let rows = match (self.shared_row.get(), plan.slot(0, code)) {
+            (Some(row), _) => row..row + 1,
+            (None, Some(_)) => 0..1,
+            (None, None) => 1..plan.rows(),
+        };
+        let counted = rows.filter_map(|row| Some((self.stats.row(row), plan.slot(row, code)?)));
+        let (count, measured_ns) = counted
+            .map(|(row, slot)| (u128::from(row.counts[slot]), row.measured_ns))
+            .reduce(|total, (count, measured_ns)| (total.0 + count, total.1.saturating_add(measured_ns)))?;
+        let cpu_ns = self.stats.sums[Sum::CpuNs];
+        // The counters' clock is the switch hook's, and stops with it.
+        let ran_ns = if self.interval.unhooked_ns > 0 { cpu_ns } else { self.stats.on_cpu_ns() };
+        if measured_ns == 0 {
+            return (ran_ns == 0 && cpu_ns == 0).then_some(Value::Count(0));
+        }
+        if self.interval.counting == Counting::Sampled {
+            self.mark_estimated(EstimateKind::Sampled, 1.0);
+        }
+        // A copy can tear between the two clocks, which is no gap unless something can have made one.
+        let may_have_gaps =
+            plan.groups.len() > 1 || self.interval.unhooked_ns > 0 || self.interval.lost != Default::default();
+        if measured_ns >= ran_ns || (!may_have_gaps && ran_ns - measured_ns < ran_ns / 1000) {
+            return count.try_into().ok().map(Value::Count);
+        }
+        self.mark_estimated(EstimateKind::Scaled, measured_ns as f64 / ran_ns as f64);
+        (count.checked_mul(ran_ns.into())? / u128::from(measured_ns)).try_into().ok().map(Value::Count)
+    }
+}

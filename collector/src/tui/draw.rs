@@ -1,0 +1,136 @@
+//! The state of the view in, a frame out.
+
+use ratatui::Frame;
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::layout::Layout;
+use super::rows::Row;
+use super::snapshot::Snapshot;
+use super::text::{cut, right};
+use super::{Mode, Top, VIEWS, detail, help, screen};
+use crate::output::grid::shorten;
+use crate::output::human::{self, printable};
+use crate::output::table::{self, cell};
+use crate::report::rollup::total_of_cpus;
+use crate::report::{By, Figures};
+
+/// Above the rows: the title, the totals, the views and the headings. Below them: a caveat and the keys.
+const FRAME_LINES: usize = 6;
+
+impl Top {
+    pub fn draw(&mut self, frame: &mut Frame) {
+        let (width, height) = (usize::from(frame.area().width), usize::from(frame.area().height));
+        let mut lines = match (self.shown.take(), self.mode) {
+            (None, _) => vec!["Measuring…".dim().into()],
+            (Some(snapshot), mode) => {
+                let lines = if let Mode::Help(first) = mode {
+                    let mut lines = help::lines(&snapshot.report, &self.extras, &self.columns(&snapshot).0, width);
+                    let first = first.min((lines.len() + 1).saturating_sub(height));
+                    self.mode = Mode::Help(first);
+                    lines.split_off(first.min(lines.len()))
+                } else {
+                    self.page(&snapshot, width, height)
+                };
+                self.shown = Some(snapshot);
+                lines
+            }
+        };
+        lines.resize(height.saturating_sub(1), Line::default());
+        lines.push(self.prompt());
+        frame.render_widget(Paragraph::new(lines), frame.area());
+    }
+
+    fn page(&mut self, snapshot: &Snapshot, width: usize, height: usize) -> Vec<Line<'static>> {
+        let (rows, cursor) = self.rows(snapshot);
+        let figures =
+            |row: &Row| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
+        let room = height.saturating_sub(FRAME_LINES);
+        let detail = rows.get(cursor).filter(|_| self.has_detail);
+        let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();
+        let page = room.saturating_sub(detail.len()).max(1);
+        let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
+
+        let report = &snapshot.report;
+        // CPUs are read a moment after tasks, and have no open waits, so their rows have a total of their own.
+        let of_cpus = (self.by == By::Cpu)
+            .then(|| self.reporter.figures_of(report, &snapshot.interval, &total_of_cpus(&snapshot.interval), None));
+        let title = shorten(&table::title(report), width.saturating_sub(10));
+        let mut lines = vec![
+            Line::from(vec!["slicestat ".cyan().bold(), title.bold()]),
+            totals(snapshot, of_cpus.as_ref().unwrap_or(&report.total)),
+            self.views(rows.len(), width),
+        ];
+        let layout = Layout::new(self, snapshot, width);
+        lines.push(layout.headings());
+        let on_screen = rows.iter().enumerate().skip(scroll).take(page);
+        lines.extend(on_screen.map(|(index, row)| layout.row(row, &figures(row), index == cursor)));
+        if rows.is_empty() {
+            let why =
+                if self.filter.is_empty() { "Nothing ran in this interval." } else { "No row matches the filter." };
+            lines.push(why.dim().into());
+        }
+        lines.resize(4 + page, Line::default());
+        lines.extend(detail);
+        let caveat = table::caveats(report, &self.extras).pop().map(|caveat| (caveat, Style::new().dim()));
+        let note =
+            screen::last_aside().or(report.notes.last().cloned()).map(|note| (note, Style::new().yellow())).or(caveat);
+        lines.extend(note.map(|(text, style)| Line::styled(cut(&printable(&text), width), style)));
+        (self.scroll, self.page) = (scroll, page);
+        lines
+    }
+
+    fn views(&self, rows: usize, width: usize) -> Line<'static> {
+        let tab = |(index, (by, name))| {
+            let style = if by == self.by { Style::new().cyan().reversed().bold() } else { Style::new().dim() };
+            Span::styled(format!(" {} {name} ", index + 1), style)
+        };
+        let mut line: Line = VIEWS.into_iter().enumerate().map(tab).collect();
+        if self.is_paused {
+            line.extend([" ".into(), " PAUSED ".yellow().reversed().bold()]);
+        }
+        if !self.filter.is_empty() {
+            line.push_span(format!(" /{}", shorten(&printable(&self.filter), 14)).yellow());
+        }
+        let count = format!("{} row{}", human::exact(rows as u64), if rows == 1 { "" } else { "s" });
+        line.push_span(right(&count, width.saturating_sub(line.width())).dim());
+        line
+    }
+
+    fn prompt(&self) -> Line<'static> {
+        let hints: &[_] = match self.mode {
+            Mode::Table => &[
+                ("↑↓", "select"),
+                ("Enter", "detail"),
+                ("←→", "sort"),
+                ("/", "filter"),
+                ("Space", "pause"),
+                ("?", "help"),
+                ("q", "quit"),
+            ],
+            Mode::Filter => &[("Enter", "keep"), ("Esc", "clear")],
+            Mode::Help(_) => &[("↑↓", "scroll"), ("Esc", "back")],
+        };
+        let typed = (self.mode == Mode::Filter).then(|| format!("Filter: {}█  ", printable(&self.filter)).yellow());
+        let hints = hints.iter().flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
+        typed.into_iter().chain(hints).collect()
+    }
+}
+
+fn totals(snapshot: &Snapshot, figures: &Figures) -> Line<'static> {
+    let report = &snapshot.report;
+    let capacity = format!(" of {}%", 100 * snapshot.interval.cpus.len());
+    let totals = [
+        ("cpu_percent", "CPU", capacity.as_str()),
+        ("wait_ns", "wait", ""),
+        ("wait_ns.p99", "p99", ""),
+        ("switches", "switches", ""),
+        ("ipc", "IPC", ""),
+    ];
+    let total = |(name, before, after): (&str, &str, &str)| {
+        let metric = report.metrics.iter().find(|metric| metric.name == name && figures.get(name).is_some())?;
+        Some([format!("{before} ").dim(), cell(figures, metric).bold(), format!("{after}   ").dim()])
+    };
+    totals.into_iter().filter_map(total).flatten().collect()
+}

@@ -1,0 +1,48 @@
+//! A report and its columns in, the help page out.
+
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::text::left;
+use crate::output::columns::Column;
+use crate::output::grid::wrapped;
+use crate::output::human::printable;
+use crate::output::table::{Extras, caveats};
+use crate::report::Report;
+
+const KEYS: [(&str, &str); 9] = [
+    ("1 2 3 4 Tab", "Threads, processes, the tree of cgroups, CPUs"),
+    ("↑ ↓ j k", "Select a row; also PgUp, PgDn, Home and End"),
+    ("Enter", "Show or hide the row's history, histograms and who delays it"),
+    ("← → < >", "Sort by another column, and scroll to it"),
+    ("r", "Reverse the order"),
+    ("/", "Filter by part of a name or cgroup, or by an id"),
+    ("Esc", "Hide the detail; then clear the filter and the selection"),
+    ("Space p", "Pause the screen. Collection goes on."),
+    ("q Ctrl-C", "Quit"),
+];
+
+const MARKS: [(&str, &str); 2] =
+    [("†", "The task has exited, or has gone on to another program"), ("~", "An estimate: sampled, or scaled up")];
+
+const TERM_WIDTH: usize = 14;
+
+pub fn lines(report: &Report, extras: &Extras, columns: &[Column], width: usize) -> Vec<Line<'static>> {
+    let entry = |(term, meaning): (&str, &str)| {
+        let term = left(&format!("  {} ", printable(term)), TERM_WIDTH);
+        let line = |(index, text): (usize, String)| {
+            Line::from(vec![left(if index == 0 { &term } else { "" }, TERM_WIDTH).cyan(), text.into()])
+        };
+        wrapped(meaning, width.saturating_sub(TERM_WIDTH), 0).into_iter().enumerate().map(line).collect::<Vec<_>>()
+    };
+    let mut lines = vec![Line::from("Keys".bold())];
+    lines.extend(KEYS.into_iter().flat_map(entry));
+    lines.push("Figures, each for the last interval".bold().into());
+    lines.extend(
+        columns.iter().map(|column| (column.heading, column.metric.help.as_str())).chain(MARKS).flat_map(entry),
+    );
+    let notes = [caveats(report, extras), report.notes.clone()].concat();
+    lines.extend((!notes.is_empty()).then(|| "Notes".bold().into()));
+    lines.extend(notes.iter().flat_map(|note| wrapped(note, width, 2)).map(Line::from));
+    lines
+}

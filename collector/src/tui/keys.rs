@@ -1,0 +1,99 @@
+//! Keys in, changes to the view out.
+
+use ratatui::crossterm::event::KeyCode::{self, Char};
+use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
+
+use super::{Mode, Top, VIEWS};
+
+const LONGEST_FILTER: usize = 200;
+
+/// What only the owner of the terminal can do.
+pub enum Request {
+    Quit,
+    Suspend,
+    Repaint,
+}
+
+impl Top {
+    pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            return match key.code {
+                Char('c') => Some(Request::Quit),
+                Char('z') => Some(Request::Suspend),
+                Char('l') => Some(Request::Repaint),
+                Char('h') => self.press(KeyCode::Backspace.into()),
+                _ => None,
+            };
+        }
+        match (self.mode, key.code) {
+            (Mode::Table, Char('q')) => return Some(Request::Quit),
+            (Mode::Table, code) => self.steer(code),
+            (Mode::Filter, code) => self.edit_filter(code),
+            (Mode::Help(line), KeyCode::Down | Char('j')) => self.mode = Mode::Help(line + 1),
+            (Mode::Help(line), KeyCode::Up | Char('k')) => self.mode = Mode::Help(line.saturating_sub(1)),
+            (Mode::Help(_), _) => self.mode = Mode::Table,
+        }
+        None
+    }
+
+    fn steer(&mut self, code: KeyCode) {
+        let (view, page) = (VIEWS.iter().position(|(by, _)| *by == self.by).unwrap_or(0), self.page as isize);
+        match code {
+            Char(digit @ '1'..='4') => self.show_view(digit as usize - '1' as usize),
+            KeyCode::Tab => self.show_view(view + 1),
+            KeyCode::BackTab => self.show_view(view + VIEWS.len() - 1),
+            KeyCode::Up | Char('k') => self.move_cursor(-1),
+            KeyCode::Down | Char('j') => self.move_cursor(1),
+            KeyCode::PageUp => self.move_cursor(-page),
+            KeyCode::PageDown => self.move_cursor(page),
+            KeyCode::Home | Char('g') => self.move_cursor(isize::MIN),
+            KeyCode::End | Char('G') => self.move_cursor(isize::MAX),
+            KeyCode::Left | Char('<') => self.move_sort(-1),
+            KeyCode::Right | Char('>') => self.move_sort(1),
+            Char('r') => (self.is_reversed, self.selected) = (!self.is_reversed, None),
+            Char('/') => self.mode = Mode::Filter,
+            Char('?' | 'h') | KeyCode::F(1) => self.mode = Mode::Help(0),
+            Char(' ' | 'p') => {
+                self.is_paused = !self.is_paused;
+                self.shown = self.held.take().or(self.shown.take());
+            }
+            KeyCode::Enter => {
+                self.has_detail = !self.has_detail;
+                self.move_cursor(0);
+            }
+            KeyCode::Esc if self.has_detail => self.has_detail = false,
+            KeyCode::Esc => (self.filter, self.selected) = (String::new(), None),
+            _ => {}
+        }
+    }
+
+    fn edit_filter(&mut self, code: KeyCode) {
+        self.selected = None;
+        match code {
+            Char(typed) if self.filter.len() < LONGEST_FILTER => self.filter.push(typed),
+            KeyCode::Backspace => drop(self.filter.pop()),
+            KeyCode::Enter => self.mode = Mode::Table,
+            KeyCode::Esc => (self.filter, self.mode) = (String::new(), Mode::Table),
+            _ => {}
+        }
+    }
+
+    fn show_view(&mut self, index: usize) {
+        (self.by, self.selected) = (VIEWS[index % VIEWS.len()].0, None);
+    }
+
+    fn move_cursor(&mut self, steps: isize) {
+        let Some(snapshot) = &self.shown else { return };
+        let (rows, cursor) = self.rows(snapshot);
+        let row = rows.get(cursor.saturating_add_signed(steps)).or(rows.last());
+        self.selected = row.map(|row| (row.subject.clone(), row.task.clone().into_owned()));
+    }
+
+    fn move_sort(&mut self, steps: isize) {
+        let Some(snapshot) = &self.shown else { return };
+        let (columns, sorted) = self.columns(snapshot);
+        if let Some(column) = columns.get(sorted.saturating_add_signed(steps)) {
+            (self.sort, self.selected) = (column.metric.name.clone(), None);
+        }
+    }
+}

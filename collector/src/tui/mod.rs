@@ -1,0 +1,103 @@
+//! The live view: intervals and keys in, frames out. Nothing here measures.
+
+mod detail;
+mod draw;
+mod help;
+mod keys;
+mod layout;
+mod rows;
+pub mod screen;
+mod snapshot;
+mod text;
+mod tree;
+
+pub use self::keys::Request;
+use self::rows::{Query, Row, Subject};
+use self::snapshot::Snapshot;
+use crate::model::{Interval, TaskIdentity};
+use crate::output::columns::{Column, columns};
+use crate::output::table::Extras;
+use crate::report::{By, Reporter};
+
+/// In the order of their keys.
+const VIEWS: [(By, &str); 4] =
+    [(By::Thread, "threads"), (By::Process, "processes"), (By::Cgroup, "cgroups"), (By::Cpu, "CPUs")];
+
+pub struct Top {
+    reporter: Reporter,
+    extras: Extras,
+    shown: Option<Snapshot>,
+    /// The latest snapshot, if a pause keeps it off the screen.
+    held: Option<Snapshot>,
+    is_paused: bool,
+    by: By,
+    /// The name of a metric.
+    sort: String,
+    is_reversed: bool,
+    filter: String,
+    /// The cursor stays on these, or else on the first row.
+    selected: Option<(Subject, TaskIdentity)>,
+    has_detail: bool,
+    mode: Mode,
+    /// The first row on screen, and how many there is room for.
+    scroll: usize,
+    page: usize,
+}
+
+/// What keys mean.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Table,
+    Filter,
+    /// From this line on.
+    Help(usize),
+}
+
+impl Top {
+    pub fn new(reporter: Reporter, extras: Extras, by: By, sort: String) -> Self {
+        Self {
+            reporter,
+            extras,
+            shown: None,
+            held: None,
+            is_paused: false,
+            by,
+            sort,
+            is_reversed: false,
+            filter: String::new(),
+            selected: None,
+            has_detail: false,
+            mode: Mode::Table,
+            scroll: 0,
+            page: 1,
+        }
+    }
+
+    /// Takes the next interval, and the threads that outlived it.
+    pub fn take(&mut self, interval: Interval, living: &[TaskIdentity]) {
+        let next = Snapshot::new(&self.reporter, interval, living, self.held.as_ref().or(self.shown.as_ref()));
+        *(if self.is_paused && self.shown.is_some() { &mut self.held } else { &mut self.shown }) = Some(next);
+    }
+
+    /// The columns of this view, and which of them it is sorted by.
+    fn columns<'a>(&'a self, snapshot: &'a Snapshot) -> (Vec<Column<'a>>, usize) {
+        let columns = columns(&snapshot.report, &self.extras, self.by);
+        let sorted = columns.iter().position(|column| column.metric.name == self.sort).unwrap_or(0);
+        (columns, sorted)
+    }
+
+    /// The rows of this view, and which of them the cursor is on.
+    fn rows<'a>(&self, snapshot: &'a Snapshot) -> (Vec<Row<'a>>, usize) {
+        let (columns, sorted) = self.columns(snapshot);
+        let rank = |stats: &_| {
+            let value = self.reporter.value_of(columns.get(sorted)?.metric, &snapshot.interval, stats, self.by)?;
+            Some(if self.is_reversed { -value.as_f64() } else { value.as_f64() })
+        };
+        let query =
+            Query { by: self.by, rank: &rank, filter: self.filter.to_lowercase(), kept: self.selected.as_ref() };
+        let rows = query.rows(snapshot);
+        let cursor =
+            self.selected.as_ref().and_then(|(subject, _)| rows.iter().position(|row| row.subject == *subject));
+        (rows, cursor.unwrap_or(0))
+    }
+}

@@ -1,0 +1,73 @@
+//! An interval in; it, its report and a short history out.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use slicestat_common::record::Sum;
+
+use super::rows::Subject;
+use crate::model::{Interval, Key, Stats, TaskIdentity};
+use crate::report::{Report, Reporter};
+
+/// History goes back this many intervals, or fewer if they hold more entries than this between them.
+const HISTORY_LENGTH: usize = 120;
+const ENTRIES: usize = 150_000;
+
+pub struct Snapshot {
+    pub interval: Interval,
+    /// Its totals, and what is absent or estimated.
+    pub report: Report,
+    /// The threads that have not ended. Only the rows on screen are looked for, which costs less than hashing them all.
+    living: Vec<Key>,
+    /// Up to and including this interval.
+    history: VecDeque<Rc<Shares>>,
+}
+
+/// Each entry's and each CPU's time on a CPU and waiting, as shares of one interval.
+struct Shares {
+    entries: Vec<(Key, [f64; 2])>,
+    cpus: Vec<(u32, [f64; 2])>,
+    remainder: [f64; 2],
+}
+
+impl Snapshot {
+    pub fn new(reporter: &Reporter, interval: Interval, living: &[TaskIdentity], previous: Option<&Self>) -> Self {
+        let shares = |stats: &Stats| {
+            [Sum::CpuNs, Sum::WaitNs].map(|index| stats.sums[index] as f64 / interval.duration_ns.max(1) as f64)
+        };
+        let latest = Shares {
+            entries: interval.entries.iter().map(|(key, entry)| (key.clone(), shares(&entry.stats))).collect(),
+            cpus: interval.cpus.iter().map(|(cpu, stats)| (*cpu, shares(stats))).collect(),
+            remainder: shares(&interval.remainder),
+        };
+        let mut history = previous.map(|previous| previous.history.clone()).unwrap_or_default();
+        while history.len() >= HISTORY_LENGTH
+            || history.iter().map(|latest| latest.entries.len()).sum::<usize>() > ENTRIES
+        {
+            history.pop_front();
+        }
+        history.push_back(Rc::new(latest));
+        Self {
+            living: living.iter().map(TaskIdentity::key).collect(),
+            report: reporter.report(&interval),
+            interval,
+            history,
+        }
+    }
+
+    /// Whether a thread or process has exited, or gone on to another program.
+    pub fn has_ended(&self, subject: &Subject) -> bool {
+        matches!(subject, Subject::Task(_)) && !self.living.iter().any(|thread| subject.covers(thread))
+    }
+
+    /// The subject's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.
+    pub fn history(&self, subject: &Subject) -> Vec<[f64; 2]> {
+        let add = |total: [f64; 2], shares: [f64; 2]| [total[0] + shares[0], total[1] + shares[1]];
+        let of = |latest: &Rc<Shares>| match subject {
+            Subject::Cpu(chosen) => latest.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
+            Subject::Remainder => latest.remainder,
+            _ => latest.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
+        };
+        self.history.iter().map(of).collect()
+    }
+}
