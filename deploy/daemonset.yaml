@@ -1,5 +1,5 @@
 # slicestat on every node: one row for each cgroup, named by namespace, pod and container.
-# Push the image to your registry, and name it below.
+# Push the image to your registry, and set its name below.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -13,7 +13,7 @@ spec:
       labels: {app.kubernetes.io/name: slicestat}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "19464"}
     spec:
-      # Tasks outside its pid namespace are not measured.
+      # slicestat measures only its own pid namespace, so it needs the host's.
       hostPID: true
       automountServiceAccountToken: false
       nodeSelector: {kubernetes.io/os: linux}
@@ -24,7 +24,7 @@ spec:
           image: localhost/slicestat:0.1.0
           args: [serve, --listen=0.0.0.0:19464]
           securityContext:
-            # Kubernetes gives added capabilities to root alone.
+            # Kubernetes gives added capabilities only to root.
             runAsUser: 0
             capabilities:
               drop: [ALL]
@@ -50,6 +50,6 @@ spec:
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
       volumes:
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
-        # Only the file names in these two are read. Without them, rows have ids and no names.
+        # Only the file names in these two folders are read. Without them, rows have ids and no names.
         - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
         - {name: container-logs, hostPath: {path: /var/log/containers, type: Directory}}

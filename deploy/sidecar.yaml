@@ -1,12 +1,12 @@
-# slicestat beside one application: one row for each process of this pod, and none of any other.
-# Push the image to your registry, and name it and your application below.
+# slicestat as a sidecar: one row for each process of this pod. Other pods are not measured.
+# Push the image to your registry, and set its name and your application's image below.
 apiVersion: v1
 kind: Pod
 metadata:
   name: app-with-slicestat
   annotations: {prometheus.io/scrape: "true", prometheus.io/port: "19464"}
 spec:
-  # It measures its own pid namespace, which this makes the pod's.
+  # slicestat measures its own pid namespace, so it must share that with the application.
   shareProcessNamespace: true
   containers:
     - name: app
@@ -15,7 +15,7 @@ spec:
       image: localhost/slicestat:0.1.0
       args: [serve, --listen=0.0.0.0:19464, --by=process]
       securityContext:
-        # Kubernetes gives added capabilities to root alone.
+        # Kubernetes gives added capabilities only to root.
         runAsUser: 0
         capabilities:
           drop: [ALL]

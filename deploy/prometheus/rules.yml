@@ -1,5 +1,5 @@
 # Recording and alerting rules for slicestat's agent. They work with native histograms and with classic ones.
-# Ratios are always taken of summed rates: an average of ratios would weigh an idle cgroup like a busy one.
+# Ratios are always computed from summed rates: an average of ratios would weigh an idle cgroup like a busy one.
 groups:
   - name: slicestat.records
     rules:
@@ -33,7 +33,7 @@ groups:
 
   - name: slicestat.workloads
     rules:
-      # Throttling is waiting too, and has an alert of its own.
+      # Wait time includes throttling. Throttled cgroups are excluded here, because they have their own alert.
       - alert: SlicestatCpuContention
         expr: |
           rate(slicestat_wait_seconds_total[5m])
