@@ -20,8 +20,14 @@ fn slicestat(arguments: &str) -> String {
     format!("$ slicestat {arguments}\n{text}{}\n\n", output.status)
 }
 
-/// Breaks JSON before each object, so that a change shows in a short line.
+/// Breaks JSON before each object, so that a change shows in a short line. It also cuts fractions to nine digits, since
+/// the last bits of a float are no part of the interface.
 fn in_lines(json: &str) -> String {
+    let cut = |part: &str| {
+        let digits = part.bytes().take_while(u8::is_ascii_digit).count();
+        [&part[..digits.min(9)], &part[digits..]].concat()
+    };
+    let json = json.split('.').map(cut).collect::<Vec<_>>().join(".");
     json.replace(":{", ":\n{").replace("},{\"kind", "},\n{\"kind").replace("},{\"name", "},\n{\"name")
 }
 
