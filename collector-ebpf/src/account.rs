@@ -197,8 +197,8 @@ impl Account {
     /// Everything since the account was opened, with the open slice and the open wait.
     #[inline(always)]
     pub fn read_sums(&self, task: Task, sums: &mut Sums) {
+        *sums = self.kept;
         if enabled!(per_cpu) {
-            *sums = self.kept;
             if EXCLUDED.get(task.cpu()) == Some(&0) {
                 let waited_ns = task.run_delay_ns() + task.open_wait_ns();
                 sums[Sum::WaitNs] += waited_ns.saturating_sub(self.base[Sum::WaitNs]);
@@ -208,9 +208,6 @@ impl Account {
             sums[Sum::WaitNs] += task.open_wait_ns();
             for (sum, base) in sums.iter_mut().zip(&self.base).take(Sum::READ_FROM_TASK) {
                 *sum -= base;
-            }
-            for (sum, kept) in sums.iter_mut().zip(&self.kept).skip(Sum::READ_FROM_TASK) {
-                *sum = *kept;
             }
         }
     }
