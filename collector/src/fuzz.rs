@@ -12,7 +12,7 @@ use crate::model::Value;
 struct Echo;
 
 impl Measurements for Echo {
-    fn input(&self, _: &str) -> Option<Value> {
+    fn input(&self, _: &crate::model::Input) -> Option<Value> {
         None
     }
 

@@ -75,5 +75,5 @@ pub use cli::{command, main};
 pub use collect::{CounterMode, Scope};
 pub use error::Error;
 pub use library::{Builder, Collector, Counter};
-pub use model::Value;
-pub use report::{By, Report, Row};
+pub use model::{By, Value};
+pub use report::{Report, Row};

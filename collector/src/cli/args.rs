@@ -9,18 +9,15 @@ use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
 use super::remembered::Definitions;
-use crate::collect::CounterMode;
-use crate::collect::Probe;
-use crate::collect::{MAX_THREADS, Options, Scope};
+use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
 use crate::error::Result;
 use crate::formula::Catalogue;
-use crate::host::Cpu;
 use crate::host::cgroups::pod_cgroup;
-use crate::host::cpus;
-use crate::model::{Bins, HistogramKind, Setup};
+use crate::host::{Cpu, cpus};
+use crate::model::{Bins, By, DEFAULT_METRICS, HistogramKind, Need, Setup};
 use crate::output::columns;
 use crate::output::table::Extras;
-use crate::report::{self, By, DEFAULT_METRICS, View};
+use crate::report::View;
 
 const TABLE_ROWS: usize = 20;
 const PAGE_ROWS: usize = 500;
@@ -123,7 +120,7 @@ pub struct MetricArgs {
 impl MetricArgs {
     /// The CPU's metrics with the user's own, and the names of all that the user asked for.
     pub fn catalogue(&self, cpu: &Cpu, probes: &[String]) -> Result<(Catalogue, Vec<String>)> {
-        let mut catalogue = report::catalogue(cpu, probes.iter().map(String::as_str))?;
+        let mut catalogue = Catalogue::with_inputs(cpu, probes.iter().map(String::as_str))?;
         let listed = self.metrics.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let mut asked: Vec<_> = listed.chain(probes.iter().cloned()).collect();
         for path in &self.metrics_file {
@@ -178,7 +175,7 @@ impl ReportArgs {
     pub fn view(&self, cpu: &Cpu, probes: &[String], more: &[&str]) -> Result<(View, Extras)> {
         let (catalogue, asked) = self.metrics.catalogue(cpu, probes)?;
         let sort = Some(self.sort.as_str()).filter(|sort| *sort != "cpu_ns");
-        let gc = self.hist.contains(&HistogramKind::GcPauseNs).then_some("gc");
+        let gc = self.hist.iter().any(|kind| kind.needs() == Need::Gc).then_some("gc");
         let asked: Vec<_> =
             asked.iter().map(String::as_str).chain(sort).chain(self.rate.metric.as_deref()).chain(gc).collect();
         let (shown, rows): (&[_], _) = match self.format {

@@ -12,9 +12,10 @@ use super::window::WindowArgs;
 use super::{remembered, say, status};
 use crate::analysis::diff::{self, Basis, Outcome, Recorded, Threshold};
 use crate::error::refuse;
+use crate::model::DEFAULT_METRICS;
 use crate::output;
 use crate::recording::{Item, Reader, Recording, Window};
-use crate::report::{DEFAULT_METRICS, MetricSamples};
+use crate::report::MetricSamples;
 
 /// Recorded intervals are joined until the shorter recording has about this many samples. Long samples depend less on
 /// their neighbours.
@@ -145,7 +146,7 @@ fn side(Source { recording, mut reader, .. }: Source, terms: &Terms, args: &Args
         _ if !is_found => refuse!("nothing in {path} lies in that scope; `slicestat report` shows what there is"),
         None if samples.count() == 0 => refuse!("{path} holds no whole run that succeeded; record it again"),
         Some(_) if samples.count() == 0 => refuse!("{path} is shorter than the other's intervals; record for longer"),
-        Some(_) => samples.make_per_second(metrics.iter().filter(|metric| crate::analysis::rate::is_counter(metric))),
+        Some(_) => samples.make_per_second(metrics.iter().filter(|metric| metric.is_counter())),
         None => {}
     }
     let mut notes = reader.notes();

@@ -10,12 +10,13 @@ use super::output::Output;
 use super::status;
 use crate::bpf::Features;
 use crate::collect::{Options, Session};
+use crate::formula::Catalogue;
 use crate::host::Cpu;
 use crate::host::privileges::Privileges;
-use crate::model::Setup;
+use crate::model::{By, DEFAULT_METRICS, Setup};
 use crate::output::grid::{BOLD, WARNING, paragraph};
 use crate::output::human;
-use crate::report::{self, DEFAULT_METRICS, Reporter, View};
+use crate::report::{Reporter, View};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,8 +87,8 @@ fn examine() -> Result<Vec<Check>> {
 
 /// Collects for this process alone, and looks at what came of it.
 fn collect(cpu: &Cpu) -> Result<Vec<Check>> {
-    let metrics = report::catalogue(cpu, [])?.select(&DEFAULT_METRICS)?;
-    let view = View { by: report::By::Process, metrics, sort: "cpu_ns".into(), top: None };
+    let metrics = Catalogue::with_inputs(cpu, [])?.select(&DEFAULT_METRICS)?;
+    let view = View { by: By::Process, metrics, sort: "cpu_ns".into(), top: None };
     let mut session = Session::start(Options { scope: crate::Scope::ThisProcess, ..view.needs() }, cpu)?;
     // A short sleep can be over before the thread has left its CPU.
     (0..3).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(20)));

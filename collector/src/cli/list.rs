@@ -62,7 +62,11 @@ fn to_json(metric: &Metric) -> serde_json::Value {
         .iter()
         .map(|event| json!({ "name": event.name, "type": event.code.kind as u32, "config": event.code.config }))
         .collect();
-    json!({ "name": metric.name, "unit": metric.unit, "help": metric.help, "formula": metric.formula, "sets": metric.sets, "events": events })
+    let mut object = json!({ "name": metric.name, "unit": metric.unit, "help": metric.help, "formula": metric.formula, "sets": metric.sets, "events": events });
+    if let Some(quantity) = metric.quantity() {
+        object["quantity"] = json!(quantity);
+    }
+    object
 }
 
 fn describe(metric: &Metric) -> String {

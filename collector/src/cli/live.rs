@@ -13,7 +13,8 @@ use crate::collect::{Monitor, Options, Session};
 use crate::host::Cpu;
 use crate::model::Setup;
 use crate::output::table::Extras;
-use crate::report::{Reporter, View};
+use crate::report::Reporter;
+use crate::report::View;
 
 #[derive(clap::Args)]
 pub struct LiveArgs {

@@ -11,7 +11,7 @@ use super::{rate, say, status};
 use crate::analysis::rate::RateAnalysis;
 use crate::collect::Session;
 use crate::error::refuse;
-use crate::model::{Granularity, Interval, TaskIdentity};
+use crate::model::{Granularity, Interval, ScopeKind, TaskIdentity};
 use crate::output::html::{self, Timeline};
 use crate::output::table::{self, Extras};
 use crate::output::{self, csv};
@@ -83,7 +83,7 @@ impl Pipeline {
 
     /// When to take snapshots, if others need them every `period`. A page's time line needs some in any case.
     pub fn cadence(&self, period: Option<Duration>) -> Option<Cadence> {
-        let halvings = if self.reporter.setup.scope.kind == "command" { 4 } else { 2 };
+        let halvings = if self.reporter.setup.scope.kind == ScopeKind::Command { 4 } else { 2 };
         let for_page = (self.format == Format::Html).then_some(Cadence { period: Duration::from_secs(1), halvings });
         period.map(|period| Cadence { period, halvings: 0 }).or(for_page)
     }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use slicestat_common::record::Sum;
+
 use super::args::parse_duration;
 use super::status;
-use crate::analysis::rate::{Goal, is_counter};
+use crate::analysis::rate::Goal;
 use crate::collect::{Options, Session};
 use crate::error::{Error, Result, refuse};
 use crate::formula::Metric;
-use crate::model::Granularity;
+use crate::model::{Field, Granularity};
 use crate::report::rate::{Rate, Verdict};
 
 const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
@@ -46,12 +48,12 @@ impl RateArgs {
         let Some(metric) = metrics.iter().find(|metric| metric.name == name) else {
             refuse!("{name} is a set, and has no rate; choose one of its metrics");
         };
-        if !is_counter(metric) && metric.unsupported().is_none() {
+        if !metric.is_counter() && metric.unsupported().is_none() {
             refuse!(
                 "{name} does not add up over time, so it has no rate; choose a counter, such as a probe or switches"
             );
         }
-        let is_cpu_time = metric.inputs().iter().any(|input| ["cpu_ns", "user_ns", "system_ns"].contains(&&**input));
+        let is_cpu_time = metric.quantities().any(|quantity| quantity.reads(Field::Task(Sum::CpuNs)));
         let shortest = if is_cpu_time { SHORTEST_CPU_TIME_WINDOW } else { SHORTEST_WINDOW };
         if self.rate_window < shortest {
             refuse!("{name} cannot be sampled that finely; use a --rate-window of {shortest:?} or more");
@@ -90,7 +92,7 @@ pub fn check_measurable(metric: &Metric, session: &mut Session) -> Result<()> {
     let (missing, setup) = (session.counters.missing(), &session.setup);
     let mut unplanned = metric.events().iter().filter(|event| setup.plan.events().all(|it| it.code != event.code));
     let of_event = unplanned.find_map(|event| missing.get(&event.code));
-    let of_input = metric.inputs().iter().find_map(|input| setup.unavailable.get(input));
+    let of_input = metric.inputs().iter().find_map(|input| setup.unavailable.get(&input.name));
     match metric.unsupported().or(of_event.or(of_input).map(String::as_str)) {
         Some(reason) => Err(Error::Collection(format!("cannot measure the rate of {}: {reason}", metric.name))),
         None => Ok(()),

@@ -15,9 +15,9 @@ use super::remembered::{self, Given};
 use super::say;
 use super::window::WindowArgs;
 use crate::error::refuse;
-use crate::model::Granularity;
+use crate::model::{By, Granularity, RUN_METRICS, ScopeKind};
 use crate::recording::{Header, Item, Narrowing, Reader, Recording};
-use crate::report::{By, MetricSamples, RUN_METRICS, Reporter};
+use crate::report::{MetricSamples, Reporter};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result<u8> {
     };
     narrowing.describe(&mut header)?;
 
-    let more: &[_] = if header.setup.scope.kind == "command" { &RUN_METRICS } else { &[] };
+    let more: &[_] = if header.setup.scope.kind == ScopeKind::Command { &RUN_METRICS } else { &[] };
     let (view, extras) = options.view(&remembered::cpu(&header)?, &header.setup.probes, more)?;
     let command = header.command.clone().filter(|_| args.interval.is_none() || options.format == Format::Html);
     let is_repeated = command.is_some() && remembered::is_repeated(&header);

@@ -17,7 +17,8 @@ use crate::collect::{Options, Scope, Session};
 use crate::error::refuse;
 use crate::host::Cpu;
 use crate::model::Granularity;
-use crate::report::{MetricSamples, RUN_METRICS};
+use crate::model::RUN_METRICS;
+use crate::report::MetricSamples;
 use crate::sys::process::User;
 use crate::text;
 

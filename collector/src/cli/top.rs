@@ -15,10 +15,13 @@ use crate::collect::CounterMode;
 use crate::collect::{Monitor, Options, Session};
 use crate::error::refuse;
 use crate::host::Cpu;
+use crate::model::By;
+use crate::model::DEFAULT_METRICS;
 use crate::model::{Granularity, Setup};
 use crate::output::columns;
 use crate::output::table::Extras;
-use crate::report::{By, DEFAULT_METRICS, Reporter, View};
+use crate::report::Reporter;
+use crate::report::View;
 use crate::tui::screen::Screen;
 use crate::tui::{Request, Top};
 

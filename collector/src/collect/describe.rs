@@ -6,11 +6,9 @@ use slicestat_common::config::{ABSENT, Config};
 use super::Options;
 use super::record::Layout;
 use crate::bpf::Kernel;
-use crate::host::Cpu;
 use crate::host::cgroups::{Cgroups, NOT_MOUNTED};
-use crate::host::cpus;
-use crate::host::pid_namespace;
-use crate::model::{Bins, Host, Setup};
+use crate::host::{Cpu, cpus, pid_namespace};
+use crate::model::{Bins, Host, Need, Setup};
 
 pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) -> Config {
     Config {
@@ -41,24 +39,24 @@ pub fn describe_host(cpu: &Cpu) -> Result<Host> {
 
 /// Says what this kernel and these options leave unmeasured.
 pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, cgroups: &Cgroups) {
-    let mut absent = |name: &str, reason: &str| setup.unavailable.insert(name.into(), reason.into());
     if !cgroups.is_mounted() {
-        absent("cgroup", NOT_MOUNTED);
+        setup.unavailable.insert("cgroup".into(), NOT_MOUNTED.into());
     }
     if kernel.offsets.group_quota == ABSENT {
-        absent("throttled_ns", "this kernel has no CPU limits (CONFIG_CFS_BANDWIDTH)");
+        setup.mark_unmet(Need::CpuQuotas, "this kernel has no CPU limits (CONFIG_CFS_BANDWIDTH)");
     }
     if !options.sleeps {
-        for name in ["uninterruptible_ns", "io_wait_ns"] {
-            absent(name, "sleeps were not timed; ask for this metric when collecting");
-        }
+        setup.mark_unmet(Need::Sleeps, "sleeps were not timed; ask for this metric when collecting");
     }
     let may_probe = options.launch_pid.is_some() && kernel.features.typed_current;
     let sees_memory =
         kernel.features.exits_with_memory || may_probe && kernel.attach_kprobe("before_exit", "do_exit").is_ok();
-    if !sees_memory && !kernel.features.typed_current {
-        absent("final_rss_bytes", "this kernel frees a task's memory before we can see it; it takes Linux 5.11");
-    } else if !sees_memory || kernel.offsets.rss == ABSENT {
-        absent("final_rss_bytes", "this kernel frees a task's memory before we can see it; `run` sees it with kprobes");
+    if !sees_memory || kernel.offsets.rss == ABSENT {
+        let fix = if sees_memory || kernel.features.typed_current {
+            "`run` sees it with kprobes"
+        } else {
+            "it takes Linux 5.11"
+        };
+        setup.mark_unmet(Need::MemoryAtExit, &format!("this kernel frees a task's memory before we can see it; {fix}"));
     }
 }

@@ -7,12 +7,10 @@ use std::time::Duration;
 use slicestat_common::config::scope;
 
 use super::{MAX_THREADS, Shedding};
-use crate::collect::CounterMode;
-use crate::collect::Probe;
+use crate::collect::{CounterMode, Probe};
 use crate::error::{Result, refuse};
 use crate::host::{cpus, pid_namespace};
-use crate::model::Event;
-use crate::model::{Bins, Granularity};
+use crate::model::{Bins, Event, Granularity, ScopeKind};
 
 /// Whose work is measured. Tasks outside the caller's pid namespace never are.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,20 +63,24 @@ pub struct Options {
 
 impl Options {
     /// The kernel programs' scope, its name in reports, and the ids for the `CHOSEN` map.
-    pub(super) fn tasks(&self) -> Result<(u32, &'static str, Vec<u32>)> {
+    pub(super) fn tasks(&self) -> Result<(u32, ScopeKind, Vec<u32>)> {
         Ok(match &self.scope {
-            _ if self.launch_pid.is_some() => (scope::LAUNCH, "command", Vec::new()),
-            Scope::ThisThread => (scope::THREADS, "thread", vec![rustix::thread::gettid().as_raw_pid() as u32]),
-            Scope::ThisProcess => (scope::PROCESSES, "process", vec![std::process::id()]),
+            _ if self.launch_pid.is_some() => (scope::LAUNCH, ScopeKind::Command, Vec::new()),
+            Scope::ThisThread => {
+                (scope::THREADS, ScopeKind::Thread, vec![rustix::thread::gettid().as_raw_pid() as u32])
+            }
+            Scope::ThisProcess => (scope::PROCESSES, ScopeKind::Process, vec![std::process::id()]),
             Scope::Pids(pids) if pids.is_empty() => {
                 refuse!("no process was chosen; give at least one pid")
             }
             Scope::Pids(pids) => {
                 pids.iter().try_for_each(|&pid| check_process(pid))?;
-                (scope::FAMILIES, "pids", pids.clone())
+                (scope::FAMILIES, ScopeKind::Pids, pids.clone())
             }
-            Scope::Cgroup(_) => (scope::ALL, "cgroup", Vec::new()),
-            Scope::Host => (scope::ALL, if pid_namespace() == 0 { "host" } else { "pid_namespace" }, Vec::new()),
+            Scope::Cgroup(_) => (scope::ALL, ScopeKind::Cgroup, Vec::new()),
+            Scope::Host => {
+                (scope::ALL, if pid_namespace() == 0 { ScopeKind::Host } else { ScopeKind::PidNamespace }, Vec::new())
+            }
         })
     }
 

@@ -21,16 +21,12 @@ use super::shedding::{CALM_S, Cost, Governor, Price};
 use super::tasks::losses::Losses;
 use super::tasks::table::Table;
 use super::tasks::{Depth, Reader};
-use crate::bpf::Features;
-use crate::bpf::Kernel;
-use crate::bpf::MapShape;
+use crate::bpf::{Features, Kernel, MapShape};
 use crate::collect::pmu::{CounterMode, Pmu, PmuProbe, host_switches};
 use crate::collect::probes::{ProbeTargets, Probes};
-use crate::host::Cpu;
 use crate::host::cgroups::Cgroups;
-use crate::host::cpus;
-use crate::host::monotonic_ns;
-use crate::model::{Granularity, Interval, ScopeInfo, Setup, TaskIdentity, advance};
+use crate::host::{Cpu, cpus, monotonic_ns};
+use crate::model::{Granularity, Interval, ScopeInfo, ScopeKind, Setup, TaskIdentity, advance};
 use crate::sys::RawMap;
 
 /// How often stopped counters are reopened, and the map of delays is given room.
@@ -93,7 +89,7 @@ impl Session {
         let mut setup = Setup {
             host: describe_host(cpu)?,
             scope: ScopeInfo {
-                kind: kind.into(),
+                kind,
                 pids: chosen.clone(),
                 cgroup: subtree.as_ref().map(|(_, path)| path.clone()),
                 cpus: options.cpus.iter().copied().collect(),
@@ -267,7 +263,7 @@ impl Session {
 
     /// Ends the interval under way and begins the next, with nothing in between.
     pub fn snapshot(&mut self) -> Result<Interval> {
-        let ended_ns = self.read_punctually(self.setup.scope.kind == "pids")?;
+        let ended_ns = self.read_punctually(self.setup.scope.kind == ScopeKind::Pids)?;
         self.end_interval(ended_ns)
     }
 

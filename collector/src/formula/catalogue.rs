@@ -13,8 +13,7 @@ use super::link::{broken, link};
 use super::metric::{Metric, Reducer};
 use super::parser::Formula;
 use crate::host::Cpu;
-use crate::model::EventCode;
-use crate::model::Unit;
+use crate::model::{EventCode, InputKind, Unit};
 use crate::text::{quoted, suggestion};
 
 /// The most metrics in a catalogue, and the most sets.
@@ -24,7 +23,7 @@ pub(super) const MAX_NAME_BYTES: usize = 64;
 /// Where a metric's value comes from.
 #[derive(Clone, Debug)]
 pub(super) enum Rule {
-    Input,
+    Input(InputKind),
     Formula(Formula),
     Closure(Vec<Formula>, Reducer),
     /// This CPU cannot measure it, perhaps for a stated reason.
@@ -69,10 +68,15 @@ impl Catalogue {
         catalogue
     }
 
+    /// Declares a counter of the user's as an input.
+    pub(super) fn declare(&mut self, name: &str, unit: Unit, help: &str) -> Result<(), Error> {
+        self.declare_as(InputKind::Custom, name, unit, help)
+    }
+
     /// Declares an input: a metric that is measured, not computed. Its name may hold one dot, as in `wait_ns.p99`.
-    pub fn declare(&mut self, name: &str, unit: Unit, help: &str) -> Result<(), Error> {
+    pub(super) fn declare_as(&mut self, kind: InputKind, name: &str, unit: Unit, help: &str) -> Result<(), Error> {
         name.splitn(2, '.').try_for_each(check_name)?;
-        let input = Definition::new(Rule::Input, String::new());
+        let input = Definition::new(Rule::Input(kind), String::new());
         self.insert(name, Definition { unit: Some(unit), help: help.to_owned(), ..input })
     }
 
@@ -149,7 +153,7 @@ impl Catalogue {
     /// Every metric, inputs first. One whose definition has a mistake is unsupported, with that as the reason.
     pub fn all(&self) -> Vec<Metric> {
         let mut definitions: Vec<_> = self.definitions.iter().collect();
-        definitions.sort_by_key(|(_, definition)| !matches!(definition.rule, Rule::Input));
+        definitions.sort_by_key(|(_, definition)| !matches!(definition.rule, Rule::Input(_)));
         let metric = |name| link(self, name).unwrap_or_else(|error| broken(self, name, &error));
         definitions.into_iter().map(|(name, _)| metric(name)).collect()
     }
@@ -225,7 +229,7 @@ impl Catalogue {
                 self.merge(name.to_owned(), definition);
                 Ok(())
             }
-            (Some(Definition { rule: Rule::Input, .. }), _) => taken("a metric that is measured already"),
+            (Some(Definition { rule: Rule::Input(_), .. }), _) => taken("a metric that is measured already"),
             (Some(Definition { built_in: true, .. }), _) => taken("a built-in metric"),
             (Some(Definition { place, .. }), _) => taken(&format!("defined twice, first in {place}")),
         }

@@ -8,7 +8,7 @@ use super::metric::{Metric, Program, Step};
 use super::parser::{Formula, Term};
 use super::shape::Shape;
 use crate::host::cpu::GENERIC;
-use crate::model::Unit;
+use crate::model::{Input, Unit};
 use crate::text::quoted;
 
 /// The longest chain of metrics that use each other.
@@ -72,11 +72,12 @@ impl<'a> Linker<'a> {
 
     fn rule(&mut self, name: &str, rule: &'a Rule) -> Result<Shape, Error> {
         Ok(match rule {
-            Rule::Input => {
-                if !self.program.inputs.iter().any(|input| input == name) {
-                    self.program.inputs.push(name.to_owned());
+            &Rule::Input(kind) => {
+                let input = Input { name: name.to_owned(), kind };
+                if !self.program.inputs.iter().any(|known| known.name == name) {
+                    self.program.inputs.push(input.clone());
                 }
-                self.program.steps.push(Step::Input(name.to_owned()));
+                self.program.steps.push(Step::Input(input));
                 Shape::COUNTER
             }
             Rule::Formula(formula) => self.formula(formula)?,

@@ -4,15 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::formula::operator::Operator;
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::model::{Aggregation, Event, EventCode, Input, Need, Quantity, Unit, Value};
 
 /// The measurements of one row. For a rolled-up row they are sums, so a ratio is never an average of ratios.
 pub trait Measurements {
     /// The value of a declared input, if it was measured.
-    fn input(&self, name: &str) -> Option<Value>;
+    fn input(&self, input: &Input) -> Option<Value>;
     /// The count of an event, if it was counted.
     fn event(&self, code: EventCode) -> Option<Value>;
 }
@@ -33,7 +30,7 @@ impl fmt::Debug for Reducer {
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Constant(Value),
-    Input(String),
+    Input(Input),
     Event(EventCode),
     /// Pops two values.
     Apply(Operator),
@@ -46,7 +43,7 @@ pub(super) enum Step {
 pub(super) struct Program {
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
-    pub inputs: Vec<String>,
+    pub inputs: Vec<Input>,
 }
 
 /// A quantity, and how to work it out on one CPU.
@@ -74,8 +71,33 @@ impl Metric {
     }
 
     /// The distinct inputs that it needs, directly or through other metrics. An input needs itself.
-    pub fn inputs(&self) -> &[String] {
+    pub fn inputs(&self) -> &[Input] {
         self.program.as_ref().map_or(&[], |program| &program.inputs)
+    }
+
+    /// The input that it is, unless it is computed.
+    pub fn as_input(&self) -> Option<&Input> {
+        self.inputs().first().filter(|input| input.name == self.name)
+    }
+
+    /// Its entry in the table of quantities, if it has one.
+    pub fn quantity(&self) -> Option<&'static Quantity> {
+        self.as_input()?.quantity()
+    }
+
+    /// The quantities that it needs, directly or through other metrics.
+    pub fn quantities(&self) -> impl Iterator<Item = &'static Quantity> {
+        self.inputs().iter().filter_map(Input::quantity)
+    }
+
+    /// Whether any of its inputs has this need.
+    pub fn needs(&self, need: Need) -> bool {
+        self.inputs().iter().any(|input| input.needs() == need)
+    }
+
+    /// Whether it adds up over time, and so has a rate.
+    pub fn is_counter(&self) -> bool {
+        self.is_additive() && self.inputs().iter().all(|input| input.aggregation() == Aggregation::Sum)
     }
 
     /// Why it can never have a value here, if that is so.
@@ -94,7 +116,7 @@ impl Metric {
         for step in &self.program.as_ref().ok()?.steps {
             let value = match step {
                 Step::Constant(value) => *value,
-                Step::Input(name) => source.input(name)?,
+                Step::Input(input) => source.input(input)?,
                 Step::Event(code) => source.event(*code)?,
                 Step::Apply(operator) => {
                     let right = stack.pop()?;

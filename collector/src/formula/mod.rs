@@ -13,6 +13,7 @@ mod metric;
 mod operands;
 mod operator;
 mod parser;
+mod quantities;
 mod shape;
 #[cfg(test)]
 mod tests;

@@ -9,8 +9,10 @@ use crate::collect::{Monitor, Options, Session};
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
+use crate::model::DEFAULT_METRICS;
 use crate::model::Interval;
-use crate::report::{self, DEFAULT_METRICS, Reporter, View};
+use crate::report::Reporter;
+use crate::report::View;
 use crate::sys;
 use crate::{By, CounterMode, Report, Scope};
 
@@ -178,7 +180,7 @@ impl Builder {
 
     fn assemble(self) -> Result<Collector> {
         let cpu = Cpu::detect(Path::new("/"));
-        let mut catalogue = report::catalogue(&cpu, self.counters.iter().map(|(name, _)| name.as_str()))?;
+        let mut catalogue = Catalogue::with_inputs(&cpu, self.counters.iter().map(|(name, _)| name.as_str()))?;
         let added = self.metrics.into_iter().map(|addition| addition(&mut catalogue)).collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = DEFAULT_METRICS.into_iter().chain(added.iter().map(String::as_str)).collect();
         let view = View { by: self.by, metrics: catalogue.select(&names)?, sort: "cpu_ns".into(), top: None };

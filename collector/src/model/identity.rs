@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// A thread of a process in a cgroup. The finer parts are absent once work has been rolled up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaskIdentity {
@@ -76,12 +78,41 @@ impl Hash for ByPath {
 }
 
 /// How finely work is told apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Granularity {
     #[default]
     Thread,
     Process,
     Cgroup,
+}
+
+/// What a row of a report is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum By {
+    /// A thread.
+    Thread,
+    /// One program run by a process: an exec begins another row.
+    #[default]
+    Process,
+    /// A cgroup of the v2 tree, without its descendants.
+    Cgroup,
+    /// A CPU.
+    Cpu,
+}
+
+impl By {
+    /// The coarsest grain that such rows, and the delays beside them, can be made from.
+    pub(crate) fn granularity(self) -> Granularity {
+        match self {
+            Self::Thread => Granularity::Thread,
+            Self::Process | Self::Cpu => Granularity::Process,
+            Self::Cgroup => Granularity::Cgroup,
+        }
+    }
 }
 
 /// What makes two [`TaskIdentity`]s the same. Names are no part of it: a renamed task keeps its row.

@@ -1,22 +1,30 @@
-//! Raw counts and bins for a stretch of time: what collection gives, recordings hold and reports
-//! are made from. Nothing here touches the kernel.
+//! The data that everything else passes around: intervals, identities and the table of quantities.
+//!
+//! Collection produces [`Interval`]s, recordings store them and reports are made from them. Nothing here touches the
+//! kernel.
 
 mod coverage;
+mod defaults;
 mod event;
 mod histogram;
 mod identity;
+mod input;
 mod interval;
+mod quantity;
 mod setup;
 mod stats;
 mod time;
 mod value;
 
 pub use coverage::Coverage;
+pub use defaults::{DEFAULT_METRICS, RUN_METRICS};
 pub use event::{Event, EventCode, EventKind};
 pub use histogram::{Bins, Histogram};
-pub use identity::{Cgroup, Granularity, Key, Process, TaskIdentity, Thread};
+pub use identity::{By, Cgroup, Granularity, Key, Process, TaskIdentity, Thread};
+pub use input::{Input, InputKind, PERCENTILES};
 pub use interval::{Counting, Culprit, Delay, Entry, Incompleteness, Interval, LossCounts};
-pub use setup::{Host, Plan, ProbeCosts, ScopeInfo, Setup};
-pub use stats::{HistogramKind, Stats, advance};
+pub use quantity::{Aggregation, HistogramKind, Need, Origin, QUANTITIES, Quantity, Rows, stored_fields};
+pub use setup::{Host, Plan, ProbeCosts, ScopeInfo, ScopeKind, Setup};
+pub use stats::{Field, Stats, advance};
 pub use time::timestamp;
 pub use value::{Unit, Value};

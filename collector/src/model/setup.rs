@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Event;
 use super::EventCode;
-use super::{Bins, HistogramKind};
+use super::{Bins, HistogramKind, Need, Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setup {
@@ -30,6 +30,17 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Notes why the quantities that have this need are not measured.
+    pub fn mark_unmet(&mut self, need: Need, reason: &str) {
+        let quantities = Quantity::all().filter(|quantity| quantity.needs == need);
+        self.unavailable.extend(quantities.map(|quantity| (quantity.name.into(), reason.into())));
+    }
+
+    /// Why a need is not met, if it is not.
+    pub fn unmet(&self, need: Need) -> Option<&str> {
+        self.unavailable.get(Quantity::all().find(|quantity| quantity.needs == need)?.name).map(String::as_str)
+    }
+
     pub fn bins(&self, kind: HistogramKind) -> Bins {
         if kind == HistogramKind::SliceInstructions { self.instruction_bins } else { Bins::Exponential }
     }
@@ -44,10 +55,29 @@ pub struct Host {
     pub cpus: u32,
 }
 
+/// Whose work was measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScopeKind {
+    #[default]
+    Host,
+    /// Every task of a pid namespace other than the host's.
+    PidNamespace,
+    Command,
+    Pids,
+    Process,
+    Thread,
+    Cgroup,
+    /// A pod that was chosen from a recording.
+    Pod,
+    /// A kind that a later release recorded.
+    #[serde(other)]
+    Other,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScopeInfo {
-    /// `host`, `pid_namespace`, `command`, `pids`, `process`, `thread` or `cgroup`.
-    pub kind: String,
+    pub kind: ScopeKind,
     pub pids: Vec<u32>,
     pub cgroup: Option<String>,
     /// Empty for all of them.

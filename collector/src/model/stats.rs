@@ -1,33 +1,19 @@
 //! Everything that was counted for one thread, or any group of them, over some time.
 
 use slicestat_common::counters::{GroupCounts, SLOTS};
-use slicestat_common::record::{Sum, Sums};
+use slicestat_common::record::{GC_COUNT, GC_NS, Sum, Sums};
 
-use super::Unit;
-use super::{Coverage, Histogram};
+use super::{Coverage, Histogram, HistogramKind};
 
+/// A field of [`Stats`] that holds one number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum HistogramKind {
-    SliceInstructions,
-    SliceNs,
-    WaitNs,
-    GcPauseNs,
-}
-
-impl HistogramKind {
-    pub const ALL: [Self; 4] = [Self::SliceInstructions, Self::SliceNs, Self::WaitNs, Self::GcPauseNs];
-
-    pub fn name(self) -> &'static str {
-        ["slice_instructions", "slice_ns", "wait_ns", "gc_pause_ns"][self as usize]
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-
-    pub fn unit(self) -> Unit {
-        if self == Self::SliceInstructions { Unit::Count } else { Unit::Nanoseconds }
-    }
+pub enum Field {
+    Task(Sum),
+    ThrottledNs,
+    PeakBytes,
+    FinalBytes,
+    GcCount,
+    GcNs,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,7 +31,7 @@ pub struct Stats {
     /// What those counts are worth.
     pub coverage: Coverage,
     /// By [`HistogramKind`].
-    pub histograms: [Histogram; 4],
+    pub histograms: [Histogram; HistogramKind::COUNT],
     /// Some of the work that belongs here may be in the remainder instead.
     pub is_incomplete: bool,
 }
@@ -54,6 +40,36 @@ impl Stats {
     /// Nothing but the mark of missing work.
     pub fn incomplete() -> Self {
         Self { is_incomplete: true, ..Self::default() }
+    }
+
+    pub fn get(&self, field: Field) -> u64 {
+        match field {
+            Field::Task(sum) => self.sums[sum],
+            Field::ThrottledNs => self.throttled_ns,
+            Field::PeakBytes => self.peak_bytes,
+            Field::FinalBytes => self.final_bytes,
+            Field::GcCount => self.probe_count(GC_COUNT),
+            Field::GcNs => self.probe_count(GC_NS),
+        }
+    }
+
+    pub fn set(&mut self, field: Field, value: u64) {
+        match field {
+            Field::Task(sum) => self.sums[sum] = value,
+            Field::ThrottledNs => self.throttled_ns = value,
+            Field::PeakBytes => self.peak_bytes = value,
+            Field::FinalBytes => self.final_bytes = value,
+            Field::GcCount => self.set_probe_count(GC_COUNT, value),
+            Field::GcNs => self.set_probe_count(GC_NS, value),
+        }
+    }
+
+    /// Stats without probes stay without, unless there is a count to keep.
+    fn set_probe_count(&mut self, index: usize, count: u64) {
+        if count > 0 || !self.probes.is_empty() {
+            self.probes.resize(GC_NS + 1, 0);
+            self.probes[index] = count;
+        }
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -2,7 +2,8 @@
 
 use super::table::Extras;
 use crate::formula::Metric;
-use crate::report::{By, Report};
+use crate::model::By;
+use crate::report::Report;
 
 /// What such a table needs beyond the default metrics.
 pub const METRICS: [&str; 2] = ["cpu_percent", "wait_ns.p99"];
@@ -36,14 +37,14 @@ pub fn columns<'a>(report: &'a Report, extras: &'a Extras, by: By) -> Vec<Column
     let heading = |name| FIRST.iter().chain(&LAST).find(|(known, _)| *known == name).map_or(name, |known| known.1);
     let names: indexmap::IndexSet<_> =
         FIRST.map(|(name, _)| name).into_iter().chain(asked).chain(LAST.map(|(name, _)| name)).collect();
-    let applies = |name: &&str| match *name {
-        "throttled_ns" => by == By::Cgroup,
-        "max_rss_bytes" => by != By::Cpu,
-        _ => true,
+    // A column that the user asked for stays, for the sake of its total.
+    let applies = |column: &Column| {
+        let is_default = FIRST.iter().chain(&LAST).any(|(name, _)| *name == column.metric.name);
+        !is_default || column.metric.quantity().is_none_or(|quantity| quantity.rows.include(by))
     };
     let column = |name| {
         let metric = report.metrics.iter().find(|metric| metric.name == name && report.unavailable(name).is_none())?;
         Some(Column { heading: heading(name), metric })
     };
-    names.into_iter().filter(applies).filter_map(column).collect()
+    names.into_iter().filter_map(column).filter(applies).collect()
 }

@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use super::human;
-use crate::model::HistogramKind;
-use crate::model::Value;
-use crate::model::timestamp;
+use crate::formula::Metric;
+use crate::model::{HistogramKind, InputKind, Value, timestamp};
 use crate::report::{Figures, Label, Report, Row};
 
 const LABELS: [&str; 15] = [
@@ -34,13 +33,14 @@ pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool
         report.total.histograms.contains_key(kind.name()) || report.unavailable(kind.name()).is_some()
     };
     let histograms: Vec<_> = HistogramKind::ALL.into_iter().filter(has).map(HistogramKind::name).collect();
-    let is_statistic = |name: &str| name.split_once('.').is_some_and(|(histogram, _)| histograms.contains(&histogram));
-    let metrics: Vec<_> = report
-        .metrics
-        .iter()
-        .map(|metric| metric.name.as_str())
-        .filter(|name| !is_statistic(name) && *name != "duration_ns")
-        .collect();
+    // The wall time and the histograms' statistics have columns of their own.
+    let has_own_column = |metric: &Metric| match metric.as_input().map(|input| input.kind) {
+        Some(InputKind::Quantity(quantity)) => quantity.is_wall_time(),
+        Some(InputKind::Statistic(histogram, _)) => histograms.contains(&histogram.name()),
+        Some(InputKind::Custom) | None => false,
+    };
+    let metrics: Vec<_> =
+        report.metrics.iter().filter(|metric| !has_own_column(metric)).map(|metric| metric.name.as_str()).collect();
     let mut writer = csv::Writer::from_writer(out);
     if with_header {
         let statistics =

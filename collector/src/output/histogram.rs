@@ -7,7 +7,9 @@ use super::human;
 use super::table::{labels, metric_column};
 use crate::model::HistogramKind;
 use crate::model::Value;
-use crate::report::{Bin, Distribution, Report};
+use crate::report::Bin;
+use crate::report::Distribution;
+use crate::report::Report;
 
 const BAR_WIDTH: usize = 44;
 /// With more exponential bins than this, each bar is a whole octave.

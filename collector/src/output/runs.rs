@@ -3,7 +3,8 @@
 use super::grid::{BOLD, Column, DIM, grid, paragraph};
 use super::human;
 use crate::model::Value;
-use crate::report::{Runs, Spread};
+use crate::report::Runs;
+use crate::report::Spread;
 
 pub fn render(runs: &Runs) -> String {
     let column = |heading, figure: fn(&Spread) -> Option<f64>| {

@@ -5,10 +5,8 @@ use indexmap::IndexMap;
 use super::grid::{BOLD, Column, DIM, WARNING, WIDTH, grid, paragraph, shorten, styled};
 use super::{histogram, human, rate};
 use crate::formula::Metric;
-use crate::model::HistogramKind;
-use crate::model::Unit;
-use crate::model::Value;
-use crate::report::{By, DelayRow, EstimateKind, Figures, Label, Relation, Report};
+use crate::model::{By, HistogramKind, ScopeKind, Unit, Value};
+use crate::report::{DelayRow, EstimateKind, Figures, Label, Relation, Report};
 
 /// Culprits that are listed for one victim.
 const CULPRITS: usize = 3;
@@ -39,14 +37,16 @@ pub fn render(report: &Report, extras: &Extras) -> String {
 pub fn subject(report: &Report) -> String {
     let list = |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     let scope = &report.scope;
-    let subject = match (&report.command, &scope.cgroup, scope.kind.as_str()) {
+    let subject = match (&report.command, &scope.cgroup, scope.kind) {
         (Some(command), ..) => command.join(" "),
         (_, Some(cgroup), _) => format!("cgroup {cgroup}"),
-        (.., "host") => report.host.name.clone(),
-        (.., "pid_namespace") => format!("{}, this pid namespace", report.host.name),
-        (.., "pod") => "the pod".into(),
-        (.., "command") => "the command".into(),
-        _ => format!("pid {}", list(&scope.pids)),
+        (.., ScopeKind::Host) => report.host.name.clone(),
+        (.., ScopeKind::PidNamespace) => format!("{}, this pid namespace", report.host.name),
+        (.., ScopeKind::Cgroup) => "a cgroup".into(),
+        (.., ScopeKind::Pod) => "the pod".into(),
+        (.., ScopeKind::Command) => "the command".into(),
+        (.., ScopeKind::Other) => "a scope that this release does not know".into(),
+        (.., ScopeKind::Pids | ScopeKind::Process | ScopeKind::Thread) => format!("pid {}", list(&scope.pids)),
     };
     let cpus = if scope.cpus.is_empty() { String::new() } else { format!(" on CPU {}", list(&scope.cpus)) };
     human::printable(&(subject + &cpus))

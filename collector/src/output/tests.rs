@@ -5,9 +5,12 @@ use std::time::SystemTime;
 use slicestat_common::record::Sum;
 
 use super::table::Extras;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{Granularity, Histogram, HistogramKind, Interval, Process, Setup, Stats, TaskIdentity};
-use crate::report::{By, DEFAULT_METRICS, Report, Reporter, View};
+use crate::model::{
+    By, DEFAULT_METRICS, Granularity, Histogram, HistogramKind, Interval, Process, Setup, Stats, TaskIdentity,
+};
+use crate::report::{Report, Reporter, View};
 
 /// A process with four switches, and one wait of 1,000 ns in its histogram.
 fn report(unhooked_ns: u64) -> Report {
@@ -19,7 +22,7 @@ fn report(unhooked_ns: u64) -> Report {
         Interval { duration_ns: 1_000_000, unhooked_ns, ..Interval::new(SystemTime::UNIX_EPOCH, Granularity::Process) };
     let process = Process { pid: 1, start_ns: 0, exec_id: 0, name: "job".into() };
     interval.add_stats(TaskIdentity { process: Some(process), ..TaskIdentity::default() }, stats);
-    let catalogue = crate::report::catalogue(&Cpu::named("neoverse-v2").unwrap(), []);
+    let catalogue = Catalogue::with_inputs(&Cpu::named("neoverse-v2").unwrap(), []);
     let metrics = catalogue.unwrap().select(&DEFAULT_METRICS).unwrap();
     let view = View { by: By::Process, metrics, sort: "cpu_ns".into(), top: None };
     Reporter::new(Setup::default(), view).unwrap().report(&interval)

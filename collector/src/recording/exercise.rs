@@ -10,10 +10,11 @@ use super::v1::{self, Record};
 use super::{Item, Reader, Recording, Window};
 use crate::analysis::diff::{self, Basis, Recorded};
 use crate::error::Result;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::HistogramKind;
+use crate::model::{By, HistogramKind};
 use crate::output::{self, table};
-use crate::report::{self, By, MetricSamples, Reporter, View};
+use crate::report::{MetricSamples, Reporter, View};
 
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
 
@@ -63,7 +64,7 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     let mut reader = Reader::open(recording, Window::default())?;
     let setup = reader.header.setup.clone();
     let cpu = Cpu::named(&setup.host.cpu_model)?.with_events(reader.header.events.clone());
-    let metrics = report::catalogue(&cpu, setup.probes.iter().map(String::as_str))?.all();
+    let metrics = Catalogue::with_inputs(&cpu, setup.probes.iter().map(String::as_str))?.all();
     let mut samples = MetricSamples::new(setup.clone(), &metrics)?;
     let mut whole = crate::model::Interval::new(std::time::UNIX_EPOCH, reader.header.granularity);
     while let Some(item) = reader.next()? {

@@ -5,13 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::Header;
 use crate::error::{Result, refuse};
-use crate::model::{Granularity, Interval, ScopeInfo, Stats, TaskIdentity};
+use crate::model::{By, Granularity, Interval, QUANTITIES, Rows, ScopeInfo, ScopeKind, Setup, Stats, TaskIdentity};
 
 /// Where hosts mount the v2 tree. A recording does not say, and the reader's own machine cannot.
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
-/// The inputs that tasks have and CPUs lack.
-const OF_TASKS: [&str; 7] =
-    ["throttled_ns", "max_rss_bytes", "final_rss_bytes", "uninterruptible_ns", "io_wait_ns", "gc_count", "gc_ns"];
 
 pub enum Narrowing {
     Nothing,
@@ -37,8 +34,10 @@ impl Narrowing {
         let (kind, pids, cgroup) = match self {
             Self::Nothing => return Ok(()),
             Self::Cpus(cpus) => {
-                let names = OF_TASKS.into_iter().map(String::from).chain(setup.probes.clone());
-                setup.unavailable.extend(names.map(|name| (name, "it was not recorded per CPU".into())));
+                mark_absent(setup, By::Cpu, "it was not recorded per CPU");
+                setup
+                    .unavailable
+                    .extend(setup.probes.iter().map(|name| (name.clone(), "it was not recorded per CPU".into())));
                 (setup.scope.cpus, setup.delays) = (cpus.iter().copied().collect(), false);
                 return Ok(());
             }
@@ -46,13 +45,13 @@ impl Narrowing {
                 refuse!("this recording tells only cgroups apart; choose with --cgroup or --pod")
             }
             Self::Pids(pids) => {
-                setup.unavailable.insert("throttled_ns".into(), "it was recorded per cgroup, not per process".into());
-                ("pids", pids.clone(), None)
+                mark_absent(setup, By::Process, "it was recorded per cgroup, not per process");
+                (ScopeKind::Pids, pids.clone(), None)
             }
-            Self::Cgroup(path) => ("cgroup", Vec::new(), Some(path.display().to_string())),
-            Self::Pod { .. } => ("pod", Vec::new(), None),
+            Self::Cgroup(path) => (ScopeKind::Cgroup, Vec::new(), Some(path.display().to_string())),
+            Self::Pod { .. } => (ScopeKind::Pod, Vec::new(), None),
         };
-        setup.scope = ScopeInfo { kind: kind.into(), pids, cgroup, cpus: setup.scope.cpus.clone() };
+        setup.scope = ScopeInfo { kind, pids, cgroup, cpus: setup.scope.cpus.clone() };
         Ok(())
     }
 
@@ -79,6 +78,12 @@ impl Narrowing {
             _ => false,
         }
     }
+}
+
+/// Marks the quantities that other rows have, and rows of this kind do not.
+fn mark_absent(setup: &mut Setup, by: By, reason: &str) {
+    let absent = QUANTITIES.iter().filter(|quantity| quantity.rows != Rows::Total && !quantity.rows.include(by));
+    setup.unavailable.extend(absent.map(|quantity| (quantity.name.into(), reason.into())));
 }
 
 #[cfg(test)]

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::{By, Figures, Report, Runs};
-use crate::model::timestamp;
-use crate::model::{Counting, Host, LossCounts, ScopeInfo};
+use super::{Figures, Report, Runs};
+use crate::model::{By, Counting, Host, LossCounts, ScopeInfo, ScopeKind, timestamp};
 use crate::report::rate::Rate;
 
 #[derive(Serialize)]
@@ -90,7 +89,7 @@ impl Serialize for Report {
 fn scope<S: Serializer>(scope: &ScopeInfo, serializer: S) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct Chosen<'a> {
-        kind: &'a str,
+        kind: ScopeKind,
         #[serde(skip_serializing_if = "<[u32]>::is_empty")]
         pids: &'a [u32],
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +97,6 @@ fn scope<S: Serializer>(scope: &ScopeInfo, serializer: S) -> Result<S::Ok, S::Er
         #[serde(skip_serializing_if = "<[u32]>::is_empty")]
         cpus: &'a [u32],
     }
-    Chosen { kind: &scope.kind, pids: &scope.pids, cgroup: scope.cgroup.as_deref(), cpus: &scope.cpus }
+    Chosen { kind: scope.kind, pids: &scope.pids, cgroup: scope.cgroup.as_deref(), cpus: &scope.cpus }
         .serialize(serializer)
 }

@@ -5,13 +5,12 @@ use std::cell::Cell;
 use slicestat_common::bins::Scheme;
 use slicestat_common::record::Sum;
 
-use super::inputs::{INPUTS, PERCENTILES};
-use super::{Bin, By, Distribution, Estimate, EstimateKind};
-use crate::formula::Measurements;
-use crate::formula::Metric;
-use crate::model::EventCode;
-use crate::model::Value;
-use crate::model::{Bins, Counting, HistogramKind, Interval, Setup, Stats};
+use super::{Bin, Distribution, Estimate, EstimateKind};
+use crate::formula::{Measurements, Metric};
+use crate::model::{
+    Aggregation, Bins, By, Counting, EventCode, HistogramKind, Input, InputKind, Interval, Need, Origin, PERCENTILES,
+    Quantity, Setup, Stats, Value,
+};
 
 pub struct Evaluator<'a> {
     pub setup: &'a Setup,
@@ -56,7 +55,7 @@ impl<'a> Evaluator<'a> {
         if events.len() > 1 && self.shared_row.get().is_none() {
             self.mark_estimated(EstimateKind::Split, 1.0);
         }
-        if self.is_incomplete && metric.name != "duration_ns" {
+        if self.is_incomplete && !metric.quantity().is_some_and(Quantity::is_wall_time) {
             self.mark_partial();
         }
         let value = metric.evaluate(self);
@@ -77,16 +76,26 @@ impl<'a> Evaluator<'a> {
         self.estimate.set(Some(Estimate { how: mark_estimated.how.max(before.how), coverage }));
     }
 
-    pub fn sum(&self, index: Sum) -> Option<u64> {
-        Some(self.stats.sums[index])
-    }
-
-    /// A sum that only the switch hook keeps, and only for tasks.
-    pub fn task_sum(&self, index: Sum) -> Option<u64> {
-        if self.by.is_none() && self.interval.incompleteness.is_any() {
+    fn quantity(&self, quantity: &Quantity) -> Option<u64> {
+        let is_met = match quantity.needs {
+            Need::Gc => self.has_gc(),
+            Need::OneThread => self.is_whole_thread,
+            _ => true,
+        };
+        // A task that has no account adds only the sums that the kernel keeps to the total.
+        if quantity.needs_switch_hook() && self.by.is_none() && self.interval.incompleteness.is_any() {
             self.mark_partial();
         }
-        self.sum(index).filter(|_| self.by != Some(By::Cpu) && self.interval.unhooked_ns == 0)
+        if !is_met || quantity.needs_switch_hook() && self.interval.unhooked_ns > 0 {
+            return None;
+        }
+        if let Origin::Sampled(..) = quantity.origin {
+            self.mark_estimated(EstimateKind::Sampled, 1.0);
+        }
+        quantity.value(self.stats, self.interval.duration_ns).filter(|&value| match quantity.aggregation {
+            Aggregation::Maximum => value > 0,
+            Aggregation::Sum | Aggregation::Level => self.by.is_none_or(|by| quantity.rows.include(by)),
+        })
     }
 
     /// The share of the switches that a histogram has a sample of, if it is known to lack some.
@@ -95,9 +104,9 @@ impl<'a> Evaluator<'a> {
         let may_lack = self.interval.unhooked_ns > 0
             || lost.accounts > 0
             || self.interval.incompleteness.is_any()
-            || (kind == HistogramKind::SliceInstructions && lost.counter_reads > 0);
+            || (kind.needs() == Need::ExactCounters && lost.counter_reads > 0);
         let (samples, switches) = (self.stats.histogram(kind).count(), self.stats.switches());
-        (may_lack && kind != HistogramKind::GcPauseNs && samples < switches).then(|| samples as f64 / switches as f64)
+        (may_lack && kind.is_per_switch() && samples < switches).then(|| samples as f64 / switches as f64)
     }
 
     pub fn distribution(&self, kind: HistogramKind) -> Distribution {
@@ -124,35 +133,32 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn percentile(&self, name: &str) -> Option<u64> {
-        let (histogram, suffix) = name.split_once('.')?;
-        let kind = HistogramKind::named(histogram)?;
-        if kind == HistogramKind::GcPauseNs && !self.has_gc() {
+    /// A percentile of a histogram or, without a share, its maximum.
+    fn statistic(&self, kind: HistogramKind, share: Option<f64>) -> Option<u64> {
+        if kind.needs() == Need::Gc && !self.has_gc() {
             return None;
         }
         if let Some(coverage) = self.sample_coverage(kind) {
             self.mark_estimated(EstimateKind::Sampled, coverage);
         }
         let histogram = self.stats.histogram(kind);
-        match PERCENTILES.iter().find(|(name, _)| *name == suffix) {
-            Some(&(_, share)) => histogram.quantile(share, self.setup.bins(kind)),
+        match share {
+            Some(share) => histogram.quantile(share, self.setup.bins(kind)),
             None => Some(histogram.max).filter(|_| !histogram.bins.is_empty()),
         }
     }
 }
 
 impl Measurements for Evaluator<'_> {
-    fn input(&self, name: &str) -> Option<Value> {
-        let count = if self.setup.unavailable.contains_key(name) {
-            None
-        } else if let Some(input) = INPUTS.iter().find(|input| input.name == name) {
-            (input.read)(self)
-        } else if let Some(index) = self.setup.probes.iter().position(|probe| probe == name) {
-            self.hits(index)
-        } else if let Some(&count) = self.interval.own_counts.get(name) {
-            self.by.is_none().then_some(count)
-        } else {
-            self.percentile(name)
+    fn input(&self, Input { name, kind }: &Input) -> Option<Value> {
+        let count = match *kind {
+            _ if self.setup.unavailable.contains_key(name) => None,
+            InputKind::Quantity(quantity) => self.quantity(quantity),
+            InputKind::Statistic(histogram, share) => self.statistic(histogram, share),
+            InputKind::Custom => match self.setup.probes.iter().position(|probe| probe == name) {
+                Some(index) => self.hits(index),
+                None => self.interval.own_counts.get(name).copied().filter(|_| self.by.is_none()),
+            },
         };
         count.map(Value::Count)
     }

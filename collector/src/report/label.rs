@@ -4,34 +4,6 @@ use serde::Serialize;
 
 use crate::model::{Granularity, TaskIdentity};
 
-/// What a row of a report is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum By {
-    /// A thread.
-    Thread,
-    /// One program run by a process: an exec begins another row.
-    #[default]
-    Process,
-    /// A cgroup of the v2 tree, without its descendants.
-    Cgroup,
-    /// A CPU.
-    Cpu,
-}
-
-impl By {
-    /// The coarsest grain that such rows, and the delays beside them, can be made from.
-    pub(crate) fn granularity(self) -> Granularity {
-        match self {
-            Self::Thread => Granularity::Thread,
-            Self::Process | Self::Cpu => Granularity::Process,
-            Self::Cgroup => Granularity::Cgroup,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RowKind {

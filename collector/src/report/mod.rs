@@ -4,7 +4,7 @@
 mod delays;
 mod document;
 mod evaluator;
-mod inputs;
+
 mod label;
 mod pending;
 mod probes;
@@ -22,15 +22,13 @@ use serde::Serialize;
 
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::evaluator::Evaluator;
-pub use self::inputs::{DEFAULT_METRICS, RUN_METRICS, catalogue, needs_sleeps};
-pub use self::label::{By, Label};
+pub use self::label::Label;
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
 pub use self::reporter::{Reporter, View};
 pub use self::samples::{MetricSamples, MetricSeries, Runs, Spread, mean_and_variance};
 use crate::formula::Metric;
-use crate::model::Value;
-use crate::model::{Counting, Host, LossCounts, ScopeInfo};
+use crate::model::{By, Counting, Host, LossCounts, ScopeInfo, Value};
 use crate::report::rate::Rate;
 
 /// The metrics of one stretch of time. It serialises to the JSON that the command prints.

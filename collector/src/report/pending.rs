@@ -10,10 +10,10 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
+use super::Reporter;
 use super::delays::{delay_granularity, victims};
 use super::rollup::{has_row, row_key};
-use super::{By, Reporter};
-use crate::model::{Culprit, Delay, Entry, Granularity, Interval, Key, TaskIdentity};
+use crate::model::{By, Culprit, Delay, Entry, Granularity, Interval, Key, ScopeKind, TaskIdentity};
 
 /// This many rows are kept beyond those that will be shown, and this many delays between tasks that have ended.
 const SPARE: usize = 1000;
@@ -53,7 +53,9 @@ impl Pending {
         };
         // Whether a command had one thread is known only at the finest grain.
         let may_be_one_thread = |sum: &Interval| sum.entries.len() < SPARE || reporter.is_one_thread(sum);
-        if sum.granularity < granularity && !(reporter.setup.scope.kind == "command" && may_be_one_thread(&sum)) {
+        if sum.granularity < granularity
+            && !(reporter.setup.scope.kind == ScopeKind::Command && may_be_one_thread(&sum))
+        {
             let finer = std::mem::replace(&mut sum, Interval::new(std::time::UNIX_EPOCH, granularity));
             sum.extend(finer);
         }

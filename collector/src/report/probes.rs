@@ -1,28 +1,16 @@
 //! A row's probe counts and their coverage in; values, doubts and notes out.
 
-use slicestat_common::record::{GC_COUNT, GC_NS, PROBES, Sum};
+use slicestat_common::record::{PROBES, Sum};
 
-use super::By;
 use super::evaluator::Evaluator;
-use crate::formula::Metric;
-use crate::model::{HistogramKind, Interval, Setup, Stats};
+use crate::model::{By, HistogramKind, Interval, Need, Setup, Stats};
 
 /// The share of the CPU time above which the probes' cost is pointed out.
 const NOTABLE_COST: f64 = 0.01;
 
-/// Whether a metric needs hooks on garbage collectors.
-pub fn needs_gc(metric: &Metric) -> bool {
-    metric.inputs().iter().any(|input| is_gc(input))
-}
-
-pub fn is_gc(input: &str) -> bool {
-    let name = input.split('.').next().unwrap_or(input);
-    ["gc_count", "gc_ns", HistogramKind::GcPauseNs.name()].contains(&name)
-}
-
 /// Why no row has figures of garbage collection.
 pub fn gc_absence<'a>(setup: &'a Setup, interval: &'a Interval) -> Option<&'a str> {
-    if let Some(reason) = setup.unavailable.get("gc_count") {
+    if let Some(reason) = setup.unmet(Need::Gc) {
         return Some(reason);
     }
     let all_stats = interval.entries.values().map(|entry| &entry.stats).chain([&interval.remainder]);
@@ -37,14 +25,6 @@ impl Evaluator<'_> {
             self.mark_partial();
         }
         (self.by != Some(By::Cpu)).then(|| self.stats.probe_count(index))
-    }
-
-    pub(super) fn gc_count(&self) -> Option<u64> {
-        self.has_gc().then(|| self.stats.probe_count(GC_COUNT))
-    }
-
-    pub(super) fn gc_ns(&self) -> Option<u64> {
-        self.has_gc().then(|| self.stats.probe_count(GC_NS))
     }
 
     pub(super) fn has_gc(&self) -> bool {

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::evaluator::Evaluator;
-use super::inputs::needs_sleeps;
-use super::probes::{self, needs_gc};
-use super::rollup::Summed;
-use super::{By, DelayRow, Figures, Label, Report, Row, delays, rollup};
+use super::rollup::{self, Summed};
+use super::{DelayRow, Figures, Label, Report, Row, delays, probes};
 use crate::collect::Options;
 use crate::error::{Result, refuse};
 use crate::formula::Metric;
-use crate::model::Value;
-use crate::model::{Counting, HistogramKind, Interval, Setup, Stats, TaskIdentity};
+use crate::model::{
+    By, Counting, HistogramKind, Input, InputKind, Interval, Need, ScopeKind, Setup, Stats, TaskIdentity, Value,
+};
 
 /// What a report is to show.
 #[derive(Clone, Debug)]
@@ -31,8 +30,8 @@ impl View {
         Options {
             granularity: self.by.granularity(),
             per_cpu: self.by == By::Cpu,
-            sleeps: needs_sleeps(&self.metrics),
-            gc: self.metrics.iter().any(needs_gc),
+            sleeps: self.metrics.iter().any(|metric| metric.needs(Need::Sleeps)),
+            gc: self.metrics.iter().any(|metric| metric.needs(Need::Gc)),
             events: self
                 .metrics
                 .iter()
@@ -158,8 +157,9 @@ impl Reporter {
     pub(super) fn is_one_thread(&self, interval: &Interval) -> bool {
         let tasks = interval.entries.values().filter(|entry| entry.task.process.is_some());
         let mut threads = tasks.map(|entry| entry.task.thread.as_ref().map(|thread| (thread.tid, thread.start_ns)));
-        let whole =
-            self.setup.scope.kind == "command" && self.setup.scope.cpus.is_empty() && interval.remainder.is_idle();
+        let whole = self.setup.scope.kind == ScopeKind::Command
+            && self.setup.scope.cpus.is_empty()
+            && interval.remainder.is_idle();
         whole && threads.next().is_some_and(|first| first.is_some() && threads.all(|other| other == first))
     }
 
@@ -210,7 +210,7 @@ impl Reporter {
             let (value, estimate) =
                 if unavailable.contains_key(&metric.name) { (None, None) } else { evaluator.value(metric) };
             figures.metrics.insert(name.clone(), value);
-            if value.is_none() && !unavailable.contains_key(&metric.name) && needs_gc(metric) {
+            if value.is_none() && !unavailable.contains_key(&metric.name) && metric.needs(Need::Gc) {
                 figures.unavailable.extend(evaluator.gc_absence().map(|reason| (name.clone(), reason.into())));
             }
             figures.estimated.extend(estimate.map(|estimate| (name.clone(), estimate)));
@@ -218,23 +218,26 @@ impl Reporter {
         let kinds = self
             .histograms()
             .filter(|kind| !unavailable.contains_key(kind.name()))
-            .filter(|kind| *kind != HistogramKind::GcPauseNs || evaluator.gc_absence().is_none());
+            .filter(|kind| kind.needs() != Need::Gc || evaluator.gc_absence().is_none());
         figures.histograms = kinds.map(|kind| (kind.name(), evaluator.distribution(kind))).collect();
         figures
     }
 
     fn histograms(&self) -> impl Iterator<Item = HistogramKind> {
-        let gc = self.metrics.iter().any(needs_gc);
-        HistogramKind::ALL.into_iter().filter(move |kind| gc || *kind != HistogramKind::GcPauseNs)
+        let gc = self.metrics.iter().any(|metric| metric.needs(Need::Gc));
+        HistogramKind::ALL.into_iter().filter(move |kind| gc || kind.needs() != Need::Gc)
     }
 
     fn histogram_absence<'a>(&'a self, kind: HistogramKind, interval: &'a Interval) -> Option<&'a str> {
-        if kind == HistogramKind::GcPauseNs {
-            return probes::gc_absence(&self.setup, interval);
+        match kind.needs() {
+            Need::Gc => probes::gc_absence(&self.setup, interval),
+            Need::ExactCounters => self.exact_counters_absence(interval),
+            _ => None,
         }
-        if kind != HistogramKind::SliceInstructions {
-            return None;
-        }
+        .or(self.setup.unavailable.get(kind.name()).map(String::as_str))
+    }
+
+    fn exact_counters_absence<'a>(&'a self, interval: &'a Interval) -> Option<&'a str> {
         let instructions = self.metrics.iter().find(|metric| metric.name == "instructions");
         instructions.and_then(|metric| self.absence(metric, interval)).or(match interval.counting {
             Counting::Sampled => Some("it needs a read at each switch; use --counters exact"),
@@ -249,13 +252,16 @@ impl Reporter {
     pub fn absence<'a>(&'a self, metric: &'a Metric, interval: &'a Interval) -> Option<&'a str> {
         let missing = metric.events().iter().find_map(|event| interval.missing_events.get(&event.code));
         let planned = |code| self.setup.plan.events().any(|event| event.code == code);
-        let of_input = |input: &String| match input.split_once('.') {
-            Some((histogram, _)) => self.histogram_absence(HistogramKind::named(histogram)?, interval),
-            None if probes::is_gc(input) => probes::gc_absence(&self.setup, interval),
-            None if input == "blocked_ns" && !self.is_one_thread(interval) => {
-                Some("it is defined for a command with one thread")
-            }
-            None => self.setup.unavailable.get(input).map(String::as_str),
+        let of_input = |input: &Input| {
+            let unmet = match (input.kind, input.needs()) {
+                (InputKind::Statistic(histogram, _), _) => self.histogram_absence(histogram, interval),
+                (_, Need::Gc) => probes::gc_absence(&self.setup, interval),
+                (_, Need::OneThread) if !self.is_one_thread(interval) => {
+                    Some("it is defined for a command with one thread")
+                }
+                _ => None,
+            };
+            unmet.or(self.setup.unavailable.get(&input.name).map(String::as_str))
         };
         (metric.unsupported())
             .or(missing.map(String::as_str))

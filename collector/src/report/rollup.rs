@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::model::{Entry, Granularity, HistogramKind, Interval, Key, Stats, TaskIdentity};
+use crate::model::{By, Entry, Granularity, HistogramKind, Interval, Key, Stats, TaskIdentity};
 
 /// One tally, or the sum of several. Unlike a `Cow` it is small, which counts with a row per thread.
 pub enum Summed<'a> {
@@ -87,11 +87,12 @@ pub fn rows(interval: &Interval, granularity: Granularity) -> IndexMap<Key, (&Ta
 pub fn total_of_cpus(interval: &Interval) -> Stats {
     let (mut total, mut cpus) = (interval.total(), Stats::default());
     interval.cpus.values().for_each(|stats| cpus.add(stats));
-    // CPUs keep the sums that come before the sleeps, and every histogram but that of pauses.
+
     let per_cpu = ..slicestat_common::record::Sum::READ_FROM_TASK;
     total.sums[per_cpu].copy_from_slice(&cpus.sums[per_cpu]);
     total.counters = cpus.counters;
-    let per_cpu = ..HistogramKind::GcPauseNs as usize;
-    total.histograms[per_cpu].swap_with_slice(&mut cpus.histograms[per_cpu]);
+    for kind in HistogramKind::ALL.into_iter().filter(|kind| kind.quantity().rows.include(By::Cpu)) {
+        total.histograms[kind as usize] = std::mem::take(&mut cpus.histograms[kind as usize]);
+    }
     total
 }

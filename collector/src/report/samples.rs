@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{By, Pending, Reporter, View};
+use super::{Pending, Reporter, View};
 use crate::error::Result;
 use crate::formula::Metric;
+use crate::model::By;
 use crate::model::Unit;
 use crate::model::{Counting, Interval, Setup};
 

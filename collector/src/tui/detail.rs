@@ -15,7 +15,11 @@ use crate::output::grid::shorten;
 use crate::output::histogram::{even_bars, sample, statistics};
 use crate::output::human::{self, printable};
 use crate::output::table::{full_name, whose};
-use crate::report::{DelayRow, Distribution, Figures, Relation, share_out};
+use crate::report::DelayRow;
+use crate::report::Distribution;
+use crate::report::Figures;
+use crate::report::Relation;
+use crate::report::share_out;
 
 const NARROWEST_HISTOGRAM: usize = 38;
 const WIDEST_BAR: usize = 4;
@@ -65,7 +69,7 @@ fn trend(name: &str, colour: Color, mut shares: Vec<f64>, width: usize, height: 
 
 /// Side by side, as many as fit.
 fn histograms(figures: &Figures, width: usize, height: usize) -> Vec<Line<'static>> {
-    let kinds =
+    let kinds: [_; HistogramKind::COUNT] =
         [HistogramKind::WaitNs, HistogramKind::SliceNs, HistogramKind::SliceInstructions, HistogramKind::GcPauseNs];
     let present = kinds.into_iter().filter_map(|kind| Some((kind, figures.histograms.get(kind.name())?)));
     let shown: Vec<_> = present.take(((width + GAP) / (NARROWEST_HISTOGRAM + GAP - 1)).max(1)).collect();

@@ -10,11 +10,12 @@ use super::rows::Row;
 use super::snapshot::Snapshot;
 use super::text::{cut, right};
 use super::{Mode, Top, VIEWS, detail, help, screen};
+use crate::model::By;
 use crate::output::grid::shorten;
 use crate::output::human::{self, printable};
 use crate::output::table::{self, cell};
+use crate::report::Figures;
 use crate::report::rollup::total_of_cpus;
-use crate::report::{By, Figures};
 
 /// Above the rows: the title, the totals, the views and the headings. Below them: a caveat and the keys.
 const FRAME_LINES: usize = 6;

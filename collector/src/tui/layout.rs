@@ -8,11 +8,12 @@ use super::Top;
 use super::rows::{Row, Subject};
 use super::snapshot::Snapshot;
 use super::text::{cut, left, right};
+use crate::model::By;
 use crate::output::columns::Column;
 use crate::output::grid::shorten;
 use crate::output::human::printable;
 use crate::output::table::{cell, display_name};
-use crate::report::{By, Figures};
+use crate::report::Figures;
 
 const NARROWEST_NAME: usize = 20;
 const ID_WIDTH: usize = 8;

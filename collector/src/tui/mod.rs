@@ -14,10 +14,11 @@ mod tree;
 pub use self::keys::Request;
 use self::rows::{Query, Row, Subject};
 use self::snapshot::Snapshot;
+use crate::model::By;
 use crate::model::{Interval, TaskIdentity};
 use crate::output::columns::{Column, columns};
 use crate::output::table::Extras;
-use crate::report::{By, Reporter};
+use crate::report::Reporter;
 
 /// In the order of their keys.
 const VIEWS: [(By, &str); 4] =

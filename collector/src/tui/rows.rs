@@ -7,9 +7,10 @@ use slicestat_common::record::Sum;
 
 use super::snapshot::Snapshot;
 use super::tree;
+use crate::model::By;
 use crate::model::{Granularity, Key, Stats, TaskIdentity};
+use crate::report::Label;
 use crate::report::rollup::{self, Summed};
-use crate::report::{By, Label};
 
 /// What makes a row the same from one snapshot to the next.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

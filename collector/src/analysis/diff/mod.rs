@@ -16,7 +16,9 @@ pub use self::statistics::FEWEST_SAMPLES;
 use self::statistics::Ratio;
 use crate::model::Unit;
 use crate::model::{Counting, Host, Setup};
-use crate::report::{MetricSamples, MetricSeries, mean_and_variance};
+use crate::report::MetricSamples;
+use crate::report::MetricSeries;
+use crate::report::mean_and_variance;
 
 /// That all of a diff's intervals hold at once. Among twenty at 95% each, one would be wrong as a rule.
 pub const CONFIDENCE: f64 = 0.95;
@@ -167,7 +169,7 @@ fn mismatches(before: &Recorded, after: &Recorded) -> Vec<String> {
             ("kernels", setup.host.kernel.clone()),
             ("counter modes", format!("{:?}", samples.counting).to_lowercase()),
             ("counted modes", mode.into()),
-            ("scopes", setup.scope.kind.clone()),
+            ("scopes", crate::text::word(&setup.scope.kind)),
             ("choices of -C", format!("{:?}", setup.scope.cpus)),
             ("probes", format!("{:?}", setup.probes)),
         ]

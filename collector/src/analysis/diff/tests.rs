@@ -3,9 +3,9 @@
 use slicestat_common::record::Sum;
 
 use super::*;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{Granularity, Interval, Process, Stats, TaskIdentity, Thread};
-use crate::report::{DEFAULT_METRICS, catalogue};
+use crate::model::{DEFAULT_METRICS, Granularity, Interval, Process, ScopeKind, Stats, TaskIdentity, Thread};
 
 #[derive(Clone, Copy)]
 struct Program {
@@ -25,9 +25,9 @@ const PLAIN: Program =
 
 fn side(program: Program) -> Recorded {
     let names = [&DEFAULT_METRICS[..], &["blocked_ns"]].concat();
-    let metrics = catalogue(&Cpu::named("generic").unwrap(), []).unwrap().select(&names).unwrap();
+    let metrics = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap().select(&names).unwrap();
     let mut setup = Setup::default();
-    setup.scope.kind = "command".into();
+    setup.scope.kind = ScopeKind::Command;
     setup.plan.fixed = metrics[..2].iter().map(|metric| metric.events()[0].clone()).collect();
     let mut samples = MetricSamples::new(setup.clone(), &metrics).unwrap();
     for scale in [1.0 - program.noise, 1.0 + program.noise].into_iter().cycle().take(program.runs) {

@@ -17,7 +17,8 @@ use crate::report::rate::{Guarantee, Rate, Verdict};
 
 use crate::formula::Metric;
 use crate::model::Interval;
-use crate::report::{Evaluator, Reporter};
+use crate::report::Evaluator;
+use crate::report::Reporter;
 
 /// What to sample, and what to hold it to.
 #[derive(Clone, Debug)]
@@ -29,12 +30,6 @@ pub struct Goal {
     pub guarantee_percent: f64,
     pub window_ns: u64,
     pub warmup_ns: u64,
-}
-
-/// Whether a metric adds up over time. Levels and percentiles are inputs, and yet they do not.
-pub fn is_counter(metric: &Metric) -> bool {
-    let is_level = |input: &String| input.contains('.') || input.ends_with("_rss_bytes") || input == "blocked_ns";
-    metric.is_additive() && !metric.inputs().iter().any(is_level)
 }
 
 pub struct RateAnalysis {

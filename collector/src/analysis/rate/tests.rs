@@ -7,10 +7,11 @@ use proptest::test_runner::RngSeed;
 use slicestat_common::record::{GC_NS, Sum};
 
 use super::*;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{Culprit, Delay, Granularity, Process, Setup, Stats, TaskIdentity, Thread};
+use crate::model::{By, Culprit, Delay, Granularity, Process, Setup, Stats, TaskIdentity, Thread};
+use crate::report::View;
 use crate::report::rate::{Cause, WindowSummary};
-use crate::report::{By, View, catalogue};
 
 const MS: u64 = 1_000_000;
 const CPU: Sum = Sum::CpuNs;
@@ -55,7 +56,7 @@ fn blaming(mut interval: Interval, culprit: Culprit<TaskIdentity>, ms: u64) -> I
 }
 
 fn metrics(names: &[&str]) -> Vec<Metric> {
-    catalogue(&Cpu::named("generic").unwrap(), []).unwrap().select(names).unwrap()
+    Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap().select(names).unwrap()
 }
 
 /// Judges page faults against 1,000 a second.
@@ -165,7 +166,7 @@ fn a_miss_stands_only_if_unmeasured_windows_could_not_have_spared_it() {
 #[test]
 fn levels_ratios_and_percentiles_are_not_counters() {
     let metrics = metrics(&["switches", "instructions", "ipc", "max_rss_bytes", "wait_ns.p99", "blocked_ns"]);
-    assert_eq!(metrics.iter().map(is_counter).collect::<Vec<_>>(), [true, true, false, false, false, false]);
+    assert_eq!(metrics.iter().map(Metric::is_counter).collect::<Vec<_>>(), [true, true, false, false, false, false]);
 }
 
 #[test]

@@ -8,8 +8,7 @@ use slicestat_common::record::Sum;
 
 use super::breakdown::{ProcessId, delays_of, process_of};
 use crate::formula::Metric;
-use crate::model::Value;
-use crate::model::{Culprit, Entry, Granularity, Interval, Stats};
+use crate::model::{Culprit, Entry, Granularity, Interval, Need, Stats, Value};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Evaluator, Label, Reporter};
 
@@ -112,7 +111,7 @@ impl CauseAnalysis {
         let setup = &reporter.setup;
         if window.granularity != Granularity::Thread {
             Some("threads were not told apart")
-        } else if setup.unavailable.contains_key("uninterruptible_ns") || window.unhooked_ns > 0 {
+        } else if setup.unmet(Need::Sleeps).is_some() || window.unhooked_ns > 0 {
             Some("sleeps were not timed")
         } else if !setup.scope.cpus.is_empty() {
             Some("time on other CPUs was not counted")

@@ -21,10 +21,12 @@ use super::archive::Archive;
 use super::health::Health;
 use super::push::Pusher;
 use crate::collect::Monitor;
+use crate::model::By;
 use crate::model::Interval;
 use crate::output::export::prometheus::Format;
 use crate::output::export::{Series, otlp};
-use crate::report::{By, Label, Reporter};
+use crate::report::Label;
+use crate::report::Reporter;
 use crate::sys;
 
 /// However many ask, snapshots are this far apart.

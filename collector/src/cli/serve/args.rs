@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::cli::args::{CollectArgs, MetricArgs, ScopeArgs, histogram_parser, parse_duration};
 use crate::collect::Shedding;
+use crate::model::By;
 use crate::model::HistogramKind;
-use crate::report::By;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -8,10 +8,10 @@ use rustix::time::{ClockId, clock_gettime};
 use super::archive::Archive;
 use super::push::{Outcome, Pusher};
 use crate::collect::{Cost, Shedding};
+use crate::model::By;
 use crate::model::Unit::{self, Bytes, Count, Nanoseconds, Ratio};
 use crate::model::{Counting, Interval, LossCounts, Setup};
 use crate::output::export::{Family, Kind};
-use crate::report::By;
 
 pub struct Health {
     pub began: SystemTime,
@@ -48,7 +48,7 @@ impl Health {
             ("version", env!("CARGO_PKG_VERSION")),
             ("kernel", &setup.host.kernel),
             ("cpu_model", &setup.host.cpu_model),
-            ("scope", &setup.scope.kind),
+            ("scope", &crate::text::word(&setup.scope.kind)),
             ("row", &crate::text::word(&by)),
         ];
         let mode = match self.counting {

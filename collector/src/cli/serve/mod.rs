@@ -30,7 +30,8 @@ use crate::error::refuse;
 use crate::host::Cpu;
 use crate::model::{Bins, Granularity};
 use crate::output::export::{Columns, Series, SeriesLimits};
-use crate::report::{Reporter, View};
+use crate::report::Reporter;
+use crate::report::View;
 use crate::sys;
 
 /// How long a group of counters has its turn. Scrapes are far apart, and each turn is a wake-up.

@@ -11,18 +11,18 @@ use prost::Message;
 use super::health::Health;
 use super::push::Pusher;
 use super::*;
-use crate::model::HistogramKind;
+use crate::formula::Catalogue;
+use crate::model::{By, HistogramKind};
 use crate::output::export::prometheus::Format;
 use crate::output::export::{Family, otlp};
 use crate::recording::exercise::{VERSION_1, as_file};
 use crate::recording::{Item, Reader, Window};
-use crate::report::{self, By};
 
 /// Plays the fixture to an agent with everything turned on, and encodes its families.
 fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
     let mut reader = as_file(VERSION_1, |recording| Reader::open(recording, Window::default())).unwrap();
     let setup = reader.header.setup.clone();
-    let catalogue = report::catalogue(&Cpu::named("generic").unwrap(), ["requests"]).unwrap();
+    let catalogue = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), ["requests"]).unwrap();
     let asked = "requests gc final_rss_bytes minor_faults major_faults user_ns system_ns blocked_ns \
         uninterruptible_ns io_wait_ns duration_ns cpu_percent wait_ns.p99 branch_miss_ratio";
     let columns = Columns::new(catalogue, &asked.split_whitespace().map(String::from).collect::<Vec<_>>(), by).unwrap();

@@ -23,21 +23,22 @@ use anyhow::{Result, bail};
 use slicestat_common::config::{Config, scope};
 use slicestat_common::record::ProcessKey;
 
-#[cfg(fuzzing)]
-pub(crate) use self::binary::exercise;
 use self::cost::{Trap, UprobeCosts};
-pub(crate) use self::follower::confine_followers;
 use self::follower::{EventHandler, Follower};
 use self::hold::Holds;
 use self::link::Link;
 use self::program::GcProgram;
 pub use self::spec::Probe;
-pub(crate) use self::targets::ProbeTargets;
 use self::tracefs::Tracefs;
 use self::tracker::{Tracker, Wanted};
 use crate::bpf::Kernel;
-use crate::model::{Coverage, HistogramKind, Interval, Setup, advance};
+use crate::model::{Coverage, Interval, Need, Setup, advance};
 use crate::sys::{self, RawMap};
+
+#[cfg(fuzzing)]
+pub(crate) use self::binary::exercise;
+pub(crate) use self::follower::confine_followers;
+pub(crate) use self::targets::ProbeTargets;
 
 /// Dropping it detaches everything. The default probes nothing.
 #[derive(Default)]
@@ -64,14 +65,14 @@ impl Probes {
     /// tracepoint. Notes in `setup` what is counted, at what cost, and what cannot be.
     pub fn start(targets: ProbeTargets, gc: bool, kernel: &mut Kernel, setup: &mut Setup) -> Result<Self> {
         if !gc {
-            note_no_gc(setup, "collections were not counted; ask for `-m gc` when collecting");
+            setup.mark_unmet(Need::Gc, "collections were not counted; ask for `-m gc` when collecting");
         }
         if kernel.config.probes == 0 {
             return Ok(Self::default());
         }
         setup.probes = targets.names();
         if let Some(reason) = kernel.features.against_perf_links("probes") {
-            note_no_gc(setup, &reason);
+            setup.mark_unmet(Need::Gc, &reason);
             setup.unavailable.extend(targets.names().into_iter().map(|name| (name, reason.clone())));
             return Ok(Self::default());
         }
@@ -93,7 +94,7 @@ impl Probes {
                     awaited: RawMap::new(kernel.map_fd("AWAITED")?)?,
                 });
             }
-            Some(Err(error)) => note_no_gc(setup, &format!("{error:#}")),
+            Some(Err(error)) => setup.mark_unmet(Need::Gc, &format!("{error:#}")),
             None => {}
         }
 
@@ -156,12 +157,6 @@ impl Probes {
                 interval.entries.values_mut().map(|entry| &mut entry.stats).chain([&mut interval.remainder]);
             all_stats.for_each(|stats| stats.coverage.late_probes |= *probes);
         }
-    }
-}
-
-fn note_no_gc(setup: &mut Setup, reason: &str) {
-    for name in ["gc_count", "gc_ns", HistogramKind::GcPauseNs.name()] {
-        setup.unavailable.insert(name.into(), reason.into());
     }
 }
 

@@ -59,7 +59,10 @@ fn names_of_one_event_take_one_counter() {
         formula("event(r08) + event(0x8) + event(Instructions) + event(inst_retired) + ipc + event(cpu-cycles)");
     let codes: Vec<_> = metric.events().iter().map(|event| event.code).collect();
     assert_eq!(codes, [EventCode::raw(0x08), EventCode::raw(0x11)]);
-    assert_eq!(formula("cpu_percent + mips + cpu_ns").inputs(), ["cpu_ns", "duration_ns"]);
+    assert_eq!(
+        formula("cpu_percent + mips + cpu_ns").inputs().iter().map(|input| &input.name).collect::<Vec<_>>(),
+        ["cpu_ns", "duration_ns"]
+    );
 }
 
 #[test]

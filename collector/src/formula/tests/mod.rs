@@ -7,13 +7,9 @@ mod properties;
 mod reference;
 mod vendors;
 
-use crate::formula::Catalogue;
-use crate::formula::Measurements;
-use crate::formula::Metric;
+use crate::formula::{Catalogue, Measurements, Metric};
 use crate::host::Cpu;
-use crate::model::EventCode;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::model::{EventCode, Input, Unit, Value};
 
 /// A model's catalogue, with the inputs that the built-in formulas use.
 fn catalogue(model: &str) -> Catalogue {
@@ -44,7 +40,7 @@ struct Row<'a> {
 }
 
 impl Measurements for Row<'_> {
-    fn input(&self, name: &str) -> Option<Value> {
+    fn input(&self, Input { name, .. }: &Input) -> Option<Value> {
         self.inputs.iter().find(|(input, _)| *input == name).map(|&(_, count)| Value::Count(count))
     }
 

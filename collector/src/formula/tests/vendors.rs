@@ -6,9 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{catalogue, one};
 use crate::formula::Measurements;
 use crate::host::cpu::MODELS;
-use crate::model::EventCode;
-use crate::model::EventKind;
-use crate::model::Value;
+use crate::model::{EventCode, EventKind, Input, Value};
 
 const CPU_NS: f64 = 400_000_000.0;
 const DURATION_NS: f64 = 2_000_000_000.0;
@@ -39,7 +37,7 @@ impl Counts {
 }
 
 impl Measurements for Counts {
-    fn input(&self, name: &str) -> Option<Value> {
+    fn input(&self, Input { name, .. }: &Input) -> Option<Value> {
         let inputs = [
             ("cpu_ns", CPU_NS),
             ("duration_ns", DURATION_NS),
@@ -259,7 +257,7 @@ fn shares(model: &str, counts: &Counts) -> Vec<f64> {
 fn each_cpu_gives_the_vendors_values_and_no_others() {
     for model in MODELS.map(|model| model.name) {
         let (counts, mut expected) = worked(model);
-        for metric in catalogue(model).all().into_iter().filter(|metric| metric.inputs() != [metric.name.as_str()]) {
+        for metric in catalogue(model).all().into_iter().filter(|metric| metric.as_input().is_none()) {
             let (name, value) = (&metric.name, metric.evaluate(&counts).map(Value::as_f64));
             match (value, expected.remove(name)) {
                 (Some(value), Some(want)) => {

@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use crate::error::{Result, refuse};
-use crate::formula::Catalogue;
-use crate::formula::Metric;
-use crate::model::HistogramKind;
-use crate::model::Unit;
-use crate::report::{By, DEFAULT_METRICS};
+use crate::formula::{Catalogue, Metric};
+use crate::model::{Aggregation, By, DEFAULT_METRICS, HistogramKind, Quantity, Rows, Unit};
 
 /// The default ratios that are left to queries. With the 15 series of a classic histogram, 501 rows
 /// of the other defaults stay under 15,000 series.
@@ -18,18 +15,10 @@ const LEFT_OUT: [&str; 3] = ["voluntary_share", "instructions_per_switch", "cspk
 /// Names that begin so are those of other families.
 const RESERVED: [&str; 3] = ["agent_", "scope_", "delay_"];
 
-/// What a metric's series holds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Keeps {
-    Sum,
-    Largest,
-    Latest,
-}
-
 pub struct Column {
     pub metric: Metric,
     pub stem: String,
-    pub keeps: Keeps,
+    pub aggregation: Aggregation,
 }
 
 pub struct Columns(pub(super) Vec<Column>);
@@ -43,13 +32,16 @@ impl Columns {
         while !wanted.is_empty() {
             let names = std::mem::take(&mut wanted);
             for metric in catalogue.select(&names.iter().map(String::as_str).collect::<Vec<_>>())? {
-                // Time passes in every series, and only cgroups are throttled.
-                let is_moot = metric.inputs() == ["duration_ns"] || metric.name == "throttled_ns" && by != By::Cgroup;
+                // Time passes in every series, and only cgroups have what is measured per cgroup.
+                let is_wall_time =
+                    matches!(metric.inputs(), [only] if only.quantity().is_some_and(Quantity::is_wall_time));
+                let is_per_cgroup = metric.quantity().is_some_and(|quantity| quantity.rows == Rows::Cgroups);
+                let is_moot = is_wall_time || is_per_cgroup && by != By::Cgroup;
                 if is_moot || columns.contains_key(&metric.name) {
                     continue;
                 }
-                let column = Column { stem: stem(&metric), keeps: keeps(&metric), metric };
-                if column.keeps == Keeps::Latest && column.metric.unsupported().is_none() {
+                let column = Column { stem: stem(&metric), aggregation: aggregation(&metric), metric };
+                if column.aggregation == Aggregation::Level && column.metric.unsupported().is_none() {
                     wanted.extend(catalogue.operands(&column.metric.name)?);
                 }
                 columns.insert(column.metric.name.clone(), column);
@@ -67,9 +59,9 @@ impl Columns {
     /// Prometheus refuses a whole scrape in which two families share a name. OTLP's names have no suffixes.
     fn check_names(&self) -> Result<()> {
         let mut owners = HashMap::new();
-        for Column { metric, stem, keeps } in &self.0 {
-            let exported = super::prometheus::name(stem, &metric.unit, *keeps == Keeps::Sum);
-            let histograms = HistogramKind::ALL.map(histogram_stem);
+        for Column { metric, stem, aggregation } in &self.0 {
+            let exported = super::prometheus::name(stem, &metric.unit, *aggregation == Aggregation::Sum);
+            let histograms = HistogramKind::ALL.map(|kind| kind.quantity().export);
             let own = exported.strip_prefix("slicestat_").unwrap_or_default();
             if let Some(taken) = RESERVED.iter().chain(&histograms).find(|taken| own.starts_with(**taken)) {
                 refuse!("{} cannot be exported, as slicestat_{taken}* is taken; rename it", metric.name);
@@ -84,17 +76,11 @@ impl Columns {
     }
 }
 
-pub fn histogram_stem(kind: HistogramKind) -> &'static str {
-    match kind {
-        HistogramKind::SliceInstructions => "slice_instructions",
-        HistogramKind::SliceNs => "slice_duration",
-        HistogramKind::WaitNs => "wait_duration",
-        HistogramKind::GcPauseNs => "gc_pause_duration",
-    }
-}
-
-/// `wait_ns` becomes `wait`, and `wait_ns.p99` becomes `p99_wait`.
+/// The export name of a quantity, or else one made from the metric's name: `wait_ns.p99` becomes `p99_wait`.
 fn stem(metric: &Metric) -> String {
+    if let Some(quantity) = metric.quantity() {
+        return quantity.export.into();
+    }
     let (name, statistic) = metric.name.split_once('.').unwrap_or((&metric.name, ""));
     let bare = match metric.unit {
         Unit::Nanoseconds => name.strip_suffix("_ns"),
@@ -105,11 +91,10 @@ fn stem(metric: &Metric) -> String {
     if statistic.is_empty() { name.into() } else { format!("{statistic}_{name}") }
 }
 
-fn keeps(metric: &Metric) -> Keeps {
-    let is_level = |input: &String| input.contains('.') || input.ends_with("_rss_bytes") || input == "duration_ns";
-    match metric.name.as_str() {
-        "max_rss_bytes" | "final_rss_bytes" => Keeps::Largest,
-        _ if metric.is_additive() && !metric.inputs().iter().any(is_level) => Keeps::Sum,
-        _ => Keeps::Latest,
+fn aggregation(metric: &Metric) -> Aggregation {
+    match metric.quantity() {
+        Some(quantity) => quantity.aggregation,
+        None if metric.is_counter() && !metric.quantities().any(Quantity::is_wall_time) => Aggregation::Sum,
+        None => Aggregation::Level,
     }
 }

@@ -4,13 +4,12 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use super::columns::{Column, Keeps};
+use super::columns::Column;
 use super::estimate::{Amount, BinCounts, FilledTotal, Growth};
 use super::family::Pair;
 use crate::formula::Metric;
-use crate::model::HistogramKind;
-use crate::model::Value;
-use crate::report::{By, Figures, Label, Relation, needs_sleeps};
+use crate::model::{Aggregation, By, HistogramKind, Quantity, Value};
+use crate::report::{Figures, Label, Relation};
 
 pub struct Row {
     pub labels: Vec<Pair>,
@@ -21,7 +20,7 @@ pub struct Row {
     /// By column.
     pub cells: Vec<Cell>,
     /// By [`HistogramKind`].
-    pub histograms: [FilledTotal<BinCounts>; 4],
+    pub histograms: [FilledTotal<BinCounts>; HistogramKind::COUNT],
     pub delays_ns: IndexMap<Relation, u64>,
     /// How long it kept other cgroups waiting.
     pub delay_caused_ns: u64,
@@ -46,11 +45,11 @@ impl Cell {
 
 impl Row {
     pub fn new(labels: Vec<Pair>, start: Option<SystemTime>, columns: &[Column]) -> Self {
-        let cell = |column: &Column| match column.keeps {
-            Keeps::Sum if needs_switch_hook(&column.metric) => Cell::Estimated(FilledTotal::default()),
-            Keeps::Sum => Cell::Sum(Some(0.0)),
-            Keeps::Largest => Cell::Largest(None),
-            Keeps::Latest => Cell::Latest(None),
+        let cell = |column: &Column| match column.aggregation {
+            Aggregation::Sum if needs_switch_hook(&column.metric) => Cell::Estimated(FilledTotal::default()),
+            Aggregation::Sum => Cell::Sum(Some(0.0)),
+            Aggregation::Maximum => Cell::Largest(None),
+            Aggregation::Level => Cell::Latest(None),
         };
         Self {
             labels,
@@ -109,7 +108,7 @@ pub fn labels(label: &Label, by: By) -> Vec<Pair> {
 }
 
 fn needs_switch_hook(metric: &Metric) -> bool {
-    !metric.events().is_empty() || needs_sleeps(std::slice::from_ref(metric))
+    !metric.events().is_empty() || metric.quantities().any(Quantity::needs_switch_hook)
 }
 
 fn number(figures: &Figures, metric: &str) -> Option<f64> {
@@ -135,7 +134,7 @@ fn counted(figures: &Figures, metric: &str) -> Growth<f64> {
 }
 
 fn sampled(figures: &Figures, kind: HistogramKind) -> Growth<BinCounts> {
-    let switches = if kind == HistogramKind::GcPauseNs { 0.0 } else { number(figures, "switches").unwrap_or(0.0) };
+    let switches = number(figures, "switches").filter(|_| kind.is_per_switch()).unwrap_or(0.0);
     let Some(histogram) = figures.histograms.get(kind.name()) else {
         return Growth { unmeasured: switches, ..Growth::default() };
     };

@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::columns::{Column, Columns, Keeps, histogram_stem};
+use super::columns::{Column, Columns};
 use super::estimate::BinCounts;
 use super::family::{Datum, Family, Kind, Point};
 use super::row::{self, Cell, Row};
-use crate::model::HistogramKind;
-use crate::model::Unit;
-use crate::report::{By, DelayRow, EstimateKind, Label, Relation, Report};
+use crate::model::{Aggregation, By, HistogramKind, Unit};
+use crate::report::{DelayRow, EstimateKind, Label, Relation, Report};
 
 #[derive(Clone, Debug)]
 pub struct SeriesLimits {
@@ -126,12 +125,13 @@ impl Series {
         let per_row = self.available().map(|(index, column)| {
             self.per_row(family(column, &column.stem), |row| row.cells[index].value().map(Datum::Number))
         });
-        let of_scope =
-            self.available().filter(|(_, column)| column.keeps == Keeps::Sum).filter_map(|(index, column)| {
+        let of_scope = self.available().filter(|(_, column)| column.aggregation == Aggregation::Sum).filter_map(
+            |(index, column)| {
                 let family = family(column, &format!("scope_{}", column.stem));
                 let help = format!("{}, over all rows past and present", family.help);
                 Some(Family { help, ..family }.with(&[], self.scope.cells[index].value()?))
-            });
+            },
+        );
         (per_row.chain(of_scope))
             .chain(self.histograms.iter().map(|&kind| self.histogram(kind)))
             .chain(self.has_delays.then(|| self.delays()).into_iter().flatten())
@@ -153,18 +153,13 @@ impl Series {
     }
 
     fn histogram(&self, kind: HistogramKind) -> Family<'_> {
-        let help = match kind {
-            HistogramKind::SliceInstructions => "Instructions between two context switches",
-            HistogramKind::SliceNs => "Time on a CPU between two context switches",
-            HistogramKind::WaitNs => "Time that a runnable task waited for a CPU",
-            HistogramKind::GcPauseNs => "Length of a garbage collector's pause",
-        };
         let classic_total =
             self.scope.histograms[kind as usize].total().filter(|_| !self.limits.classic.contains(&kind));
-        let family = Family::new(Kind::Histogram { classic_total }, histogram_stem(kind), kind.unit(), help);
+        let family =
+            Family::new(Kind::Histogram { classic_total }, kind.quantity().export, kind.unit(), kind.quantity().help);
         let is_known = self.scope.histograms[kind as usize].total().is_some();
         // Most rows have no garbage collector, which is not the same as one that never pauses.
-        let is_shown = |samples: &&BinCounts| is_known && (kind != HistogramKind::GcPauseNs || samples.count() > 0);
+        let is_shown = |samples: &&BinCounts| is_known && (kind.is_per_switch() || samples.count() > 0);
         self.per_row(family, |row| row.histograms[kind as usize].total().filter(is_shown).map(Datum::Histogram))
     }
 
@@ -216,7 +211,12 @@ impl Series {
     }
 }
 
-fn family<'a>(Column { metric, keeps, .. }: &Column, stem: &str) -> Family<'a> {
+fn family<'a>(Column { metric, aggregation, .. }: &Column, stem: &str) -> Family<'a> {
     let help = if metric.help.is_empty() { metric.formula.as_ref().unwrap_or(&metric.name) } else { &metric.help };
-    Family::new(if *keeps == Keeps::Sum { Kind::Counter } else { Kind::Gauge }, stem, metric.unit.clone(), help)
+    Family::new(
+        if *aggregation == Aggregation::Sum { Kind::Counter } else { Kind::Gauge },
+        stem,
+        metric.unit.clone(),
+        help,
+    )
 }

@@ -10,14 +10,15 @@ use slicestat_common::record::Sum;
 use super::prometheus::Format;
 use super::*;
 use crate::error::Result;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{Cgroup, Counting, Granularity, HistogramKind, Interval, Plan, Setup, Stats, TaskIdentity};
-use crate::report::{self, By, Estimate, EstimateKind, Label, Reporter, View};
+use crate::model::{By, Cgroup, Counting, Granularity, HistogramKind, Interval, Plan, Setup, Stats, TaskIdentity};
+use crate::report::{Estimate, EstimateKind, Label, Reporter, View};
 
 const SECOND_NS: u64 = 1_000_000_000;
 
 fn columns(definitions: &[&str]) -> Result<Columns> {
-    let mut catalogue = report::catalogue(&Cpu::detect(Path::new("/nowhere")), [])?;
+    let mut catalogue = Catalogue::with_inputs(&Cpu::detect(Path::new("/nowhere")), [])?;
     let names = definitions.iter().map(|definition| catalogue.define(definition)).collect::<Result<Vec<_>, _>>()?;
     Columns::new(catalogue, &names, By::Cgroup)
 }

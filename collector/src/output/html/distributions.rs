@@ -7,14 +7,13 @@ use super::chart::{Chart, Tick, bars, rectangle, round, shares};
 use super::timeline::TimeStep;
 use super::trends::{over_time, span};
 use super::{card, cards, percent};
-use crate::model::HistogramKind;
-use crate::model::Value;
+use crate::model::{HistogramKind, Unit, Value};
 use crate::output::histogram::{STATISTICS, even_bars, sample, statistics};
 use crate::output::human;
 use crate::output::table::full_name;
 use crate::report::{Bin, Distribution, Figures, Report};
 
-const KINDS: [(HistogramKind, &str, &str); 4] = [
+const KINDS: [(HistogramKind, &str, &str); HistogramKind::COUNT] = [
     (HistogramKind::WaitNs, "Waits", "From becoming runnable to getting a CPU"),
     (HistogramKind::SliceNs, "Slices", "Time on a CPU between two switches"),
     (HistogramKind::SliceInstructions, "Instructions per slice", "Instructions retired between two switches"),
@@ -47,7 +46,7 @@ fn sampled(report: &Report) -> impl Iterator<Item = (HistogramKind, &Distributio
 
 pub fn heat_maps(report: &Report, history: &[TimeStep]) -> Option<Markup> {
     history.get(1)?;
-    let times = sampled(report).filter(|(kind, ..)| *kind != HistogramKind::SliceInstructions);
+    let times = sampled(report).filter(|(kind, ..)| kind.unit() == Unit::Nanoseconds);
     cards(times.map(|(kind, total, title, caption)| {
         card(title, &caption, heat_map(kind, total, history).draw(&format!("{title} over time")))
     }))

@@ -20,7 +20,8 @@ pub use self::timeline::Timeline;
 use super::human::{self, printable};
 use super::table::{self, Extras};
 use crate::model::timestamp;
-use crate::report::{Report, Reporter};
+use crate::report::Report;
+use crate::report::Reporter;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");

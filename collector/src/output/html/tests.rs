@@ -5,16 +5,16 @@ use std::time::SystemTime;
 use slicestat_common::record::Sum;
 
 use super::*;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::Value;
-use crate::model::{Granularity, Interval, Process, Setup, Stats, TaskIdentity};
-use crate::report::{By, DEFAULT_METRICS, Estimate, EstimateKind, View};
+use crate::model::{By, DEFAULT_METRICS, Granularity, Interval, Process, Setup, Stats, TaskIdentity, Value};
+use crate::report::{Estimate, EstimateKind, View};
 
 const SECOND: u64 = 1_000_000_000;
 
 fn reporter() -> Reporter {
     let metrics =
-        crate::report::catalogue(&Cpu::named("neoverse-v2").unwrap(), []).unwrap().select(&DEFAULT_METRICS).unwrap();
+        Catalogue::with_inputs(&Cpu::named("neoverse-v2").unwrap(), []).unwrap().select(&DEFAULT_METRICS).unwrap();
     Reporter::new(Setup::default(), View { by: By::Process, metrics, sort: "cpu_ns".into(), top: None }).unwrap()
 }
 

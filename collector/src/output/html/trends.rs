@@ -5,14 +5,14 @@ use maud::Markup;
 use super::chart::{Chart, steps, time_axis, value_axis};
 use super::timeline::{TimeStep, busiest};
 use super::{card, cards};
-use crate::analysis::rate::is_counter;
 use crate::formula::Metric;
+use crate::model::By;
 use crate::model::Value;
 use crate::model::timestamp;
 use crate::output::grid::shorten;
 use crate::output::human;
 use crate::output::table::Extras;
-use crate::report::{By, Report};
+use crate::report::Report;
 
 /// Names that have a colour of their own.
 const COLOURS: usize = 6;
@@ -87,7 +87,7 @@ fn stack(history: &[TimeStep], names: &[&str], (metric, index): (&str, usize), s
 
 /// A count is shown per second. None if the metric never has a value but zero.
 fn line(history: &[TimeStep], metric: &Metric) -> Option<Markup> {
-    let is_rate = is_counter(metric);
+    let is_rate = metric.is_counter();
     let value = |step: &TimeStep| {
         Some(step.figures.get(&metric.name)?.as_f64() * if is_rate { 1e9 / step.duration_ns() } else { 1.0 })
     };

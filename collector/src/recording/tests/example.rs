@@ -22,7 +22,7 @@ pub fn header() -> Header {
     let pairs = |pairs: &[(&str, &str)]| pairs.iter().map(|&(a, b)| (a.into(), b.into())).collect::<Vec<_>>();
     let setup = Setup {
         host: Host { name: "example".into(), kernel: "6.12.0".into(), cpu_model: "generic".into(), cpus: 4 },
-        scope: ScopeInfo { kind: "command".into(), pids: vec![70], cgroup: Some("/".into()), cpus: vec![0, 3] },
+        scope: ScopeInfo { kind: ScopeKind::Command, pids: vec![70], cgroup: Some("/".into()), cpus: vec![0, 3] },
         user_only: true,
         instruction_bins: BINS,
         plan: Plan {

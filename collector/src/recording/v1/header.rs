@@ -90,7 +90,7 @@ impl Header {
             kernel,
             cpu_model,
             online_cpus,
-            scope,
+            scope: crate::text::word(&scope),
             scope_pids,
             scope_cgroup,
             scope_cpus,
@@ -130,7 +130,7 @@ impl Header {
         let setup = Setup {
             host: Host { name: self.host_name, kernel: self.kernel, cpu_model: self.cpu_model, cpus: self.online_cpus },
             scope: ScopeInfo {
-                kind: self.scope,
+                kind: serde_json::from_value(self.scope.into()).ok()?,
                 pids: self.scope_pids,
                 cgroup: self.scope_cgroup,
                 cpus: self.scope_cpus,

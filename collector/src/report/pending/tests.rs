@@ -3,9 +3,10 @@ use std::time::UNIX_EPOCH;
 use slicestat_common::record::Sum;
 
 use super::*;
+use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{Process, Setup, Stats, Thread};
-use crate::report::{DEFAULT_METRICS, EstimateKind, Report, View, catalogue};
+use crate::model::{DEFAULT_METRICS, Process, Setup, Stats, Thread};
+use crate::report::{EstimateKind, Report, View};
 
 /// Thread ids from 100 are the threads of process 1, and of processes of their own from 1,000,000.
 fn task(tid: u32) -> TaskIdentity {
@@ -49,7 +50,8 @@ fn intervals() -> impl Iterator<Item = Interval> {
 
 /// The report, and the most entries and delays that were kept at a time.
 fn report(by: By, alive: Option<&[u32]>) -> (Report, usize) {
-    let metrics = catalogue(&Cpu::detect("/nowhere".as_ref()), []).unwrap().select(&DEFAULT_METRICS).unwrap();
+    let metrics =
+        Catalogue::with_inputs(&Cpu::detect("/nowhere".as_ref()), []).unwrap().select(&DEFAULT_METRICS).unwrap();
     let view = View { by, metrics, sort: "cpu_ns".into(), top: Some(5) };
     let reporter = Reporter::new(Setup { delays: true, ..Setup::default() }, view).unwrap();
     let (mut pending, mut most) = (Pending::default(), 0);
