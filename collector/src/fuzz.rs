@@ -40,7 +40,7 @@ pub fn formula(text: &str) {
 
 /// Looks for USDT probes, functions and a runtime in `bytes` as an ELF file.
 pub fn usdt(bytes: &[u8]) {
-    crate::collect::probes::exercise(bytes);
+    crate::collect::exercise_elf(bytes);
 }
 
 /// Looks for a field and a tracepoint in `bytes` as BTF.

@@ -36,7 +36,19 @@ mod cli;
 mod library;
 
 #[cfg(feature = "cli")]
+mod agent;
+
+#[cfg(feature = "cli")]
 mod tui;
+
+#[cfg(feature = "cli")]
+mod launch;
+
+#[cfg(feature = "cli")]
+mod doctor;
+
+#[cfg(feature = "cli")]
+mod pipeline;
 
 #[cfg(feature = "cli")]
 mod output;

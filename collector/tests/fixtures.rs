@@ -15,6 +15,15 @@ fn slicestat(arguments: &str) -> String {
 }
 
 #[test]
+fn every_version_gives_the_same_figures() {
+    for options in ["--format json", "--by cpu --format json", "--by cgroup -i 2s --format csv", "--format html"] {
+        let report = |version| slicestat(&format!("report version-{version}.slicestat {options}"));
+        let [first, second] = [1, 2].map(|version| report(version).split_once('\n').unwrap().1.to_owned());
+        assert!(first.len() > 1000 && first == second, "{options}");
+    }
+}
+
+#[test]
 fn version_1() {
     let options = [
         "--hist slice_instructions,gc_pause_ns",

@@ -75,7 +75,8 @@ fn library() {
 
     let _: fn(Scope) -> Result<Collector, Error> = Collector::start;
     let _: fn(Scope) -> Builder = Collector::builder;
-    let _: [fn(&mut Collector) -> Result<Report, Error>; 2] = [Collector::collect, Collector::collect_and_reset];
+    let _: fn(&mut Collector) -> Result<Report, Error> = Collector::collect;
+    let _: fn(&mut Collector) -> Result<Report, Error> = Collector::collect_and_reset;
     let _: fn(&mut Collector) -> Result<(), Error> = Collector::reset;
     let _: fn(Builder, By) -> Builder = Builder::by;
     let _: fn(Builder, CounterMode) -> Builder = Builder::counter_mode;

@@ -9,18 +9,17 @@ use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
 use super::remembered::Definitions;
+use super::{say, status};
 use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::cgroups::pod_cgroup;
 use crate::host::{Cpu, cpus};
 use crate::model::{Bins, By, DEFAULT_METRICS, HistogramKind, Need, Setup};
-use crate::output::columns;
 use crate::output::table::Extras;
-use crate::report::View;
-
-const TABLE_ROWS: usize = 20;
-const PAGE_ROWS: usize = 500;
+use crate::output::{Destination, Format};
+use crate::pipeline::{Outcome, Pipeline};
+use crate::report::{Reporter, View};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Scope (default: the host)")]
@@ -134,13 +133,11 @@ impl MetricArgs {
     }
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
-pub enum Format {
-    #[default]
+/// The formats of what is not a report.
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+pub enum TextFormat {
     Table,
     Json,
-    Csv,
-    Html,
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -178,20 +175,42 @@ impl ReportArgs {
         let gc = self.hist.iter().any(|kind| kind.needs() == Need::Gc).then_some("gc");
         let asked: Vec<_> =
             asked.iter().map(String::as_str).chain(sort).chain(self.rate.metric.as_deref()).chain(gc).collect();
-        let (shown, rows): (&[_], _) = match self.format {
-            Format::Table => (&[], Some(TABLE_ROWS)),
-            Format::Html => (&columns::METRICS, Some(PAGE_ROWS)),
-            Format::Json | Format::Csv => (&[], None),
-        };
+
         let view = View {
             by: self.by,
-            metrics: catalogue.select(&[&DEFAULT_METRICS, more, shown, &asked].concat())?,
+            metrics: catalogue.select(&[&DEFAULT_METRICS, more, self.format.metrics(), &asked].concat())?,
             sort: self.sort.clone(),
-            top: self.top.or(rows),
+            top: self.top.or(self.format.default_rows()),
         };
         self.rate.goal(&view.metrics)?;
         let metrics = catalogue.select(&asked)?.into_iter().map(|metric| metric.name).collect();
         Ok((view, Extras { metrics, histograms: self.hist.clone() }))
+    }
+
+    /// The pipeline that writes these reports to `out`: one for each stretch of `every`, or else one at the end.
+    pub fn pipeline(
+        &self,
+        reporter: Reporter,
+        extras: Extras,
+        out: Destination,
+        every: Option<Duration>,
+    ) -> Result<Pipeline> {
+        self.rate.check_interval(every)?;
+        let (goal, sink) = (self.rate.goal(&reporter.metrics)?, self.format.sink(out, &reporter, extras, every));
+        Ok(Pipeline::new(reporter, vec![sink], every, goal))
+    }
+
+    /// Gives the exit status. If reports go to a file, it also prints the verdict, which explains that status.
+    pub fn conclude(&self, outcome: &Outcome) -> u8 {
+        if let Some(verdict) =
+            outcome.rate.as_ref().filter(|_| self.output.is_some()).and_then(crate::output::rate::verdict)
+        {
+            say(&verdict);
+        }
+        match outcome.rate.as_ref().map_or(status::DONE, super::rate::exit_status) {
+            status::DONE if outcome.has_lost_intervals => status::NOT_MEASURED,
+            status => status,
+        }
     }
 }
 
@@ -215,12 +234,14 @@ pub fn parse_bins(scheme: &str) -> Result<Bins, String> {
     }
 }
 
+pub const SHORTEST: Duration = Duration::from_millis(1);
+pub const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
+
 /// A length of time from a millisecond to ten years.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(10 * 366 * 86_400);
     match humantime::parse_duration(text) {
         Ok(_) if text.contains('M') => Err("M would be months; write m for minutes".into()),
-        Ok(duration) if allowed.contains(&duration) => Ok(duration),
+        Ok(duration) if (SHORTEST..=LONGEST).contains(&duration) => Ok(duration),
         Ok(_) => Err("it must be from 1ms to 10 years".into()),
         Err(_) => Err("write a number with a unit, as in 500ms, 10s or 5m".into()),
     }

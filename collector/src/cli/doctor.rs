@@ -1,137 +1,31 @@
 //! `slicestat doctor`: tries each thing that collection needs, and names what is in the way.
 
-use std::path::Path;
-
 use anyhow::Result;
-use serde::Serialize;
 
-use super::list::Format;
-use super::output::Output;
+use super::args::TextFormat;
 use super::status;
-use crate::bpf::Features;
-use crate::collect::{Options, Session};
-use crate::formula::Catalogue;
-use crate::host::Cpu;
-use crate::host::privileges::Privileges;
-use crate::model::{By, DEFAULT_METRICS, Setup};
+use crate::doctor::{self, Check, Status};
+use crate::output::Destination;
 use crate::output::grid::{BOLD, WARNING, paragraph};
-use crate::output::human;
-use crate::report::{Reporter, View};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How to write the findings
     #[arg(long, default_value = "table")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    Ok,
-    /// Some metrics will be absent.
-    Limited,
-    /// Nothing can be collected.
-    Failed,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    status: Status,
-    detail: String,
-}
-
-impl Check {
-    fn new(name: &'static str, outcome: Result<String, String>, otherwise: Status) -> Self {
-        let (status, detail) = outcome.map_or_else(|obstacle| (otherwise, obstacle), |detail| (Status::Ok, detail));
-        Self { name, status, detail }
-    }
+    format: TextFormat,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let checks = examine()?;
+    let checks = doctor::examine()?;
     let ok = checks.iter().all(|check| check.status != Status::Failed);
     let line = |check: &Check| {
         let style = [anstyle::Style::new(), WARNING, BOLD][check.status as usize];
         paragraph(style, &format!("{:<8}{:<14}{}", crate::text::word(&check.status), check.name, check.detail))
     };
     let text = match args.format {
-        Format::Json => crate::output::json(&serde_json::json!({ "ok": ok, "checks": checks }))?,
-        Format::Table => checks.iter().map(line).collect(),
+        TextFormat::Json => crate::output::json(&serde_json::json!({ "ok": ok, "checks": checks }))?,
+        TextFormat::Table => checks.iter().map(line).collect(),
     };
-    Output::stdout()?.write(&text)?;
+    Destination::stdout()?.write(&text)?;
     Ok(if ok { status::DONE } else { status::NOT_MEASURED })
-}
-
-fn examine() -> Result<Vec<Check>> {
-    let cpu = Cpu::detect(Path::new("/"));
-    let model = match cpu.model() {
-        "generic" => Err("not in the catalogue, so it has perf's generic events only".into()),
-        model => Ok(model.into()),
-    };
-    let privileges = Privileges::of_this_thread().against_bpf().map_or(Ok("CAP_BPF and CAP_PERFMON".into()), Err);
-    let mut checks = vec![
-        Check::new("kernel", Ok(crate::host::release()), Status::Failed),
-        Check::new("cpu", model, Status::Limited),
-        Check::new("privileges", privileges.clone(), Status::Failed),
-    ];
-    if privileges.is_ok() {
-        match collect(&cpu) {
-            Ok(more) => checks.extend(more),
-            Err(error) => checks.push(Check::new("programs", Err(format!("{error:#}")), Status::Failed)),
-        }
-    }
-    Ok(checks)
-}
-
-/// Collects for this process alone, and looks at what came of it.
-fn collect(cpu: &Cpu) -> Result<Vec<Check>> {
-    let metrics = Catalogue::with_inputs(cpu, [])?.select(&DEFAULT_METRICS)?;
-    let view = View { by: By::Process, metrics, sort: "cpu_ns".into(), top: None };
-    let mut session = Session::start(Options { scope: crate::Scope::ThisProcess, ..view.needs() }, cpu)?;
-    // A short sleep can be over before the thread has left its CPU.
-    (0..3).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
-    let report = Reporter::new(session.setup.clone(), view)?.report(&session.snapshot()?);
-    let saw_switch = report.total.histograms.get("slice_ns").is_some_and(|slices| slices.count > 0);
-    let programs = if saw_switch {
-        Ok("loaded, and they saw this process switch")
-    } else {
-        Err("loaded, but they did not see this process switch")
-    };
-    let having = |name, detail: String| report.unavailable(name).map_or(Ok(detail), |reason| Err(reason.into()));
-    let read = human::duration(session.counters.read_ns().round());
-    Ok(vec![
-        Check::new("programs", programs.map(Into::into).map_err(Into::into), Status::Failed),
-        Check::new(
-            "counters",
-            having("ipc", format!("instructions and cycles count, and a read takes {read}")),
-            Status::Limited,
-        ),
-        Check::new("cgroups", having("cgroup", "a v2 tree is mounted".into()), Status::Limited),
-        Check::new("throttling", having("throttled_ns", "CPU limits can be seen".into()), Status::Limited),
-        Check::new("features", features(session.features()), Status::Limited),
-        Check::new(
-            "table",
-            Ok(format!("room for {} threads; --max-threads changes that", session.max_threads())),
-            Status::Ok,
-        ),
-        Check::new("tasks", visible_tasks(&session.setup), Status::Limited),
-    ])
-}
-
-fn features(features: Features) -> Result<String, String> {
-    let lacks = [
-        features.against_perf_links("--probe, -m gc and sampled counters"),
-        (!features.typed_current).then(|| "final_rss_bytes needs bpf_get_current_task_btf, from Linux 5.11".into()),
-    ];
-    let lacks: Vec<_> = lacks.into_iter().flatten().collect();
-    if lacks.is_empty() { Ok("this kernel has all that slicestat uses".into()) } else { Err(lacks.join("; ")) }
-}
-
-fn visible_tasks(setup: &Setup) -> Result<String, String> {
-    match crate::host::pid_namespace() {
-        0 => Ok(format!("all on this host's {} CPUs", setup.host.cpus)),
-        _ => Err("only those of this pid namespace; share the host's (hostPID, --pid=host) to see all".into()),
-    }
 }

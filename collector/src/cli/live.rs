@@ -1,20 +1,19 @@
-//! The options that `run` and `watch` share in; what to collect, and the pipeline and recorder that take it, out.
+//! The options that `run` and `watch` share.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::args::{CollectArgs, ReportArgs};
-use super::measure::Cadence;
-use super::output::Output;
-use super::pipeline::Pipeline;
-use super::record::{RecordArgs, Recorder};
-use crate::collect::{Monitor, Options, Session};
+use super::record::{self, RecordArgs};
+use crate::collect::Options;
 use crate::host::Cpu;
-use crate::model::Setup;
+use crate::model::{Granularity, Setup};
+use crate::output::Destination;
 use crate::output::table::Extras;
-use crate::report::Reporter;
-use crate::report::View;
+use crate::pipeline::Pipeline;
+use crate::recording::Header;
+use crate::report::{Reporter, View};
 
 #[derive(clap::Args)]
 pub struct LiveArgs {
@@ -37,34 +36,29 @@ impl LiveArgs {
         setup: &Setup,
         view: View,
         extras: Extras,
-        output: Output,
+        output: Destination,
         every: Option<Duration>,
     ) -> Result<Pipeline> {
-        Pipeline::new(Reporter::new(self.collect.shown(setup), view)?, &self.report, extras, output, every)
+        Ok(self.report.pipeline(Reporter::new(self.collect.shown(setup), view)?, extras, output, every)?)
     }
 
-    /// `command` is that of `run`, with its number of runs.
-    pub fn recorder(
+    /// Adds the sink of `--record`, if that was given. `command` is that of `run`, with its number of runs.
+    pub fn add_recorder(
         &self,
+        pipeline: &mut Pipeline,
         setup: &Setup,
         cpu: &Cpu,
-        pipeline: &Pipeline,
         command: Option<(&[String], u16)>,
-    ) -> Result<Recorder> {
-        let ReportArgs { metrics, output, .. } = &self.report;
-        self.record.open((&self.collect.shown(setup), cpu), (metrics, output.as_deref()), pipeline.period(), command)
-    }
-
-    /// Starts the session's upkeep. Intervals end early when many tasks have ended, unless they must be of one length.
-    pub fn monitor(&self, mut session: Session) -> Result<Monitor> {
-        if self.record.period(None).is_none() && self.report.rate.metric.is_none() {
-            session.expect_early_snapshots();
-        }
-        Monitor::new(session)
-    }
-
-    /// When to take snapshots, for the reports and the recording alike.
-    pub fn cadence(&self, pipeline: &Pipeline) -> Option<Cadence> {
-        pipeline.cadence(self.record.period(pipeline.period()))
+    ) -> Result<()> {
+        let header = || {
+            Ok(Header {
+                command: command.map(|(words, _)| words.into()),
+                runs: command.map(|(_, runs)| runs.into()),
+                options: self.record.given.typed(&self.report)?,
+                ..record::header(&self.collect.shown(setup), Granularity::Thread, cpu)
+            })
+        };
+        pipeline.sinks.extend(self.record.open(pipeline.period(), self.report.output.as_deref(), header)?);
+        Ok(())
     }
 }

@@ -3,12 +3,10 @@
 mod args;
 mod diff;
 mod doctor;
-mod launch;
+
 mod list;
 mod live;
-mod measure;
-mod output;
-mod pipeline;
+
 mod rate;
 mod record;
 mod remembered;
@@ -105,7 +103,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        if error.is::<output::ReaderLeft>() {
+        if error.is::<crate::output::ReaderLeft>() {
             return status::DONE;
         }
         let error = error.downcast::<crate::formula::Error>().map_or_else(Error::from, Error::from);

@@ -1,5 +1,6 @@
 //! The options of `--rate` in; a goal for the judge, and what collection must do for it, out.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use slicestat_common::record::Sum;
@@ -7,12 +8,14 @@ use slicestat_common::record::Sum;
 use super::args::parse_duration;
 use super::status;
 use crate::analysis::rate::Goal;
-use crate::collect::{Options, Session};
-use crate::error::{Error, Result, refuse};
+use crate::collect::Options;
+use crate::error::{Result, refuse};
 use crate::formula::Metric;
 use crate::model::{Field, Granularity};
 use crate::report::rate::{Rate, Verdict};
 
+pub const TARGETS: RangeInclusive<f64> = 1e-3..=1e15;
+pub const GUARANTEES: RangeInclusive<f64> = 1.0..=100.0;
 const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
 /// A running task's CPU time is up to a 4 ms tick late, which in a shorter window could fake a miss.
 const SHORTEST_CPU_TIME_WINDOW: Duration = Duration::from_millis(100);
@@ -26,19 +29,19 @@ pub struct RateArgs {
     /// Judge that rate against N per second, and find the cause of a miss, which exits with 123
     #[arg(long, visible_alias = "rps", value_name = "N", requires = "metric")]
     #[arg(value_parser = parse_target, allow_negative_numbers = true)]
-    target: Option<f64>,
+    pub target: Option<f64>,
     /// The share of the windows that must hold the target
     #[arg(long, value_name = "PERCENT", default_value = "99", requires = "metric")]
     #[arg(value_parser = parse_percent, allow_negative_numbers = true)]
-    guarantee: f64,
+    pub guarantee: f64,
     /// The time over which each sample of the rate is taken
     #[arg(long, value_name = "TIME", default_value = "1s", requires = "metric")]
     #[arg(value_parser = parse_duration, allow_hyphen_values = true)]
-    rate_window: Duration,
+    pub rate_window: Duration,
     /// Leave this much of the start out of the rate
     #[arg(long, value_name = "TIME", default_value = "0s", requires = "metric")]
     #[arg(value_parser = parse_warmup, allow_hyphen_values = true)]
-    warmup: Duration,
+    pub warmup: Duration,
 }
 
 impl RateArgs {
@@ -87,18 +90,6 @@ impl RateArgs {
     }
 }
 
-/// Fails at the start, rather than after a whole run, if the metric will never have a value.
-pub fn check_measurable(metric: &Metric, session: &mut Session) -> Result<()> {
-    let (missing, setup) = (session.counters.missing(), &session.setup);
-    let mut unplanned = metric.events().iter().filter(|event| setup.plan.events().all(|it| it.code != event.code));
-    let of_event = unplanned.find_map(|event| missing.get(&event.code));
-    let of_input = metric.inputs().iter().find_map(|input| setup.unavailable.get(&input.name));
-    match metric.unsupported().or(of_event.or(of_input).map(String::as_str)) {
-        Some(reason) => Err(Error::Collection(format!("cannot measure the rate of {}: {reason}", metric.name))),
-        None => Ok(()),
-    }
-}
-
 pub fn exit_status(rate: &Rate) -> u8 {
     match rate.verdict {
         Some(Verdict::Met) => status::DONE,
@@ -109,12 +100,12 @@ pub fn exit_status(rate: &Rate) -> u8 {
 }
 
 fn parse_target(text: &str) -> Result<f64, &'static str> {
-    let target = text.replace('_', "").parse().ok().filter(|target| (1e-3..=1e15).contains(target));
+    let target = text.replace('_', "").parse().ok().filter(|target| TARGETS.contains(target));
     target.ok_or("write a number per second from 0.001 to 1e15, as in 10000 or 2.5e9")
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok().filter(|percent| (1.0..=100.0).contains(percent));
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok().filter(|percent| GUARANTEES.contains(percent));
     percent.ok_or("write a percentage from 1 to 100, as in 99.9")
 }
 

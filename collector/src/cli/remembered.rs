@@ -1,25 +1,20 @@
-//! The options of a live report go into a recording's header, and come out as the defaults of its later reports.
+//! Stores a live report's options in a recording's header, and applies them as the defaults of later reports.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use super::args::{MetricArgs, ReportArgs};
+use super::args::{LONGEST, MetricArgs, ReportArgs, SHORTEST};
+use super::rate::{GUARANTEES, RateArgs, TARGETS};
 use crate::error::refuse;
 use crate::formula::Catalogue;
-use crate::host::Cpu;
-use crate::recording::Header;
+use crate::model::{By, HistogramKind};
+use crate::recording::{Header, ReportOptions};
 
-/// How often snapshots were taken.
-pub const INTERVAL: &str = "interval";
-/// How many runs were asked for.
-pub const REPEAT: &str = "repeat";
-const METRICS: &str = "metrics";
-const DEFINE: &str = "define";
-/// Those that are added to rather than replaced, and those that a recording must have no say in.
-const NOT_DEFAULTS: [&str; 5] = [METRICS, DEFINE, "metrics-file", "format", "output"];
-
-/// Adds no option to a command, and sees which of the others were typed.
+/// Adds no option to a command, and sees which of the others were typed. Flatten it before them, since clap takes values
+/// out of the matches as it goes.
 #[derive(Clone, Debug, Default)]
 pub struct Given(ArgMatches);
 
@@ -45,61 +40,98 @@ impl Args for Given {
 }
 
 impl Given {
-    /// The long name and each value of what was typed of [`ReportArgs`]. Flatten this before them: clap takes values
-    /// out of the matches as it goes.
-    pub fn report_options(&self) -> Vec<(String, String)> {
-        let mut options = Vec::new();
-        for (id, name) in remembered() {
-            if self.0.ids().any(|typed| *typed == id) && self.0.value_source(&id) == Some(ValueSource::CommandLine) {
-                let values = self.0.get_raw(&id).into_iter().flatten();
-                options.extend(values.map(|value| (name.clone(), value.to_string_lossy().into())));
-            }
-        }
-        options
+    /// Whether the option with this id was typed, and is not just at its default.
+    pub fn has(&self, id: &str) -> bool {
+        self.0.ids().any(|typed| typed == id) && self.0.value_source(id) == Some(ValueSource::CommandLine)
+    }
+
+    /// What was typed of the options that `top` shares with reports.
+    pub fn typed_rows(&self, by: By, sort: &str, metrics: &MetricArgs) -> Result<ReportOptions> {
+        Ok(ReportOptions {
+            by: self.has("by").then(|| crate::text::word(&by)),
+            sort: self.has("sort").then(|| sort.into()),
+            ..metrics.stored()?
+        })
+    }
+
+    /// What was typed of a report's options. A recording has no say in the format and the output file.
+    pub fn typed(&self, args: &ReportArgs) -> Result<ReportOptions> {
+        // Naming every field makes a new option an error here, until it is stored or left out.
+        let ReportArgs { by, sort, top, hist, metrics, rate, format: _, output: _ } = args;
+        let RateArgs { metric, target, guarantee, rate_window, warmup } = rate;
+        Ok(ReportOptions {
+            top: *top,
+            histograms: hist.iter().map(|kind| kind.name().into()).collect(),
+            rate: metric.clone(),
+            target_per_s: *target,
+            guarantee_percent: self.has("guarantee").then_some(*guarantee),
+            rate_window_ns: self.has("rate_window").then_some(rate_window.as_nanos() as u64),
+            warmup_ns: self.has("warmup").then_some(warmup.as_nanos() as u64),
+            ..self.typed_rows(*by, sort, metrics)?
+        })
     }
 
     /// `typed`, with the live report's options wherever it has none.
     pub fn over(&self, header: &Header, typed: &ReportArgs) -> ReportArgs {
-        let mut options = self.report_options();
-        for (_, name) in remembered() {
-            // A target is for one rate.
-            if options.iter().all(|(typed, _)| *typed != name) && !(name == "target" && typed.rate.metric.is_some()) {
-                options.extend(header.option(&name).map(|value| (name.clone(), value.into())));
-            }
+        let (recorded, rate) = (&header.options, &typed.rate);
+        let time = |ns, least| Some(Duration::from_nanos(ns)).filter(|time| (least..=LONGEST).contains(time));
+        let by = self.default("by", recorded.by.as_deref(), |by| <By as clap::ValueEnum>::from_str(by, false).ok());
+        let histograms = recorded
+            .histograms
+            .iter()
+            .filter_map(|name| self.default("hist", Some(name.as_str()), HistogramKind::named));
+        let guarantee =
+            self.default("guarantee", recorded.guarantee_percent, |it| GUARANTEES.contains(&it).then_some(it));
+        let window = self.default("rate_window", recorded.rate_window_ns, |ns| time(ns, SHORTEST));
+        let warmup = self.default("warmup", recorded.warmup_ns, |ns| time(ns, Duration::ZERO));
+        // A target is for one rate, so typing --rate drops the recorded one.
+        let target = recorded.target_per_s.filter(|_| rate.metric.is_none());
+        ReportArgs {
+            by: by.unwrap_or(typed.by),
+            sort: self.default("sort", recorded.sort.clone(), Some).unwrap_or_else(|| typed.sort.clone()),
+            top: typed.top.or(recorded.top),
+            hist: typed.hist.iter().copied().chain(histograms).collect(),
+            metrics: with_recorded(&typed.metrics, &[header]),
+            rate: RateArgs {
+                metric: rate.metric.clone().or_else(|| recorded.rate.clone()),
+                target: rate.target.or(self.default("target", target, |it| TARGETS.contains(&it).then_some(it))),
+                guarantee: guarantee.unwrap_or(rate.guarantee),
+                rate_window: window.unwrap_or(rate.rate_window),
+                warmup: warmup.unwrap_or(rate.warmup),
+            },
+            format: typed.format,
+            output: typed.output.clone(),
         }
-        let words = options.iter().map(|(name, value)| format!("--{name}={value}"));
-        let merged = command().try_get_matches_from(words).and_then(|matches| ReportArgs::from_arg_matches(&matches));
-        let merged = merged.unwrap_or_else(|error| {
-            log::warn!("the options of the live report do not apply, and are left out: {}", error.kind());
-            typed.clone()
-        });
-        let metrics = with_recorded(&typed.metrics, &[header]);
-        ReportArgs { format: typed.format, output: typed.output.clone(), metrics, ..merged }
+    }
+
+    /// The recorded value of an option that was not typed. It warns of a value that `read` does not accept.
+    fn default<S, T>(&self, id: &str, recorded: Option<S>, read: impl FnOnce(S) -> Option<T>) -> Option<T> {
+        let value = read(recorded.filter(|_| !self.has(id))?);
+        if value.is_none() {
+            log::warn!("the live report's --{} does not apply, and is left out", id.replace('_', "-"));
+        }
+        value
     }
 }
 
-fn command() -> Command {
-    ReportArgs::augment_args(Command::new("report").no_binary_name(true))
-}
-
-/// The id and the long name of each option that is remembered.
-fn remembered() -> Vec<(String, String)> {
-    let named = |arg: &clap::Arg| Some((arg.get_id().to_string(), arg.get_long()?.to_owned()));
-    command().get_arguments().filter_map(named).filter(|(_, name)| !NOT_DEFAULTS.contains(&name.as_str())).collect()
-}
-
-pub fn store_metrics(metrics: &MetricArgs, header: &mut Header) -> Result<()> {
-    for (name, values) in [(METRICS, &metrics.metrics), (DEFINE, &metrics.define)] {
-        header.options.extend(values.iter().map(|value| (name.into(), value.clone())));
+impl MetricArgs {
+    /// The form that a recording keeps, with the text of each file.
+    pub fn stored(&self) -> Result<ReportOptions> {
+        let mut metrics_files = Vec::new();
+        for path in &self.metrics_file {
+            // It has been read once already, which a pipe allows only once.
+            let Some(text) = path.is_file().then(|| std::fs::read_to_string(path).ok()).flatten() else {
+                refuse!("cannot copy {} into the recording; give --metrics-file a plain file", path.display());
+            };
+            metrics_files.push((path.display().to_string(), text));
+        }
+        Ok(ReportOptions {
+            metrics: self.metrics.clone(),
+            definitions: self.define.clone(),
+            metrics_files,
+            ..ReportOptions::default()
+        })
     }
-    for path in &metrics.metrics_file {
-        // It has been read once already, which a pipe allows only once.
-        let Some(text) = path.is_file().then(|| std::fs::read_to_string(path).ok()).flatten() else {
-            refuse!("cannot copy {} into the recording; give --metrics-file a plain file", path.display());
-        };
-        header.metrics_files.push((path.display().to_string(), text));
-    }
-    Ok(())
 }
 
 /// The user's definitions in some recordings.
@@ -127,26 +159,11 @@ pub fn with_recorded(typed: &MetricArgs, headers: &[&Header]) -> MetricArgs {
     ) -> Vec<T::Owned> {
         all.collect::<indexmap::IndexSet<_>>().into_iter().map(T::to_owned).collect()
     }
-    let values = |name| distinct(headers.iter().flat_map(|header| header.option(name)));
+    let options = || headers.iter().map(|header| &header.options);
     let name = |definition: &str| definition.split('=').next().map(|name| name.trim().to_owned());
-    let mut defines = values(DEFINE);
+    let mut defines = distinct(options().flat_map(|options| &options.definitions));
     defines.retain(|recorded| typed.define.iter().all(|new| name(new) != name(recorded)));
-    let files = distinct(headers.iter().flat_map(|header| &header.metrics_files));
-    let metrics = [values(METRICS), typed.metrics.clone()].concat();
+    let files = distinct(options().flat_map(|options| &options.metrics_files));
+    let metrics = [distinct(options().flat_map(|options| &options.metrics)), typed.metrics.clone()].concat();
     MetricArgs { metrics, recorded: Definitions { files, defines }, ..typed.clone() }
-}
-
-/// The CPU that a recording was made on.
-pub fn cpu(header: &Header) -> Result<Cpu> {
-    let model = &header.setup.host.cpu_model;
-    let cpu = Cpu::named(model).or_else(|_| {
-        log::warn!("this slicestat does not know the CPU {model}, so it has only the generic metrics for it");
-        Cpu::named("generic")
-    })?;
-    Ok(cpu.with_events(header.events.iter().chain(header.setup.plan.events()).cloned()))
-}
-
-/// Whether a recording is of `run --repeat`.
-pub fn is_repeated(header: &Header) -> bool {
-    header.option(REPEAT).any(|runs| runs != "1")
 }

@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{Format, ReportArgs, ScopeArgs, parse_cpus, parse_duration};
-use super::output::Output;
-use super::pipeline::Pipeline;
-use super::record::is_same_file;
-use super::remembered::{self, Given};
+use super::args::{ReportArgs, ScopeArgs, parse_cpus, parse_duration};
+use super::remembered::Given;
 use super::say;
 use super::window::WindowArgs;
 use crate::error::refuse;
 use crate::model::{By, Granularity, RUN_METRICS, ScopeKind};
-use crate::recording::{Header, Item, Narrowing, Reader, Recording};
-use crate::report::{MetricSamples, Reporter};
+use crate::output::{Destination, Format, is_same_file};
+use crate::pipeline::replay::Replay;
+use crate::recording::{Header, Narrowing, Recording};
+use crate::report::Reporter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,10 +63,9 @@ impl PartArgs {
 pub fn run(args: Args) -> Result<u8> {
     let recording = Recording::open(&args.recording)?;
     let window = args.window.window(&recording)?;
-    let mut reader = Reader::open(&recording, window)?;
-    let mut header = reader.header.clone();
-    let mut options = args.given.over(&header, &args.report);
-    options.by = choose_rows(&args, options.by, &header)?;
+    let mut replay = Replay::open(recording, window)?;
+    let mut options = args.given.over(&replay.header, &args.report);
+    options.by = choose_rows(&args, options.by, &replay.header)?;
     let narrowing = match (args.scope.narrowing()?, &args.cpus) {
         (narrowing, None) if options.by != By::Cpu => narrowing,
         (Narrowing::Nothing, None) => Narrowing::Nothing,
@@ -76,48 +74,18 @@ pub fn run(args: Args) -> Result<u8> {
             "a recording does not say which task ran on which CPU; use -C only with --by cpu, and neither with -p, --cgroup or --pod"
         ),
     };
-    narrowing.describe(&mut header)?;
+    replay.narrow(narrowing)?;
 
-    let more: &[_] = if header.setup.scope.kind == ScopeKind::Command { &RUN_METRICS } else { &[] };
-    let (view, extras) = options.view(&remembered::cpu(&header)?, &header.setup.probes, more)?;
-    let command = header.command.clone().filter(|_| args.interval.is_none() || options.format == Format::Html);
-    let is_repeated = command.is_some() && remembered::is_repeated(&header);
-    let mut runs = is_repeated.then(|| MetricSamples::new(header.setup.clone(), &view.metrics)).transpose()?;
-    let output = open_output(options.output.as_deref(), &[&recording])?;
-    let mut pipeline =
-        Pipeline::new(Reporter::new(header.setup.clone(), view)?, &options, extras, output, args.interval)?;
-    let period = header.option(remembered::INTERVAL).find_map(|period| parse_duration(period).ok());
-    period.into_iter().try_for_each(|period| pipeline.replay(period))?;
-
-    let (mut last, mut exit_status, mut is_found) = (None, None, false);
-    while let Some(item) = reader.next()? {
-        match item {
-            Item::Interval(mut interval) => {
-                is_found |= narrowing.apply(&mut interval);
-                runs.iter_mut().for_each(|runs| runs.extend(&interval));
-                last.replace(*interval).map(|interval| pipeline.push(interval)).transpose()?;
-                // A recording does not say who has ended. Those who go on in the next interval have not.
-                pipeline
-                    .fold(|_| last.iter().flat_map(|next| next.entries.values()).map(|it| it.task.clone()).collect());
-            }
-            Item::End { exit_status: status, is_whole } => {
-                exit_status = status.filter(|_| is_whole && command.is_some());
-                runs.iter_mut().for_each(|runs| runs.end(exit_status == Some(0)));
-            }
-        }
-    }
-    let notes = reader.notes();
-    if options.format != Format::Table || options.output.is_some() {
-        notes.iter().for_each(|note| say(note));
-    }
-    let Some(last) = last.filter(|_| is_found) else {
-        refuse!("nothing in the recording lies in that scope; report without it to see what there is");
-    };
-    pipeline.finish(last, |report| {
-        (report.command, report.exit_status) = (command, exit_status);
-        report.runs = runs.and_then(|runs| runs.spread());
-        report.notes.extend(notes);
-    })
+    let setup = &replay.header.setup;
+    let more: &[_] = if setup.scope.kind == ScopeKind::Command { &RUN_METRICS } else { &[] };
+    let (view, extras) = options.view(&replay.header.cpu()?, &setup.probes, more)?;
+    let output = open_output(options.output.as_deref(), &[&replay.recording])?;
+    let pipeline = options.pipeline(Reporter::new(setup.clone(), view)?, extras, output, args.interval)?;
+    // A table on stdout ends with the notes, so the user sees them there.
+    let are_notes_seen = options.format == Format::Table && options.output.is_none();
+    let outcome =
+        replay.report(pipeline, |notes| notes.iter().filter(|_| !are_notes_seen).for_each(|note| say(note)))?;
+    Ok(options.conclude(&outcome))
 }
 
 /// Rows can be no finer than what was recorded, and by default are as fine as that.
@@ -130,17 +98,17 @@ fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
     if by == By::Cpu || by.granularity() >= header.granularity {
         return Ok(by);
     }
-    if args.given.report_options().iter().any(|(option, _)| option == "by") {
+    if args.given.has("by") {
         refuse!("this recording was made by {name}, and cannot be told apart more finely; use --by {name}");
     }
     Ok(finest)
 }
 
 /// Stdout, or a file that is no part of the recordings.
-pub fn open_output(path: Option<&std::path::Path>, recordings: &[&Recording]) -> Result<Output> {
+pub fn open_output(path: Option<&std::path::Path>, recordings: &[&Recording]) -> Result<Destination> {
     let mut files = recordings.iter().flat_map(|recording| &recording.files);
     if let Some(path) = path.filter(|path| files.any(|file| is_same_file(file, path))) {
         refuse!("{} is the recording itself; choose another path for -o", path.display());
     }
-    Output::open(path, std::io::stdout().as_fd())
+    Destination::open(path, std::io::stdout().as_fd())
 }

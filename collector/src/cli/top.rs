@@ -5,28 +5,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::Instant;
 
 use super::args::{CollectArgs, MetricArgs, ScopeArgs, parse_duration};
-use super::record::{RecordArgs, Recorder};
-use super::{measure, say, status, watch};
-use crate::collect::CounterMode;
-use crate::collect::{Monitor, Options, Session};
+use super::record::{self, RecordArgs};
+use super::status;
+use crate::collect::{CounterMode, Options};
 use crate::error::refuse;
 use crate::host::Cpu;
-use crate::model::By;
-use crate::model::DEFAULT_METRICS;
-use crate::model::{Granularity, Setup};
+use crate::model::{By, DEFAULT_METRICS, Granularity, Setup};
 use crate::output::columns;
 use crate::output::table::Extras;
-use crate::report::Reporter;
-use crate::report::View;
-use crate::tui::screen::Screen;
-use crate::tui::{Request, Top};
-
-/// The first interval is short, so that the screen does not stay empty.
-const FIRST_INTERVAL: Duration = Duration::from_millis(250);
+use crate::recording::Header;
+use crate::report::{Reporter, View};
+use crate::tui::{self, Top};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,66 +62,17 @@ pub fn run(args: Args) -> Result<u8> {
         refuse!("top needs a terminal; `slicestat watch -i 1s` writes the same figures to a pipe or a file");
     }
 
-    measure::block_on(async {
-        let ending = ending()?;
-        let session = Session::start(options, &cpu)?;
+    let sinks = tui::run(options, &cpu, args.interval, &args.scope.pids, |setup| {
         // Delays are shared out only for the row whose detail is open, so the report goes without them.
-        let reporter = Reporter::new(Setup { delays: false, ..session.setup.clone() }, view)?;
-        let mut top = Top::new(reporter, extras, args.by, args.sort.clone());
-        let mut recorder =
-            args.record.open((&session.setup, &cpu), (&args.metrics, None), Some(args.interval), None)?;
-        let monitor = Monitor::new(session)?;
-        tokio::select! {
-            () = ending => {}
-            shown = show(&mut top, &monitor, &mut recorder, args.interval) => shown?,
-            exited = watch::targets_exited(&args.scope.pids, &monitor) => {
-                exited?;
-                say("the chosen processes have gone");
-            }
-        }
-        recorder.end(&monitor.session().snapshot()?, None);
-        Ok(recorder.status(status::DONE))
-    })
-}
-
-/// Draws after each snapshot and each key, until the user quits.
-async fn show(top: &mut Top, monitor: &Monitor, recorder: &mut Recorder, interval: Duration) -> Result<()> {
-    let mut ticks = measure::ticks_from(Instant::now() + interval.min(FIRST_INTERVAL), interval);
-    let mut screen = Screen::open()?;
-    loop {
-        screen.draw(|frame| top.draw(frame))?;
-        tokio::select! {
-            _ = ticks.tick() => {
-                let (interval, living) = {
-                    let mut session = monitor.session();
-                    (session.snapshot()?, session.alive(Granularity::Thread))
-                };
-                recorder.append(&interval);
-                top.take(interval, &living);
-            }
-            keys = screen.keys() => {
-                for key in keys? {
-                    match top.press(key) {
-                        Some(Request::Quit) => return Ok(()),
-                        Some(Request::Suspend) => screen.suspend()?,
-                        Some(Request::Repaint) => screen.repaint()?,
-                        None => {}
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Any signal that would otherwise end the process with the terminal as it is. It is caught from this call on.
-fn ending() -> Result<impl Future<Output = ()>> {
-    let interruption = measure::interruption()?;
-    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
-    Ok(async move {
-        tokio::select! {
-            () = interruption => {}
-            _ = hangup.recv() => {}
-            _ = quit.recv() => {}
-        }
-    })
+        let reporter = Reporter::new(Setup { delays: false, ..setup.clone() }, view)?;
+        let header = || {
+            let options = args.record.given.typed_rows(args.by, &args.sort, &args.metrics)?;
+            Ok(Header { options, ..record::header(setup, Granularity::Thread, &cpu) })
+        };
+        Ok((
+            Top::new(reporter, extras, args.by, args.sort.clone()),
+            args.record.open(Some(args.interval), None, header)?,
+        ))
+    })?;
+    Ok(if sinks.iter().any(|sink| sink.lost_intervals() > Some(0)) { status::NOT_MEASURED } else { status::DONE })
 }

@@ -174,6 +174,10 @@ impl Session {
         Ok(())
     }
 
+    pub fn pmu(&mut self) -> &mut Pmu {
+        &mut self.counters
+    }
+
     pub fn features(&self) -> Features {
         self.kernel.features
     }

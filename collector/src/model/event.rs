@@ -25,6 +25,12 @@ pub struct EventCode {
 }
 
 impl EventCode {
+    /// From the `type` and `config` of a `perf_event_attr`. None for a type that slicestat does not count.
+    pub fn from_attr(kind: u32, config: u64) -> Option<Self> {
+        let kinds = [EventKind::Hardware, EventKind::Software, EventKind::Cache, EventKind::Raw];
+        Some(Self { kind: kinds.into_iter().find(|&known| known as u32 == kind)?, config })
+    }
+
     pub fn raw(config: u64) -> Self {
         Self { kind: EventKind::Raw, config }
     }

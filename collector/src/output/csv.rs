@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::human;
+use super::{Destination, LazyReport, Sink, human};
 use crate::formula::Metric;
 use crate::model::{HistogramKind, InputKind, Value, timestamp};
 use crate::report::{Figures, Label, Report, Row};
@@ -25,6 +25,24 @@ const LABELS: [&str; 15] = [
     "qos",
 ];
 const STATISTICS: [&str; 7] = ["count", "sum", "p50", "p90", "p99", "p999", "max"];
+
+pub struct CsvSink {
+    out: Destination,
+    is_first: bool,
+}
+
+impl CsvSink {
+    pub fn new(out: Destination) -> Self {
+        Self { out, is_first: true }
+    }
+}
+
+impl Sink for CsvSink {
+    fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
+        let with_header = std::mem::take(&mut self.is_first);
+        self.out.stream(|out| write(&report.outline, report.rows(), with_header, out))
+    }
+}
 
 /// Writes each of `rows`, which stand for the report's own, as it comes.
 pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool, out: impl Write) -> io::Result<()> {

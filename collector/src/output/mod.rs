@@ -1,43 +1,29 @@
-//! A report in, text out. Nothing here measures or prints.
+//! Every output, each behind the [`Sink`] trait, and the text that `diff` and `list` print. Nothing here measures.
 
+mod archive;
 pub mod columns;
 pub mod csv;
+mod destination;
 pub mod diff;
 pub mod export;
+mod format;
 pub mod grid;
 pub mod histogram;
 pub mod html;
 pub mod human;
+mod json;
+pub mod list;
 pub mod rate;
+mod recorder;
 mod runs;
+mod sink;
 pub mod table;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Write};
-
-/// One object on one line.
-pub fn json(value: &impl serde::Serialize) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    write_json(value, &mut bytes)?;
-    String::from_utf8(bytes).map_err(io::Error::other)
-}
-
-/// The same, written as it is made.
-pub fn write_json(value: &impl serde::Serialize, mut out: impl Write) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
-    out.write_all(b"\n")
-}
-
-/// Escapes every character that a terminal would obey, as JSON allows.
-struct Inert;
-
-impl serde_json::ser::Formatter for Inert {
-    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
-        while let Some((at, control)) = text.char_indices().find(|(_, c)| c.is_control()) {
-            write!(out, "{}\\u{:04x}", &text[..at], control as u32)?;
-            text = &text[at + control.len_utf8()..];
-        }
-        out.write_all(text.as_bytes())
-    }
-}
+pub use self::archive::Archive;
+pub use self::destination::{Destination, ReaderLeft, is_same_file};
+pub use self::format::Format;
+pub use self::json::json;
+pub use self::recorder::Recorder;
+pub use self::sink::{Cadence, LazyReport, Schedule, Sink, Sinks};

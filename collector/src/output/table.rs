@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::grid::{BOLD, Column, DIM, WARNING, WIDTH, grid, paragraph, shorten, styled};
-use super::{histogram, human, rate};
+use super::{Destination, LazyReport, Sink, histogram, human, rate};
 use crate::formula::Metric;
 use crate::model::{By, HistogramKind, ScopeKind, Unit, Value};
 use crate::report::{DelayRow, EstimateKind, Figures, Label, Relation, Report};
@@ -16,6 +16,26 @@ const CULPRITS: usize = 3;
 pub struct Extras {
     pub metrics: Vec<String>,
     pub histograms: Vec<HistogramKind>,
+}
+
+pub struct TableSink {
+    out: Destination,
+    extras: Extras,
+    is_first: bool,
+}
+
+impl TableSink {
+    pub fn new(out: Destination, extras: Extras) -> Self {
+        Self { out, extras, is_first: true }
+    }
+}
+
+impl Sink for TableSink {
+    fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
+        // A blank line sets the table off from the previous one, or from the command's own output.
+        let gap = if std::mem::take(&mut self.is_first) && report.outline.command.is_none() { "" } else { "\n" };
+        self.out.write(&format!("{gap}{}", render(&report.complete(), &self.extras)))
+    }
 }
 
 pub fn render(report: &Report, extras: &Extras) -> String {

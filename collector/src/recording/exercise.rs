@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use super::frame::Frames;
-use super::v1::{self, Record};
+use super::record::{Record, compress, decompress};
 use super::{Item, Reader, Recording, Window};
 use crate::analysis::diff::{self, Basis, Recorded};
 use crate::error::Result;
@@ -17,11 +17,12 @@ use crate::output::{self, table};
 use crate::report::{MetricSamples, Reporter, View};
 
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
+pub const VERSION_2: &[u8] = include_bytes!("../../tests/fixtures/version-2.slicestat");
 
 /// Reads `bytes` as a file. Since chance does not get past a checksum, it also takes them as edits to what a good
 /// recording holds, and reads that.
 pub fn exercise(bytes: &[u8]) {
-    for file in [bytes, &edited(bytes)] {
+    for file in [bytes, &edited(VERSION_1, bytes), &edited(VERSION_2, bytes)] {
         let _ = as_file(file, report_every_way);
     }
 }
@@ -32,15 +33,17 @@ pub fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Recording) -> Result<T>) -> R
     read(&Recording::open(Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())))?)
 }
 
-fn edited(edits: &[u8]) -> Vec<u8> {
-    let (mut frames, mut file) = (Frames::new(VERSION_1), Vec::new());
+fn edited(good: &[u8], edits: &[u8]) -> Vec<u8> {
+    let (mut frames, mut file) = (Frames::new(good), Vec::new());
     let mut number = 0;
     while let Some(frame) = frames.next(u64::MAX).unwrap() {
-        let repack = |packed: &[u8]| v1::compress(&edit(v1::decompress(packed).unwrap(), number, edits)).unwrap();
+        let repack = |packed: &[u8]| compress(&edit(decompress(packed).unwrap(), number, edits)).unwrap();
         let frame = match Record::parse(frame.body).unwrap() {
-            Record::Header(packed) => Record::Header(&repack(packed)).frame(),
-            Record::Interval { run, time, counts } => Record::Interval { run, time, counts: &repack(counts) }.frame(),
-            end => end.frame(),
+            Record::Header(packed) => Record::Header(&repack(packed)).frame(frame.version),
+            Record::Interval { run, time, counts } => {
+                Record::Interval { run, time, counts: &repack(counts) }.frame(frame.version)
+            }
+            end => end.frame(frame.version),
         };
         file.extend(frame.unwrap());
         number += 1;

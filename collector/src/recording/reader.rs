@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::record::Record;
 use super::scan::Scan;
-use super::v1::{self, Counts, Record};
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
 use crate::model::Interval;
@@ -133,10 +133,10 @@ impl Reader {
 }
 
 fn find(scan: &mut Scan, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
-    scan.next(|record, header| {
+    scan.next(|record, decoder| {
         Some(match record {
             Record::Interval { run, time, counts } if window.contains(time.middle()) => {
-                let interval = v1::unpack::<Counts>(counts)?.into_interval(time, header.granularity)?;
+                let (interval, header) = (decoder.interval(time, counts)?, &decoder.header);
                 let is_new = first.is_none_or(|first| !first.agrees_with(header));
                 Some(Found::Interval(run, interval.into(), is_new.then(|| header.clone().into())))
             }

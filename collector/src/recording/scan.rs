@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::frame::{Frames, MARK};
-use super::v1::{self, Record, VERSION};
-use super::{Header, Window, store};
+use super::record::Record;
+use super::version::{Decoder, READABLE};
+use super::{Window, store};
 use crate::error::{Error, Result, refuse};
 
 /// A file is foreign if no record starts within this many bytes.
@@ -51,7 +52,7 @@ impl Recording {
     /// Of what lies in the window. It takes a pass over the files, but decompresses no interval.
     pub fn extent(&self, window: Window) -> Result<Extent> {
         let (mut scan, mut extent) = (Scan::new(self.clone()), None);
-        let time = |record: Record, _: &Header| match record {
+        let time = |record: Record, _: &Decoder| match record {
             Record::Interval { time, .. } if window.contains(time.middle()) => Some(Some(time)),
             _ => Some(None),
         };
@@ -88,8 +89,8 @@ impl Flaws {
 struct OpenFile {
     path: PathBuf,
     frames: Frames<File>,
-    /// The one that applies to what comes next.
-    header: Header,
+    /// That of the header which applies to what comes next.
+    decoder: Decoder,
     /// Where the last record that could be used ends.
     used_until: u64,
     is_closed: bool,
@@ -109,7 +110,7 @@ impl Scan {
 
     /// Hands intervals and ends to `take` until it makes something of one. It gives `Some(None)` to pass over a
     /// record, and `None` for one that makes no sense.
-    pub fn next<T>(&mut self, mut take: impl FnMut(Record, &Header) -> Option<Option<T>>) -> Result<Option<T>> {
+    pub fn next<T>(&mut self, mut take: impl FnMut(Record, &Decoder) -> Option<Option<T>>) -> Result<Option<T>> {
         loop {
             let Some(file) = &mut self.file else {
                 let Some(path) = self.waiting.next() else { return Ok(None) };
@@ -133,12 +134,19 @@ impl Scan {
                 continue;
             };
             check_version(&file.path, frame.version)?;
-            let taken = Record::parse(frame.body).and_then(|record| {
-                file.is_closed = matches!(record, Record::End { .. });
-                let Record::Header(packed) = record else { return take(record, &file.header) };
-                file.header = read_header(packed)?;
-                Some(None)
-            });
+            let taken = match Record::parse(frame.body) {
+                Some(Record::Header(header)) => Decoder::new(frame.version, header).map(|decoder| {
+                    (file.decoder, file.is_closed) = (decoder, false);
+                    None
+                }),
+                // Its own header is lost.
+                _ if frame.version != file.decoder.version() => None,
+                Some(record) => {
+                    file.is_closed = matches!(record, Record::End { .. });
+                    take(record, &file.decoder)
+                }
+                None => Record::is_unknown(frame.body).then_some(None),
+            };
             let Some(taken) = taken else { continue };
             let (from, to) = (std::mem::replace(&mut file.used_until, frame.place.end), frame.place.start);
             if from < to {
@@ -164,9 +172,9 @@ impl OpenFile {
             check_version(&path, frame.version)?;
             is_ours = true;
             if let Some(Record::Header(packed)) = Record::parse(frame.body)
-                && let Some(header) = read_header(packed)
+                && let Some(decoder) = Decoder::new(frame.version, packed)
             {
-                return Ok(Self { frames: Frames::new(open()?), path, header, used_until: 0, is_closed: false });
+                return Ok(Self { frames: Frames::new(open()?), path, decoder, used_until: 0, is_closed: false });
             }
         }
         match is_ours {
@@ -177,15 +185,11 @@ impl OpenFile {
     }
 }
 
-fn read_header(packed: &[u8]) -> Option<Header> {
-    v1::unpack::<v1::Header>(packed)?.read()
-}
-
 fn check_version(path: &Path, version: u16) -> Result<()> {
-    if version != VERSION {
-        let path = path.display();
+    if !READABLE.contains(&version) {
+        let (path, newest) = (path.display(), READABLE.end());
         refuse!(
-            "{path} is in format version {version}, and this slicestat reads version {VERSION}; use a newer slicestat"
+            "{path} is in format version {version}, and this slicestat reads up to {newest}; use a newer slicestat"
         );
     }
     Ok(())

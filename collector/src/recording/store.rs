@@ -53,7 +53,7 @@ impl Store {
     pub fn append(&mut self, interval: &Interval) -> io::Result<()> {
         let is_full = |(writer, begun): &mut (Writer<File>, Instant)| {
             // A file that somebody has deleted takes writes, and keeps none.
-            let has_room = writer.sink().metadata().is_ok_and(|file| {
+            let has_room = writer.file().metadata().is_ok_and(|file| {
                 std::os::unix::fs::MetadataExt::nlink(&file) > 0 && file.len() < self.max_bytes / u64::from(SHARES)
             });
             !has_room || begun.elapsed() >= self.retain / SHARES

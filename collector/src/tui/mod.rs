@@ -6,13 +6,14 @@ mod help;
 mod keys;
 mod layout;
 mod rows;
+mod run;
 pub mod screen;
 mod snapshot;
 mod text;
 mod tree;
 
-pub use self::keys::Request;
 use self::rows::{Query, Row, Subject};
+pub use self::run::run;
 use self::snapshot::Snapshot;
 use crate::model::By;
 use crate::model::{Interval, TaskIdentity};

@@ -1,4 +1,4 @@
-//! `--record-dir`: each snapshot in, a directory of the latest recordings out.
+//! The options of `--record-dir`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::args::parse_duration;
-use crate::model::Interval;
+use crate::output::{Archive, Sinks};
 use crate::recording::{Header, Store};
 
 #[derive(clap::Args, Clone, Debug)]
@@ -26,30 +26,11 @@ pub struct ArchiveArgs {
     retain_size: u64,
 }
 
-pub struct Archive {
-    store: Store,
-    pub interval: Duration,
-    /// Intervals that could not be written.
-    pub failures: u64,
-    is_failing: bool,
-}
-
 impl ArchiveArgs {
-    pub fn open(&self, header: impl FnOnce() -> Result<Header>) -> Result<Option<Archive>> {
-        let Some(directory) = &self.record_dir else { return Ok(None) };
+    pub fn open(&self, header: impl FnOnce() -> Result<Header>) -> Result<Sinks> {
+        let Some(directory) = &self.record_dir else { return Ok(Vec::new()) };
         let store = Store::open(directory, header()?, self.retain, self.retain_size)?;
-        Ok(Some(Archive { store, interval: self.record_interval, failures: 0, is_failing: false }))
-    }
-}
-
-impl Archive {
-    /// A full disk costs the intervals that do not fit, and one line of the log.
-    pub fn append(&mut self, interval: &Interval) {
-        let error = self.store.append(interval).err();
-        self.failures += u64::from(error.is_some());
-        if let (false, Some(error)) = (std::mem::replace(&mut self.is_failing, error.is_some()), error) {
-            log::warn!("cannot record: {error}; each snapshot tries again");
-        }
+        Ok(vec![Box::new(Archive::new(store, self.record_interval))])
     }
 }
 

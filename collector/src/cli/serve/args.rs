@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(value_delimiter = ',', value_parser = histogram_parser())]
     pub hist: Vec<HistogramKind>,
     #[command(flatten)]
-    pub otlp: super::receiver::OtlpArgs,
+    pub otlp: super::otlp::OtlpArgs,
     #[command(flatten)]
     pub archive: super::archive::ArchiveArgs,
     #[command(flatten)]

@@ -3,7 +3,7 @@
 //! A key becomes the option of its name, so the file can hold every option and is checked as they are.
 
 use std::ffi::OsString;
-use std::io::Read;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -14,8 +14,6 @@ use toml::de::{DeTable, DeValue};
 use super::Args;
 use crate::cli::{Cli, Command};
 use crate::error::refuse;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// One key of the file.
 #[derive(PartialEq)]
@@ -30,7 +28,7 @@ struct Setting {
 /// A fault in the file is reported with its line and key, whether `check` or the parser finds it.
 pub fn load<T>(path: &Path, check: impl Fn(Args) -> Result<T>) -> Result<T> {
     let command_line: Vec<_> = std::env::args_os().collect();
-    let text = read(path, "configuration")?;
+    let text = crate::host::small_file::read(path, "configuration")?;
     let place = |offset: usize| format!("{}:{}", path.display(), 1 + text[..offset].matches('\n').count());
     let table = match DeTable::parse(&text) {
         Ok(table) => table.into_inner(),
@@ -57,18 +55,6 @@ pub fn load<T>(path: &Path, check: impl Fn(Args) -> Result<T>) -> Result<T> {
     match trials.filter(|(other, _)| other.as_ref() != Some(&error)).min_by_key(|(other, _)| other.is_some()) {
         Some((_, culprit)) => refuse!("{}: {error}", culprit.place),
         None => refuse!("{error}"),
-    }
-}
-
-/// A small text file.
-pub fn read(path: &Path, what: &str) -> Result<String> {
-    let mut text = String::new();
-    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
-        Err(error) => refuse!("cannot read the {what} {}: {error}", path.display()),
-        Ok(bytes) if bytes as u64 > MAX_FILE_BYTES => {
-            refuse!("{} is larger than 1 MiB; is it a {what}?", path.display())
-        }
-        Ok(_) => Ok(text),
     }
 }
 

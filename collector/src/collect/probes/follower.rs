@@ -22,7 +22,7 @@ static CONFINE: OnceLock<fn() -> Result<()>> = OnceLock::new();
 /// Makes each follower that starts from now on call `confine` first, since a thread can drop only
 /// its own capabilities. It is the program's choice: glibc aborts a process whose `setuid` succeeds
 /// in only some of its threads.
-pub(crate) fn confine_followers(confine: fn() -> Result<()>) {
+pub fn confine_followers(confine: fn() -> Result<()>) {
     CONFINE.get_or_init(|| confine);
 }
 

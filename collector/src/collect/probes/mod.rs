@@ -37,7 +37,7 @@ use crate::sys::{self, RawMap};
 
 #[cfg(fuzzing)]
 pub(crate) use self::binary::exercise;
-pub(crate) use self::follower::confine_followers;
+pub use self::follower::confine_followers;
 pub(crate) use self::targets::ProbeTargets;
 
 /// Dropping it detaches everything. The default probes nothing.

@@ -8,9 +8,11 @@ pub mod otlp;
 pub mod prometheus;
 mod row;
 mod series;
+mod sink;
 #[cfg(test)]
 mod tests;
 
 pub use columns::Columns;
 pub use family::{Family, Kind};
 pub use series::{Series, SeriesLimits};
+pub use sink::SeriesSink;

@@ -12,21 +12,54 @@ mod tests;
 mod timeline;
 mod trends;
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-pub use self::timeline::Timeline;
+use self::timeline::Timeline;
 use super::human::{self, printable};
 use super::table::{self, Extras};
-use crate::model::timestamp;
-use crate::report::Report;
-use crate::report::Reporter;
+use crate::model::{By, Interval, ScopeKind, timestamp};
+use crate::output::{Cadence, Destination, LazyReport, Schedule, Sink};
+use crate::report::{Report, Reporter};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
-pub fn render(report: &Report, extras: &Extras, timeline: &Timeline, reporter: &Reporter) -> String {
+/// Writes one page at the end. `-i` sets the step of its time line.
+pub struct HtmlSink {
+    out: Destination,
+    extras: Extras,
+    by: By,
+    timeline: Timeline,
+    cadence: Cadence,
+}
+
+impl HtmlSink {
+    pub fn new(out: Destination, reporter: &Reporter, extras: Extras, step: Option<Duration>) -> Self {
+        let halvings = if reporter.setup.scope.kind == ScopeKind::Command { 4 } else { 2 };
+        let cadence = Cadence { period: Duration::from_secs(1), halvings };
+        Self { out, extras, by: reporter.by, timeline: Timeline::new(step.unwrap_or_default()), cadence }
+    }
+}
+
+impl Sink for HtmlSink {
+    fn schedule(&self) -> Schedule {
+        Schedule { cadence: Some(self.cadence), reports_once: true, ..Schedule::default() }
+    }
+
+    fn write_interval(&mut self, interval: &Interval) {
+        self.timeline.push(interval, self.by);
+    }
+
+    fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
+        self.out.write(&render(&report.complete(), &self.extras, &self.timeline, report.reporter))
+    }
+}
+
+fn render(report: &Report, extras: &Extras, timeline: &Timeline, reporter: &Reporter) -> String {
     let history = timeline.history(reporter, report);
     let sections = [
         ("Findings", Some(html! { (findings::draw(report, extras, &history)) (tables::tiles(report)) })),

@@ -1,15 +1,15 @@
-//! Made-up runs that use every part of the format. `version-1.slicestat` holds them, so they must not change.
+//! Made-up runs that use every part of the format. The fixtures hold them, so they must not change.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use slicestat_common::bins::Scheme;
+use slicestat_common::record::Sum;
 
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
 use crate::model::*;
-use crate::recording::{Header, Item, Writer};
+use crate::model::{Event, EventCode, EventKind};
+use crate::recording::v1::SUMS;
+use crate::recording::{Header, Item, ReportOptions, Writer};
 
 const BINS: Bins = Bins::Linear { width: 50_000 };
 pub const RUNS: u64 = 3;
@@ -44,18 +44,19 @@ pub fn header() -> Header {
         granularity: Granularity::Thread,
         events: vec![event("uncounted", EventKind::Raw, 0x24), event("traps", EventKind::Software, 7)],
         command: Some(vec!["workload".into(), "spin".into(), "300".into()]),
-        options: pairs(&[
-            ("interval", "1s"),
-            ("repeat", "3"),
-            ("by", "thread"),
-            ("metrics", "branch_miss_ratio"),
-            ("metrics", "gc"),
-            ("define", "per_request=instructions/requests"),
-        ]),
-        metrics_files: pairs(&[(
-            "own.toml",
-            "metrics.stalled.formula = 'event(stalls)'\nmetrics.absent.formula = 'event(uncounted)'",
-        )]),
+        interval_ns: Some(1_000_000_000),
+        runs: Some(3),
+        unrecorded: Default::default(),
+        options: ReportOptions {
+            by: Some("thread".into()),
+            metrics: vec!["branch_miss_ratio".into(), "gc".into()],
+            definitions: vec!["per_request=instructions/requests".into()],
+            metrics_files: pairs(&[(
+                "own.toml",
+                "metrics.stalled.formula = 'event(stalls)'\nmetrics.absent.formula = 'event(uncounted)'",
+            )]),
+            ..ReportOptions::default()
+        },
     }
 }
 
@@ -77,9 +78,13 @@ fn stats(size: u64) -> Stats {
         row(600_000, [2_400_000, 1_500_000, 500_000, 10_000]),
         row(400_000, [1_600_000, 1_000_000, 70_000, 800]),
     ];
+    let mut sums = [0; Sum::COUNT];
+    for (sum, value) in SUMS.into_iter().zip([1_000_000, 200_000, 3, 2, 1, 50, 4, 750_000, 250_000, 90_000, 80_000]) {
+        sums[sum] = value * size;
+    }
     let times = |values: &[u64]| values.iter().map(|value| value * size).collect::<Vec<_>>();
     Stats {
-        sums: [1_000_000, 200_000, 3, 2, 1, 50, 4, 750_000, 250_000, 90_000, 80_000].map(|sum| sum * size),
+        sums,
         throttled_ns: 0,
         peak_bytes: size << 20,
         final_bytes: size << 18,
@@ -163,5 +168,5 @@ pub fn file() -> Vec<u8> {
             Item::End { exit_status, .. } => writer.end(exit_status).unwrap(),
         }
     }
-    writer.sink().clone()
+    writer.file().clone()
 }

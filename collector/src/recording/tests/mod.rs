@@ -1,6 +1,6 @@
 //! What is written is read back, whatever has happened to the rest of the file.
 
-mod example;
+pub mod example;
 mod store;
 
 use std::ops::Range;
@@ -8,12 +8,12 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::exercise::{VERSION_1, as_file, exercise};
+use super::exercise::{VERSION_1, VERSION_2, as_file, exercise};
 use super::frame::{self, Frames, MAX_BYTES};
-use super::v1::{self, Record, Time};
+use super::record::{Record, Time, decompress};
 use super::*;
 use crate::error::Result;
-use crate::model::{Bins, Counting, Histogram, Interval, Stats};
+use crate::model::{Bins, Counting, Granularity, Histogram, HistogramKind, Interval, Setup, Stats};
 
 fn read_all(recording: &Recording, window: Window) -> Result<(Header, Vec<Item>, String)> {
     let mut reader = Reader::open(recording, window)?;
@@ -21,11 +21,11 @@ fn read_all(recording: &Recording, window: Window) -> Result<(Header, Vec<Item>,
     Ok((reader.header.clone(), items, reader.notes().join("\n")))
 }
 
-fn read(bytes: &[u8]) -> Result<(Header, Vec<Item>, String)> {
+pub fn read(bytes: &[u8]) -> Result<(Header, Vec<Item>, String)> {
     as_file(bytes, |recording| read_all(recording, Window::default()))
 }
 
-fn intervals(items: Vec<Item>) -> Vec<Interval> {
+pub fn intervals(items: Vec<Item>) -> Vec<Interval> {
     items.into_iter().filter_map(|item| if let Item::Interval(it) = item { Some(*it) } else { None }).collect()
 }
 
@@ -40,17 +40,20 @@ fn places(bytes: &[u8]) -> Vec<Range<usize>> {
     places
 }
 
-fn written(header: &Header, intervals: impl IntoIterator<Item = Interval>) -> Vec<u8> {
+pub fn written(header: &Header, intervals: impl IntoIterator<Item = Interval>) -> Vec<u8> {
     let mut writer = Writer::new(Vec::new(), header).unwrap();
     intervals.into_iter().for_each(|interval| writer.append(&interval).unwrap());
     writer.end(None).unwrap();
-    writer.sink().clone()
+    writer.file().clone()
 }
 
 #[test]
-fn todays_writer_and_the_first_one_are_both_read_back_whole() {
-    for file in [&example::file(), VERSION_1] {
-        assert_eq!(read(file).unwrap(), (example::header(), example::items(), String::new()));
+fn todays_writer_and_each_earlier_one_are_read_back_whole() {
+    for file in [&example::file(), VERSION_1, VERSION_2] {
+        let (mut header, items, notes) = read(file).unwrap();
+        // A fixture lacks the quantities that came after it.
+        std::mem::take(&mut header.unrecorded).into_iter().for_each(|name| drop(header.setup.unavailable.remove(name)));
+        assert_eq!((header, items, notes), (example::header(), example::items(), String::new()));
     }
 }
 
@@ -125,7 +128,7 @@ fn foreign_empty_and_newer_files_are_named_as_such() {
     let cases = [
         (b"{\"schema\": 1}\n".repeat(200_000), "is not a slicestat recording"),
         (Vec::new(), "is empty"),
-        (frame::encode(2, b"anything"), "format version 2"),
+        (frame::encode(3, b"anything"), "format version 3"),
     ];
     for (file, expected) in cases {
         let error = read(&file).unwrap_err().to_string();
@@ -137,9 +140,8 @@ fn foreign_empty_and_newer_files_are_named_as_such() {
 fn values_that_no_collection_gives_are_refused() {
     let all_stats = [
         Stats { counters: vec![1; 146], ..Stats::default() },
-        Stats { probes: vec![1; 11], ..Stats::default() },
         Stats {
-            histograms: [(); 4].map(|()| Histogram { bins: vec![(160, 1)], ..Histogram::default() }),
+            histograms: [(); HistogramKind::COUNT].map(|()| Histogram { bins: vec![(160, 1)], ..Histogram::default() }),
             ..Stats::default()
         },
     ];
@@ -163,8 +165,8 @@ fn values_that_no_collection_gives_are_refused() {
 #[test]
 fn sizes_beyond_the_limit_are_passed_over() {
     let bomb = zstd::bulk::compress(&vec![0; MAX_BYTES + 1], 1).unwrap();
-    assert_eq!(v1::decompress(&bomb), None);
-    let bomb = Record::Interval { run: 0, time: Time { start_ns: 0, duration_ns: 1 }, counts: &bomb }.frame().unwrap();
+    assert_eq!(decompress(&bomb), None);
+    let bomb = Record::Interval { run: 0, time: Time { start_ns: 0, duration_ns: 1 }, counts: &bomb }.frame(1).unwrap();
     let mut long = frame::encode(1, b"");
     long[10..14].fill(0xff);
     let checksum = frame::crc32(&long[..18]);

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{example, intervals, read_all};
 use crate::model::Interval;
+use crate::recording::exercise::VERSION_1;
 use crate::recording::{Header, Recording, Store, Window};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -53,6 +54,16 @@ fn a_restart_leaves_a_gap_and_other_settings_begin_another_report() {
     assert_eq!(found, [0, 1, 62].map(example::interval));
     assert!(notes.contains("gaps of 1m") && notes.contains("--from 2026-01-05T10:01:10.000Z"), "{notes}");
     assert_eq!(read(directory.path(), Some(example::interval(70).start)).0, [example::interval(70)]);
+}
+
+#[test]
+fn a_directory_with_both_versions_is_one_recording() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("000001-20260105T100000Z.slicestat"), VERSION_1).unwrap();
+    let mut reworded = example::header();
+    reworded.setup.unavailable.values_mut().for_each(|reason| *reason = "in a later release's words".into());
+    fill(directory.path(), reworded, u64::MAX, 6..8);
+    assert_eq!(read(directory.path(), None), ((0..8).map(example::interval).collect(), String::new()));
 }
 
 #[test]

@@ -1,45 +1,31 @@
-//! A recording's header in, its stored form out, and back.
+//! Reads the header, and turns the command-line flags that it holds into data.
 
-use serde::{Deserialize, Serialize};
-use slicestat_common::bins::Linear;
-use slicestat_common::counters::{MAX_GROUPS, SLOTS};
-use slicestat_common::record::PROBES;
+use serde::Deserialize;
 
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
-use crate::model::{Bins, Granularity, Host, Plan, ProbeCosts, ScopeInfo, Setup};
-use crate::recording;
+use super::stats::{FIELDS, HISTOGRAMS, SUMS};
+use crate::model::{Bins, Event, EventCode, Field, Granularity, Host, Plan, ProbeCosts, ScopeInfo, Setup};
+use crate::recording::{self, ReportOptions};
 
 /// An event's `type` and `config`, as in `perf_event_attr`.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Code(u32, u64);
 
 impl Code {
-    pub fn of(EventCode { kind, config }: EventCode) -> Self {
-        Self(kind as u32, config)
-    }
-
     pub fn read(self) -> Option<EventCode> {
-        let kinds = [EventKind::Hardware, EventKind::Software, EventKind::Cache, EventKind::Raw];
-        Some(EventCode { kind: kinds.into_iter().find(|&kind| kind as u32 == self.0)?, config: self.1 })
+        EventCode::from_attr(self.0, self.1)
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Events(Vec<(String, Code)>);
 
 impl Events {
-    fn of(events: Vec<Event>) -> Self {
-        Self(events.into_iter().map(|Event { name, code }| (name, Code::of(code))).collect())
-    }
-
     fn read(self) -> Option<Vec<Event>> {
         self.0.into_iter().map(|(name, code)| Some(Event { name, code: code.read()? })).collect()
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Header {
     host_name: String,
     kernel: String,
@@ -69,63 +55,7 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn of(
-        recording::Header { setup, granularity, events, command, options, metrics_files }: recording::Header,
-    ) -> Self {
-        let Setup {
-            host: Host { name: host_name, kernel, cpu_model, cpus: online_cpus },
-            scope: ScopeInfo { kind: scope, pids: scope_pids, cgroup: scope_cgroup, cpus: scope_cpus },
-            user_only,
-            instruction_bins,
-            plan: Plan { fixed, groups },
-            probes,
-            per_cpu,
-            delays,
-            unavailable,
-            notes,
-            probe_costs: ProbeCosts { hit_ns: probe_hit_ns, gc_pause_ns: gc_pause_cost_ns },
-        } = setup;
-        Self {
-            host_name,
-            kernel,
-            cpu_model,
-            online_cpus,
-            scope: crate::text::word(&scope),
-            scope_pids,
-            scope_cgroup,
-            scope_cpus,
-            command,
-            granularity: match granularity {
-                Granularity::Thread => 0,
-                Granularity::Process => 1,
-                Granularity::Cgroup => 2,
-            },
-            per_cpu,
-            delays,
-            user_only,
-            instruction_bin_width: match instruction_bins {
-                Bins::Exponential => 0,
-                Bins::Linear { width } => width,
-            },
-            fixed: Events::of(fixed),
-            groups: groups.into_iter().map(Events::of).collect(),
-            named: Events::of(events),
-            probes,
-            probe_hit_ns,
-            gc_pause_cost_ns,
-            unavailable: unavailable.into_iter().collect(),
-            notes,
-            options,
-            metrics_files,
-        }
-    }
-
     pub fn read(self) -> Option<recording::Header> {
-        let widest_group = self.groups.iter().map(|group| group.0.len()).max().unwrap_or(0);
-        let counters_fit = self.groups.len() < MAX_GROUPS && self.fixed.0.len() + widest_group <= SLOTS;
-        if !counters_fit || self.probes.len().max(self.probe_hit_ns.len()) > PROBES {
-            return None;
-        }
         let groups = self.groups.into_iter().map(Events::read).collect::<Option<_>>()?;
         let setup = Setup {
             host: Host { name: self.host_name, kernel: self.kernel, cpu_model: self.cpu_model, cpus: self.online_cpus },
@@ -138,8 +68,7 @@ impl Header {
             user_only: self.user_only,
             instruction_bins: match self.instruction_bin_width {
                 0 => Bins::Exponential,
-                width @ 1..=Linear::MAX_WIDTH => Bins::Linear { width },
-                _ => return None,
+                width => Bins::Linear { width },
             },
             plan: Plan { fixed: self.fixed.read()?, groups },
             probes: self.probes,
@@ -149,14 +78,78 @@ impl Header {
             notes: self.notes,
             probe_costs: ProbeCosts { hit_ns: self.probe_hit_ns, gc_pause_ns: self.gc_pause_cost_ns },
         };
-        Some(recording::Header {
+        let flags = Flags(&self.options);
+        let mut header = recording::Header {
             setup,
             granularity: *[Granularity::Thread, Granularity::Process, Granularity::Cgroup]
                 .get(usize::from(self.granularity))?,
             events: self.named.read()?,
             command: self.command,
-            options: self.options,
-            metrics_files: self.metrics_files,
-        })
+            interval_ns: flags.time_ns("interval"),
+            runs: flags.number("repeat"),
+            options: ReportOptions { metrics_files: self.metrics_files, ..flags.report_options() },
+            ..recording::Header::default()
+        };
+        let has_field = |field| FIELDS.contains(&field) || SUMS.map(Field::Task).contains(&field);
+        header.mark_unrecorded(has_field, |kind| HISTOGRAMS.contains(&kind));
+        Some(header)
+    }
+}
+
+/// The live command's options, each as its long name and one value as it was typed.
+struct Flags<'a>(&'a [(String, String)]);
+
+impl Flags<'_> {
+    fn report_options(&self) -> ReportOptions {
+        ReportOptions {
+            by: self.all("by").pop(),
+            sort: self.all("sort").pop(),
+            top: self.number("top"),
+            histograms: self.all("hist"),
+            rate: self.all("rate").pop(),
+            target_per_s: self.number("target"),
+            guarantee_percent: self.number("guarantee"),
+            rate_window_ns: self.time_ns("rate-window"),
+            warmup_ns: self.time_ns("warmup"),
+            metrics: self.all("metrics"),
+            definitions: self.all("define"),
+            metrics_files: Vec::new(),
+        }
+    }
+
+    fn all(&self, name: &str) -> Vec<String> {
+        self.0.iter().filter(|(flag, _)| flag == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.all(name).pop()?.replace(['_', '%'], "").parse().ok()
+    }
+
+    fn time_ns(&self, name: &str) -> Option<u64> {
+        humantime::parse_duration(&self.all(name).pop()?).ok()?.as_nanos().try_into().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_are_read_in_every_form_that_they_could_be_typed_in() {
+        let typed =
+            "top=3 hist=wait_ns hist=slice_ns rate=calls target=1_000 guarantee=99.9% rate-window=1m30s warmup=0";
+        let pairs =
+            typed.split(' ').filter_map(|flag| flag.split_once('=')).map(|(name, value)| (name.into(), value.into()));
+        let expected = ReportOptions {
+            top: Some(3),
+            histograms: vec!["wait_ns".into(), "slice_ns".into()],
+            rate: Some("calls".into()),
+            target_per_s: Some(1000.0),
+            guarantee_percent: Some(99.9),
+            rate_window_ns: Some(90_000_000_000),
+            warmup_ns: Some(0),
+            ..ReportOptions::default()
+        };
+        assert_eq!(Flags(&pairs.collect::<Vec<_>>()).report_options(), expected);
     }
 }

@@ -1,14 +1,14 @@
-//! An interval in, all of it but its time out, and back.
+//! Reads all of an interval but its time.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::Time;
 use super::header::Code;
 use super::identities::IdentityColumns;
 use super::stats::StatsColumns;
-use crate::model::{Counting, Coverage, Culprit, Delay, Entry, Granularity, Incompleteness, Interval, LossCounts};
+use crate::model::{Counting, Coverage, Culprit, Delay, Granularity, Incompleteness, Interval, LossCounts};
+use crate::recording::record::Time;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Counts {
     unhooked_ns: u64,
     counting: u8,
@@ -22,60 +22,10 @@ pub struct Counts {
     /// Of the entries, and then of each delay's victim and of its culprit if that is a task.
     identities: IdentityColumns,
     /// Of the entries, the remainder and the CPUs.
-    all_stats: StatsColumns,
+    stats: StatsColumns,
 }
 
 impl Counts {
-    pub fn of(interval: &Interval) -> Self {
-        let Interval {
-            start: _,
-            duration_ns: _,
-            granularity: _,
-            incompleteness: _,
-            unhooked_ns,
-            counting,
-            missing_events,
-            entries,
-            remainder,
-            cpus,
-            delays,
-            own_counts,
-            lost: LossCounts { accounts, tasks, counter_reads },
-        } = interval;
-        let mut counts = Self {
-            unhooked_ns: *unhooked_ns,
-            counting: match counting {
-                Counting::Off => 0,
-                Counting::Exact => 1,
-                Counting::Sampled => 2,
-            },
-            missing_events: missing_events.iter().map(|(&code, reason)| (Code::of(code), reason.clone())).collect(),
-            own_counts: own_counts.clone().into_iter().collect(),
-            lost: [*accounts, *tasks, *counter_reads],
-            entries: entries.len() as u32,
-            cpus: cpus.keys().copied().collect(),
-            ..Self::default()
-        };
-        for Entry { task, stats } in entries.values() {
-            counts.identities.push(task);
-            counts.all_stats.push(stats);
-        }
-        std::iter::once(remainder).chain(cpus.values()).for_each(|stats| counts.all_stats.push(stats));
-        for Delay { victim, culprit, wait_ns } in delays.values() {
-            counts.identities.push(victim);
-            let kind = match culprit {
-                Culprit::Task(task) => {
-                    counts.identities.push(task);
-                    0
-                }
-                Culprit::OtherTenants | Culprit::Folded { .. } => 1,
-                Culprit::Throttled => 2,
-            };
-            counts.delays.push((kind, *wait_ns));
-        }
-        counts
-    }
-
     pub fn into_interval(mut self, time: Time, granularity: Granularity) -> Option<Interval> {
         let [accounts, tasks, counter_reads] = self.lost;
         let missing_events = self.missing_events.into_iter().map(|(code, reason)| Some((code.read()?, reason)));
@@ -90,16 +40,16 @@ impl Counts {
         };
         interval.entries.reserve(self.entries.min(1 << 12) as usize);
         for _ in 0..self.entries {
-            interval.add_stats(self.identities.take()?, self.all_stats.take()?);
+            interval.add_stats(self.identities.take()?, self.stats.take()?);
         }
-        interval.remainder = self.all_stats.take()?;
+        interval.remainder = self.stats.take()?;
         // This version does not say which rows a loss was from, nor whether all of it is in the remainder.
         let has_lost_tasks =
             tasks > 0 || interval.remainder.coverage.late_probes == Coverage::of_lost_tasks().late_probes;
         interval.incompleteness =
             Incompleteness { marked_rows: false, every_row: accounts > 0 || has_lost_tasks, totals: has_lost_tasks };
         for cpu in self.cpus {
-            interval.cpus.insert(cpu, self.all_stats.take()?);
+            interval.cpus.insert(cpu, self.stats.take()?);
         }
         for (kind, wait_ns) in self.delays {
             let victim = self.identities.take()?;

@@ -1,16 +1,34 @@
-//! Tallies in, columns out, and back.
+//! Reads stats from their columns.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use slicestat_common::bins::BINS;
+use slicestat_common::record::Sum;
 
 use super::column::{Column, Lists, Steps, Texts};
-use crate::model::{Coverage, Histogram, Stats};
+use crate::model::{Coverage, Field, Histogram, HistogramKind, Stats};
+use crate::recording::limits::MAX_COUNTERS;
 
-/// The time on a CPU, and 16 rows of a time and 8 counts.
-const MAX_COUNTERS: usize = 1 + 16 * 9;
+/// The sums that version 1 has, in the order of its columns.
+pub const SUMS: [Sum; 11] = [
+    Sum::CpuNs,
+    Sum::WaitNs,
+    Sum::VoluntarySwitches,
+    Sum::InvoluntarySwitches,
+    Sum::Migrations,
+    Sum::MinorFaults,
+    Sum::MajorFaults,
+    Sum::UserTicksNs,
+    Sum::SystemTicksNs,
+    Sum::UninterruptibleNs,
+    Sum::IoWaitNs,
+];
+/// Its other fields.
+pub const FIELDS: [Field; 5] = [Field::ThrottledNs, Field::PeakBytes, Field::FinalBytes, Field::GcCount, Field::GcNs];
+pub const HISTOGRAMS: [HistogramKind; 4] =
+    [HistogramKind::SliceInstructions, HistogramKind::SliceNs, HistogramKind::WaitNs, HistogramKind::GcPauseNs];
 const MAX_PROBES: usize = 10;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct StatsColumns {
     sums: [Column; 11],
     throttled_ns: Column,
@@ -23,55 +41,27 @@ pub struct StatsColumns {
 }
 
 impl StatsColumns {
-    pub fn push(&mut self, stats: &Stats) {
-        let Stats {
-            sums,
-            throttled_ns,
-            peak_bytes,
-            final_bytes,
-            counters,
-            probes,
-            coverage,
-            histograms,
-            is_incomplete: _,
-        } = stats;
-        self.sums.iter_mut().zip(sums).for_each(|(column, &sum)| column.push(sum));
-        self.throttled_ns.push(*throttled_ns);
-        self.peak_bytes.push(*peak_bytes);
-        self.final_bytes.push(*final_bytes);
-        self.counters.push(counters);
-        self.probes.push(probes);
-        self.coverage.push(coverage);
-        self.histograms.iter_mut().zip(histograms).for_each(|(columns, histogram)| columns.push(histogram));
-    }
-
     pub fn take(&mut self) -> Option<Stats> {
-        Some(Stats {
-            sums: take_each(&mut self.sums, Column::take)?,
+        let mut stats = Stats {
             throttled_ns: self.throttled_ns.take()?,
             peak_bytes: self.peak_bytes.take()?,
             final_bytes: self.final_bytes.take()?,
             counters: self.counters.take(MAX_COUNTERS)?.collect(),
             probes: self.probes.take(MAX_PROBES)?.collect(),
-            histograms: take_each(&mut self.histograms, Histograms::take)?,
             coverage: self.coverage.take()?,
-            is_incomplete: false,
-        })
+            ..Stats::default()
+        };
+        for (sum, column) in SUMS.into_iter().zip(&mut self.sums) {
+            stats.sums[sum] = column.take()?;
+        }
+        for (kind, columns) in HISTOGRAMS.into_iter().zip(&mut self.histograms) {
+            stats.histograms[kind as usize] = columns.take()?;
+        }
+        Some(stats)
     }
 }
 
-fn take_each<C, T: Default, const N: usize>(
-    columns: &mut [C; N],
-    take: impl Fn(&mut C) -> Option<T>,
-) -> Option<[T; N]> {
-    let mut values = std::array::from_fn(|_| T::default());
-    for (value, column) in values.iter_mut().zip(columns) {
-        *value = take(column)?;
-    }
-    Some(values)
-}
-
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Coverages {
     gc_seen: Column,
     gc_late: Column,
@@ -80,13 +70,6 @@ struct Coverages {
 }
 
 impl Coverages {
-    fn push(&mut self, Coverage { gc_seen, gc_late, gc_hidden, late_probes }: &Coverage) {
-        self.gc_seen.push(*gc_seen);
-        self.gc_late.push(*gc_late);
-        self.gc_hidden.push(gc_hidden.as_deref());
-        self.late_probes.push(*late_probes);
-    }
-
     fn take(&mut self) -> Option<Coverage> {
         Some(Coverage {
             gc_seen: self.gc_seen.take_flag()?,
@@ -98,7 +81,7 @@ impl Coverages {
 }
 
 /// Each has the count of every bin from its first to its last, so its bins cannot be out of order.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Histograms {
     sum: Column,
     max: Column,
@@ -108,19 +91,6 @@ struct Histograms {
 }
 
 impl Histograms {
-    fn push(&mut self, Histogram { sum, max, max_exact, bins }: &Histogram) {
-        self.sum.push(*sum);
-        self.max.push(*max);
-        self.max_exact.push(*max_exact);
-        let (first, mut counts) = (bins.first().map_or(0, |&(bin, _)| bin), Vec::new());
-        for &(bin, count) in bins {
-            counts.resize(usize::from(bin - first), 0);
-            counts.push(count);
-        }
-        self.first_bin.push(first);
-        self.counts.push(&counts);
-    }
-
     fn take(&mut self) -> Option<Histogram> {
         let first: u8 = self.first_bin.take()?;
         let mut bins: Vec<_> = (first..).zip(self.counts.take(BINS.checked_sub(first.into())?)?).collect();

@@ -14,18 +14,16 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hyper::body::Bytes;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::archive::Archive;
 use super::health::Health;
 use super::push::Pusher;
+use super::requests::{Encoding, ExportRequest, PendingRequest};
 use crate::collect::Monitor;
-use crate::model::By;
 use crate::model::Interval;
-use crate::output::export::prometheus::Format;
-use crate::output::export::{Series, otlp};
-use crate::report::Label;
+use crate::output::export::{SeriesSink, otlp};
+use crate::output::{LazyReport, Sink, Sinks};
 use crate::report::Reporter;
 use crate::sys;
 
@@ -36,53 +34,12 @@ const MAX_AGE: Duration = Duration::from_secs(31);
 /// After an interval of this many entries, the memory that it took is worth giving back.
 const LARGE_INTERVAL: usize = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Encoding {
-    Prometheus(Format),
-    Otlp,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ExportRequest {
-    pub encoding: Encoding,
-    pub gzip: bool,
-}
-
-type PendingRequest = (ExportRequest, oneshot::Sender<Bytes>);
-
-/// Takes orders. It gives None once the agent has stopped.
-#[derive(Clone)]
-pub struct RequestChannel(mpsc::Sender<PendingRequest>);
-
-impl RequestChannel {
-    pub fn open() -> (Self, mpsc::Receiver<PendingRequest>) {
-        let (sender, pending) = mpsc::channel(512);
-        (Self(sender), pending)
-    }
-
-    pub async fn request(&self, request: ExportRequest) -> Option<Bytes> {
-        let (reply, body) = oneshot::channel();
-        self.0.send((request, reply)).await.ok()?;
-        body.await.ok()
-    }
-
-    pub fn blocking_request(&self, request: ExportRequest) -> Option<Bytes> {
-        let (reply, body) = oneshot::channel();
-        self.0.blocking_send((request, reply)).ok()?;
-        body.blocking_recv().ok()
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.0.is_closed()
-    }
-}
-
 pub struct Agent {
     pub monitor: Rc<Monitor>,
     pub reporter: Reporter,
-    pub by: By,
-    pub series: Series,
-    pub archive: Option<Archive>,
+    pub export: SeriesSink,
+    /// Any others.
+    pub sinks: Sinks,
     pub health: Health,
     pub pusher: Option<Arc<Pusher>>,
 }
@@ -96,7 +53,12 @@ impl Agent {
     ) -> Result<()> {
         let mut end = std::pin::pin!(end);
         let (monitor, mut taken) = (self.monitor.clone(), Instant::now());
-        let max_age = self.archive.as_ref().map_or(MAX_AGE, |archive| archive.interval.min(MAX_AGE));
+        let max_age = self
+            .sinks
+            .iter()
+            .filter_map(|sink| sink.schedule().cadence)
+            .map(|it| it.period)
+            .fold(MAX_AGE, Duration::min);
         loop {
             let mut waiting = Vec::new();
             tokio::select! {
@@ -135,20 +97,15 @@ impl Agent {
 
     fn take_in(&mut self, interval: Interval) {
         self.health.note(&interval, self.monitor.session().cost());
-        self.archive.iter_mut().for_each(|archive| archive.append(&interval));
-        let report = self.reporter.report(&interval);
-        self.series.push(&report, || match self.by {
-            By::Cpu => report.rows.iter().map(|row| row.label.clone()).collect(),
-            by => self
-                .monitor
-                .session()
-                .alive(by.granularity())
-                .iter()
-                .map(|task| Label::of(task, by.granularity()))
-                .collect(),
-        });
+        let report = LazyReport::new(&self.reporter, &interval);
+        for sink in self.sinks.iter_mut().map(|sink| &mut **sink).chain([&mut self.export as &mut dyn Sink]) {
+            sink.write_interval(&interval);
+            // The agent stays on whatever becomes of one output.
+            sink.write_report(&report).unwrap_or_else(|error| log::warn!("{error:#}"));
+        }
+        drop(report);
         if interval.entries.len() >= LARGE_INTERVAL {
-            drop((report, interval));
+            drop(interval);
             sys::release_free_memory();
         }
     }
@@ -166,15 +123,15 @@ impl Agent {
     }
 
     fn write(&self, encoding: Encoding, out: &mut impl Write) -> std::io::Result<()> {
-        let own = self.health.families(&self.reporter.setup, self.by, self.pusher.as_deref(), self.archive.as_ref());
-        let mut families = self.series.families().chain(own);
+        let own = self.health.families(&self.reporter.setup, self.reporter.by, self.pusher.as_deref(), &self.sinks);
+        let mut families = self.export.series.families().chain(own);
         match (encoding, &self.pusher) {
             (Encoding::Prometheus(format), _) => families.try_for_each(|family| format.write(&family, out)),
             (Encoding::Otlp, Some(pusher)) => {
                 let times = [self.health.began, SystemTime::now()];
                 out.write_all(&otlp::request(families, &pusher.receiver.resource, times))
             }
-            (Encoding::Otlp, None) => unreachable!("only a pusher orders OTLP"),
+            (Encoding::Otlp, None) => unreachable!("only a pusher asks for OTLP"),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Where text goes: a file, stdout or stderr, with colour only on a terminal.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anstream::AutoStream;
@@ -15,7 +16,7 @@ use crate::error::refuse;
 #[error("the reader has left")]
 pub struct ReaderLeft;
 
-pub struct Output {
+pub struct Destination {
     stream: AutoStream<File>,
     /// Until the first write, a file is as it was, so that a run which fails loses nothing.
     untouched: Option<Untouched>,
@@ -26,7 +27,7 @@ enum Untouched {
     Created(PathBuf),
 }
 
-impl Output {
+impl Destination {
     pub fn stdout() -> Result<Self> {
         Self::open(None, std::io::stdout().as_fd())
     }
@@ -59,25 +60,25 @@ impl Output {
     }
 
     /// Passes on what `write` writes, a buffer at a time.
-    pub fn stream(&mut self, write: impl FnOnce(&mut BufWriter<Sink>) -> io::Result<()>) -> Result<()> {
+    pub fn stream(&mut self, write: impl FnOnce(&mut BufWriter<Stream>) -> io::Result<()>) -> Result<()> {
         if let Some(Untouched::Existing(file)) = self.untouched.take()
             && file.metadata()?.is_file()
         {
             file.set_len(0).context("cannot empty the output file")?;
         }
-        let mut out = BufWriter::with_capacity(64 << 10, Sink { stream: &mut self.stream, is_broken: false });
+        let mut out = BufWriter::with_capacity(64 << 10, Stream { stream: &mut self.stream, is_broken: false });
         let written = write(&mut out).and_then(|()| out.flush());
         if out.into_parts().0.is_broken { Err(ReaderLeft.into()) } else { written.context("cannot write the report") }
     }
 }
 
 /// Notes that the reader has left, which an encoder's own error would hide.
-pub struct Sink<'a> {
+pub struct Stream<'a> {
     stream: &'a mut AutoStream<File>,
     is_broken: bool,
 }
 
-impl Write for Sink<'_> {
+impl Write for Stream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.stream.write_all(bytes);
         self.is_broken |= written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe);
@@ -89,7 +90,12 @@ impl Write for Sink<'_> {
     }
 }
 
-impl Drop for Output {
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().filter(Metadata::is_file).map(|file| (file.dev(), file.ino()));
+    identity(a).is_some() && identity(a) == identity(b)
+}
+
+impl Drop for Destination {
     fn drop(&mut self) {
         if let Some(Untouched::Created(path)) = &self.untouched {
             let _ = std::fs::remove_file(path);

@@ -1,14 +1,15 @@
 //! The `--otlp-*` options and the standard `OTEL_*` variables in, where and how to push out.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use rustls::sign::CertifiedKey;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use ureq::tls::{Certificate, ClientCert, PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::agent::Receiver;
+use crate::agent::tls::{certificates, identity};
 use crate::cli::args::parse_duration;
 use crate::error::refuse;
 
@@ -42,16 +43,6 @@ pub struct OtlpArgs {
     /// The client's private key, as PEM
     #[arg(long, value_name = "FILE")]
     otlp_client_key: Option<PathBuf>,
-}
-
-pub struct Receiver {
-    pub url: Uri,
-    pub interval: Duration,
-    pub timeout: Duration,
-    pub gzip: bool,
-    pub headers: HeaderMap,
-    pub resource: BTreeMap<String, String>,
-    pub tls: TlsConfig,
 }
 
 /// Gives a variable's value.
@@ -191,35 +182,4 @@ fn pairs(variable: Variable, option: &str, given: &[String]) -> Result<Vec<(Stri
     };
     let listed = list.split(',').filter(|pair| !pair.trim().is_empty()).map(|pair| split(&name, pair).map(decoded));
     listed.chain(given.iter().map(|pair| split(option, pair))).collect()
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of aws-lc's time")]
-pub fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-fn identity(chain_path: &Path, key_path: &Path) -> Result<ClientCert> {
-    let is_key = |item| if let PemItem::PrivateKey(key) = item { Some(key) } else { None };
-    let (chain, key) = (certificates(chain_path)?, pem(key_path, "private key", is_key)?.remove(0));
-    // The client would panic at its first connection.
-    let own = vec![chain[0].der().to_vec().into()];
-    let fits = |key| CertifiedKey::from_der(own, key, &crypto()).is_ok();
-    if !key.der().to_vec().try_into().is_ok_and(fits) {
-        refuse!("{} is not the key of the X.509 v3 certificate in {}", key_path.display(), chain_path.display());
-    }
-    Ok(ClientCert::new_with_certs(&chain, key))
-}
-
-fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>> {
-    pem(path, "certificate", |item| if let PemItem::Certificate(found) = item { Some(found) } else { None })
-}
-
-/// At least one item of a PEM file.
-fn pem<T>(path: &Path, what: &str, pick: impl Fn(PemItem<'static>) -> Option<T>) -> Result<Vec<T>> {
-    let text = super::config::read(path, what)?;
-    let items: Vec<_> = parse_pem(text.as_bytes()).map_while(Result::ok).filter_map(pick).collect();
-    if items.is_empty() {
-        refuse!("{} holds no {what}; give a PEM file that does", path.display());
-    }
-    Ok(items)
 }

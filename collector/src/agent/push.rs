@@ -2,16 +2,20 @@
 //!
 //! There is no queue. A request is retried until the next is due, which holds all that it held.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use hyper::body::Bytes;
 use tokio::sync::oneshot;
+use ureq::http::{HeaderMap, Uri};
+use ureq::tls::TlsConfig;
 
-use super::agent::{Encoding, ExportRequest, RequestChannel};
-use super::receiver::{Receiver, crypto};
+use super::requests::{Encoding, ExportRequest, RequestChannel};
+use super::tls::crypto;
 use crate::output::export::otlp;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -19,6 +23,17 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A receiver cannot ask for a longer pause.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_RESPONSE_BYTES: u64 = 64 << 10;
+
+/// Where and how to push.
+pub struct Receiver {
+    pub url: Uri,
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub gzip: bool,
+    pub headers: HeaderMap,
+    pub resource: BTreeMap<String, String>,
+    pub tls: TlsConfig,
+}
 
 /// How a request ended.
 #[derive(Clone, Copy, PartialEq)]

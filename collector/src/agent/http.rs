@@ -14,7 +14,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::agent::{Encoding, ExportRequest, RequestChannel};
+use super::requests::{Encoding, ExportRequest, RequestChannel};
 use crate::output::export::prometheus::Format;
 
 /// One more ends the oldest, so that idle connections cannot shut a scraper out.

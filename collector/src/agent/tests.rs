@@ -11,12 +11,16 @@ use prost::Message;
 use super::health::Health;
 use super::push::Pusher;
 use super::*;
+use crate::collect::Shedding;
 use crate::formula::Catalogue;
+use crate::host::Cpu;
 use crate::model::{By, HistogramKind};
 use crate::output::export::prometheus::Format;
-use crate::output::export::{Family, otlp};
+use crate::output::export::{Columns, Family, SeriesLimits, otlp};
+use crate::output::{Archive, Sinks};
 use crate::recording::exercise::{VERSION_1, as_file};
-use crate::recording::{Item, Reader, Window};
+use crate::recording::{Item, Reader, Store, Window};
+use crate::report::{Reporter, View};
 
 /// Plays the fixture to an agent with everything turned on, and encodes its families.
 fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
@@ -35,14 +39,19 @@ fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
     }
 
     let directory = tempfile::tempdir().unwrap();
-    let words =
-        ["slicestat", "serve", "--otlp-endpoint=http://localhost", "--record-dir", directory.path().to_str().unwrap()];
-    let crate::cli::Command::Serve(args) = <crate::cli::Cli as clap::Parser>::parse_from(words).command else {
-        panic!()
-    };
-    let archive = args.archive.open(|| Ok(reader.header.clone())).unwrap();
-    let pusher = Pusher::new(args.otlp.receiver(&|_| None).unwrap().unwrap());
-    let own = Health::new(args.shedding(), Default::default()).families(&setup, by, Some(&pusher), archive.as_ref());
+    let store = Store::open(directory.path(), reader.header.clone(), Duration::MAX, u64::MAX).unwrap();
+    let sinks: Sinks = vec![Box::new(Archive::new(store, Duration::MAX))];
+    let pusher = Pusher::new(Receiver {
+        url: Default::default(),
+        interval: Duration::MAX,
+        timeout: Duration::MAX,
+        gzip: false,
+        headers: Default::default(),
+        resource: BTreeMap::new(),
+        tls: Default::default(),
+    });
+    let health = Health::new(Some(Shedding::Budget { share: 0.005 }), Default::default());
+    let own = health.families(&setup, by, Some(&pusher), &sinks);
     encode(series.families().chain(own).collect())
 }
 

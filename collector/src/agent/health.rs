@@ -5,12 +5,11 @@ use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::archive::Archive;
 use super::push::{Outcome, Pusher};
 use crate::collect::{Cost, Shedding};
-use crate::model::By;
-use crate::model::Unit::{self, Bytes, Count, Nanoseconds, Ratio};
-use crate::model::{Counting, Interval, LossCounts, Setup};
+use crate::model::Unit::{Bytes, Count, Nanoseconds, Ratio};
+use crate::model::{By, Counting, Interval, LossCounts, Setup, Unit};
+use crate::output::Sinks;
 use crate::output::export::{Family, Kind};
 
 pub struct Health {
@@ -37,13 +36,7 @@ impl Health {
         self.hooked_share = (1.0 - interval.unhooked_ns as f64 / interval.duration_ns.max(1) as f64).max(0.0);
     }
 
-    pub fn families<'a>(
-        &self,
-        setup: &Setup,
-        by: By,
-        pusher: Option<&Pusher>,
-        archive: Option<&Archive>,
-    ) -> Vec<Family<'a>> {
+    pub fn families<'a>(&self, setup: &Setup, by: By, pusher: Option<&Pusher>, sinks: &Sinks) -> Vec<Family<'a>> {
         let info = [
             ("version", env!("CARGO_PKG_VERSION")),
             ("kernel", &setup.host.kernel),
@@ -85,9 +78,9 @@ impl Health {
             let help = "Share of all CPUs that the kernel programs may take";
             families.push(gauge("budget_ratio", Ratio, help).with(&[], share));
         }
-        if let Some(archive) = archive {
+        if let Some(lost) = sinks.iter().filter_map(|sink| sink.lost_intervals()).reduce(u64::saturating_add) {
             let help = "Intervals that could not be written to the recording";
-            families.push(counter("unrecorded_intervals", Count, help).with(&[], archive.failures as f64));
+            families.push(counter("unrecorded_intervals", Count, help).with(&[], lost as f64));
         }
         if let Some(pusher) = pusher {
             let requests = Outcome::NAMES.into_iter().zip(pusher.requests.iter().map(|count| count.load(Relaxed)));

@@ -1,39 +1,53 @@
-//! The loop of a live command: snapshots at a steady pace until something ends it.
+//! Feeds a pipeline with snapshots of a live collection.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::pipeline::Pipeline;
-use crate::collect::Monitor;
-use crate::model::Interval;
+use super::Pipeline;
+use crate::collect::{Monitor, Session};
+use crate::output::Cadence;
 
 /// Runs a command's work on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// How often to take a snapshot.
-#[derive(Clone, Copy)]
-pub struct Cadence {
-    pub period: Duration,
-    /// At first the period is halved this many times, so that a short run has a course too.
-    pub halvings: u32,
-}
-
 /// A shortened period doubles once the run is this many of them long.
 const PERIODS_TO_DOUBLE: u32 = 256;
 
-/// Hands `pipeline` snapshots at a `cadence` from `began` on, until `end`. `each` sees them first. The
-/// last, partial interval is the caller's to take.
+impl Pipeline {
+    /// Fails at the start, rather than after a whole run, if the metric of the rate will never have a value.
+    pub fn check(&self, session: &mut Session) -> Result<()> {
+        let Some(metric) = self.rate.as_ref().map(|rate| &rate.goal.metric) else { return Ok(()) };
+        let (missing, setup) = (session.pmu().missing(), &session.setup);
+        let mut unplanned = metric.events().iter().filter(|event| setup.plan.events().all(|it| it.code != event.code));
+        let of_event = unplanned.find_map(|event| missing.get(&event.code));
+        let of_input = metric.inputs().iter().find_map(|input| setup.unavailable.get(&input.name));
+        match metric.unsupported().or(of_event.or(of_input).map(String::as_str)) {
+            Some(reason) => anyhow::bail!("cannot measure the rate of {}: {reason}", metric.name),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts to poll the session. Its intervals end early when many tasks exit, unless they must be of one length.
+    pub fn monitor(&self, mut session: Session) -> Result<Monitor> {
+        if self.rate.is_none() && !self.sinks.iter().any(|sink| sink.schedule().needs_equal_intervals) {
+            session.expect_early_snapshots();
+        }
+        Monitor::new(session)
+    }
+}
+
+/// Hands `pipeline` snapshots from `began` on, until `end`. The caller takes the last, partial interval.
 pub async fn until<T>(
     end: impl Future<Output = Result<T>>,
     monitor: &Monitor,
-    (began, cadence): (Instant, Option<Cadence>),
+    began: Instant,
     pipeline: &mut Pipeline,
-    mut each: impl FnMut(&Interval),
 ) -> Result<T> {
+    let cadence = pipeline.cadence();
     let mut end = std::pin::pin!(end);
     let mut ticks = cadence
         .map(|cadence| cadence.period / (1 << cadence.halvings))
@@ -48,7 +62,6 @@ pub async fn until<T>(
             () = monitor.crowded() => {}
         }
         monitor.relieve(|interval| {
-            each(&interval);
             pipeline.absorb(interval);
             pipeline.fold(alive);
         })?;
@@ -57,7 +70,7 @@ pub async fn until<T>(
         }
         if is_due {
             let interval = monitor.session().snapshot()?;
-            each(&interval);
+
             pipeline.push(interval)?;
             pipeline.fold(alive);
         }

@@ -1,0 +1,89 @@
+//! The agent behind `slicestat serve`. It stays on, and exports to Prometheus and OpenTelemetry.
+
+mod health;
+mod http;
+mod privileges;
+mod push;
+mod requests;
+#[cfg(test)]
+mod tests;
+pub mod tls;
+mod worker;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+
+use self::health::Health;
+use self::push::Pusher;
+pub use self::push::Receiver;
+use self::requests::RequestChannel;
+use self::worker::Agent;
+use crate::collect::{Monitor, Options, Session};
+use crate::host::Cpu;
+use crate::model::Setup;
+use crate::output::Sinks;
+use crate::output::export::{Series, SeriesSink};
+use crate::pipeline::live;
+use crate::report::{Reporter, View};
+use crate::sys;
+
+/// How long the last push may take, of the two seconds in which the agent exits.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What to collect, and where to export it.
+pub struct Config {
+    pub options: Options,
+    pub view: View,
+    pub series: Series,
+    pub listen: SocketAddr,
+    pub receiver: Option<Receiver>,
+    /// A directory that must stay writable after capabilities are dropped.
+    pub record_dir: Option<PathBuf>,
+}
+
+/// Runs the agent until it is interrupted. `sinks` opens any further sinks once the collection's setup is known.
+pub fn run(config: Config, cpu: &Cpu, sinks: impl FnOnce(&Setup) -> Result<Sinks>) -> Result<()> {
+    live::block_on(serve(config, cpu, sinks))
+}
+
+async fn serve(config: Config, cpu: &Cpu, sinks: impl FnOnce(&Setup) -> Result<Sinks>) -> Result<()> {
+    let Config { options, view, series, listen, receiver, record_dir } = config;
+    let interruption = live::interruption()?;
+    let listener = TcpListener::bind(listen).await;
+    let listener =
+        listener.map_err(|error| anyhow::anyhow!("cannot listen on {listen}: {error}; try another --listen"))?;
+    sys::keep_little_free_memory();
+    crate::collect::confine_followers(privileges::shed_in_follower);
+    let shedding = options.shedding;
+    let mut session = Session::start(options, cpu)?;
+    session.expect_early_snapshots();
+    let sinks = sinks(&session.setup)?;
+    let kept = privileges::shed(&session, record_dir.as_deref())?;
+    log::info!("capabilities kept: {:?}", kept.iter_names().map(|(name, _)| name).collect::<Vec<_>>());
+    session.setup.notes.iter().for_each(|note| log::warn!("{note}"));
+    let (reporter, health) = (Reporter::new(session.setup.clone(), view)?, Health::new(shedding, session.cost()));
+    let monitor = Rc::new(Monitor::new(session)?);
+    let shared = monitor.clone();
+    let export = SeriesSink { series, alive: Box::new(move |granularity| shared.session().alive(granularity)) };
+    let mut agent = Agent { monitor, reporter, export, sinks, health, pusher: receiver.map(Pusher::new) };
+
+    let (channel, requests) = RequestChannel::open();
+    if let Some(pusher) = agent.pusher.clone() {
+        pusher.start(channel.clone())?;
+    }
+    log::warn!("serving http://{}/metrics", listener.local_addr().context("the listener has no address")?);
+    tokio::spawn(http::serve(listener, channel));
+    agent.work(requests, interruption).await?;
+
+    agent.refresh()?;
+    if let Some(pusher) = agent.pusher.clone() {
+        let body = agent.encode(pusher.request())?;
+        pusher.flush(body, FLUSH_PATIENCE).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Writes JSON, one object to a line.
+
+use std::io::{self, Write};
+
+use super::{Destination, LazyReport, Sink};
+
+pub struct JsonSink(pub Destination);
+
+impl Sink for JsonSink {
+    fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
+        self.0.stream(|out| write_json(&report.outline.document(report.rows(), report.delays()), out))
+    }
+}
+
+/// One object on one line.
+pub fn json(value: &impl serde::Serialize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    write_json(value, &mut bytes)?;
+    String::from_utf8(bytes).map_err(io::Error::other)
+}
+
+/// The same, written as it is made.
+fn write_json(value: &impl serde::Serialize, mut out: impl Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
+    out.write_all(b"\n")
+}
+
+/// Escapes every character that a terminal would obey, as JSON allows.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((at, control)) = text.char_indices().find(|(_, c)| c.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[..at], control as u32)?;
+            text = &text[at + control.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}

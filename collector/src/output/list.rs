@@ -1,0 +1,56 @@
+//! Writes the metrics of a CPU for `slicestat list`.
+
+use serde_json::json;
+
+use super::grid::{BOLD, DIM, paragraph};
+use crate::formula::Metric;
+
+pub fn json(cpu_model: &str, metrics: &[Metric]) -> std::io::Result<String> {
+    let (offered, absent) = by_support(metrics);
+    let unavailable: serde_json::Map<_, _> =
+        absent.iter().map(|metric| (metric.name.clone(), metric.unsupported().into())).collect();
+    let metrics: Vec<_> = offered.into_iter().map(to_json).collect();
+    super::json(&json!({ "cpu_model": cpu_model, "metrics": metrics, "unavailable": unavailable }))
+}
+
+pub fn table(cpu_model: &str, metrics: &[Metric]) -> String {
+    let (offered, absent) = by_support(metrics);
+    let absent: Vec<_> = absent.iter().map(|metric| metric.name.as_str()).collect();
+    let absent = (!absent.is_empty())
+        .then(|| format!("\n{}", paragraph(DIM, &format!("Not on this CPU: {}.", absent.join(", ")))));
+    let title = paragraph(BOLD, &format!("Metrics of {cpu_model}")) + "\n";
+    std::iter::once(title).chain(offered.into_iter().map(describe)).chain(absent).collect()
+}
+
+/// Those that the CPU can measure, and the others.
+fn by_support(metrics: &[Metric]) -> (Vec<&Metric>, Vec<&Metric>) {
+    metrics.iter().partition(|metric| metric.unsupported().is_none())
+}
+
+fn to_json(metric: &Metric) -> serde_json::Value {
+    let events: Vec<_> = metric
+        .events()
+        .iter()
+        .map(|event| json!({ "name": event.name, "type": event.code.kind as u32, "config": event.code.config }))
+        .collect();
+    let mut object = json!({ "name": metric.name, "unit": metric.unit, "help": metric.help, "formula": metric.formula, "sets": metric.sets, "events": events });
+    if let Some(quantity) = metric.quantity() {
+        object["quantity"] = json!(quantity);
+    }
+    object
+}
+
+fn describe(metric: &Metric) -> String {
+    let sets = metric.sets.iter().map(|set| format!(", set {set}")).collect::<String>();
+    let events: Vec<_> =
+        metric.events().iter().map(|event| format!("{} {:#x}", event.name, event.code.config)).collect();
+    let details = [
+        Some(metric.help.clone()).filter(|help| !help.is_empty()),
+        metric.formula.as_ref().map(|formula| format!("= {formula}")),
+        (!events.is_empty()).then(|| format!("events: {}", events.join(", "))),
+    ];
+    let styles = [anstyle::Style::new(), DIM, DIM];
+    let details =
+        details.into_iter().zip(styles).filter_map(|(text, style)| Some(super::grid::indented(style, &text?)));
+    std::iter::once(paragraph(BOLD, &format!("{} ({}{sets})", metric.name, metric.unit))).chain(details).collect()
+}

@@ -1,0 +1,142 @@
+//! The header, which is a JSON object. A reader ignores the keys that it does not know.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::interval::LAYOUT;
+use super::schema::{Mapping, Names};
+use crate::model::{Bins, Event, EventCode, Granularity, Host, Plan, ProbeCosts, ScopeInfo, ScopeKind, Setup};
+use crate::recording::{Header, ReportOptions};
+
+/// The field names are keys of the format. A new one needs `#[serde(default)]`, since earlier files lack it.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    host: Host,
+    scope: ScopeKind,
+    scope_pids: Vec<u32>,
+    scope_cgroup: Option<String>,
+    scope_cpus: Vec<u32>,
+    command: Option<Vec<String>>,
+    runs: Option<u32>,
+    interval_ns: Option<u64>,
+    granularity: Granularity,
+    per_cpu: bool,
+    delays: bool,
+    user_only: bool,
+    /// None for exponential bins.
+    instruction_bin_width: Option<u64>,
+    fixed_events: Events,
+    event_groups: Vec<Events>,
+    named_events: Events,
+    probes: Vec<String>,
+    probe_hit_ns: Vec<Option<u64>>,
+    gc_pause_cost_ns: u64,
+    unavailable: BTreeMap<String, String>,
+    notes: Vec<String>,
+    options: ReportOptions,
+    sections: Names,
+}
+
+/// Each event's name, with the `type` and `config` of its `perf_event_attr`.
+#[derive(Serialize, Deserialize)]
+struct Events(Vec<(String, u32, u64)>);
+
+impl Events {
+    fn of(events: Vec<Event>) -> Self {
+        Self(events.into_iter().map(|Event { name, code }| (name, code.kind as u32, code.config)).collect())
+    }
+
+    fn read(self) -> Option<Vec<Event>> {
+        self.0
+            .into_iter()
+            .map(|(name, kind, config)| Some(Event { name, code: EventCode::from_attr(kind, config)? }))
+            .collect()
+    }
+}
+
+pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
+    // Naming every field makes a new one an error here, until it is stored.
+    let Header { setup, granularity, events, command, runs, interval_ns, options, unrecorded: _ } = header;
+    let Setup {
+        host,
+        scope: ScopeInfo { kind: scope, pids: scope_pids, cgroup: scope_cgroup, cpus: scope_cpus },
+        user_only,
+        instruction_bins,
+        plan: Plan { fixed, groups },
+        probes,
+        probe_costs: ProbeCosts { hit_ns: probe_hit_ns, gc_pause_ns: gc_pause_cost_ns },
+        per_cpu,
+        delays,
+        unavailable,
+        notes,
+    } = setup;
+    let stored = Stored {
+        host,
+        scope,
+        scope_pids,
+        scope_cgroup,
+        scope_cpus,
+        command,
+        runs,
+        interval_ns,
+        granularity,
+        per_cpu,
+        delays,
+        user_only,
+        instruction_bin_width: match instruction_bins {
+            Bins::Exponential => None,
+            Bins::Linear { width } => Some(width),
+        },
+        fixed_events: Events::of(fixed),
+        event_groups: groups.into_iter().map(Events::of).collect(),
+        named_events: Events::of(events),
+        probes,
+        probe_hit_ns,
+        gc_pause_cost_ns,
+        unavailable,
+        notes,
+        options,
+        sections: LAYOUT.schema.names(),
+    };
+    Ok(serde_json::to_vec(&stored)?)
+}
+
+/// None if the bytes make no sense.
+pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
+    let stored: Stored = serde_json::from_slice(bytes).ok()?;
+    let mapping = LAYOUT.schema.map(&stored.sections)?;
+    let groups = stored.event_groups.into_iter().map(Events::read).collect::<Option<_>>()?;
+    let setup = Setup {
+        host: stored.host,
+        scope: ScopeInfo {
+            kind: stored.scope,
+            pids: stored.scope_pids,
+            cgroup: stored.scope_cgroup,
+            cpus: stored.scope_cpus,
+        },
+        user_only: stored.user_only,
+        instruction_bins: stored.instruction_bin_width.map_or(Bins::Exponential, |width| Bins::Linear { width }),
+        plan: Plan { fixed: stored.fixed_events.read()?, groups },
+        probes: stored.probes,
+        probe_costs: ProbeCosts { hit_ns: stored.probe_hit_ns, gc_pause_ns: stored.gc_pause_cost_ns },
+        per_cpu: stored.per_cpu,
+        delays: stored.delays,
+        unavailable: stored.unavailable,
+        notes: stored.notes,
+    };
+    let mut header = Header {
+        setup,
+        granularity: stored.granularity,
+        events: stored.named_events.read()?,
+        command: stored.command,
+        runs: stored.runs,
+        interval_ns: stored.interval_ns,
+        options: stored.options,
+        unrecorded: Default::default(),
+    };
+    let stats = &LAYOUT.stats;
+    header.mark_unrecorded(|field| stats.has_field(&mapping, field), |kind| stats.has_histogram(&mapping, kind));
+    Some((header, mapping))
+}

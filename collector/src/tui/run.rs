@@ -1,0 +1,91 @@
+//! Runs `top`: takes snapshots and keys until the user quits.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use super::Top;
+use super::keys::Request;
+use super::screen::Screen;
+use crate::collect::{Monitor, Options, Session};
+use crate::host::Cpu;
+use crate::model::{Granularity, Setup};
+use crate::output::Sinks;
+use crate::pipeline::{live, watch};
+
+/// The first interval is short, so that the screen does not stay empty.
+const FIRST_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Shows a collection until it ends. `prepare` makes the view and any sinks once the collection's setup is known.
+pub fn run(
+    options: Options,
+    cpu: &Cpu,
+    interval: Duration,
+    pids: &[u32],
+    prepare: impl FnOnce(&Setup) -> Result<(Top, Sinks)>,
+) -> Result<Sinks> {
+    live::block_on(async {
+        let ending = ending()?;
+        let session = Session::start(options, cpu)?;
+        let (mut top, mut sinks) = prepare(&session.setup)?;
+        let monitor = Monitor::new(session)?;
+        tokio::select! {
+            () = ending => {}
+            shown = show(&mut top, &monitor, &mut sinks, interval) => shown?,
+            exited = watch::targets_exited(pids, &monitor) => {
+                exited?;
+                log::warn!("the chosen processes have gone");
+            }
+        }
+        let last = monitor.session().snapshot()?;
+        for sink in &mut sinks {
+            sink.write_interval(&last);
+            sink.end_run(None);
+        }
+        Ok(sinks)
+    })
+}
+
+/// Draws after each snapshot and each key, until the user quits.
+async fn show(top: &mut Top, monitor: &Monitor, sinks: &mut Sinks, interval: Duration) -> Result<()> {
+    let mut ticks = live::ticks_from(Instant::now() + interval.min(FIRST_INTERVAL), interval);
+    let mut screen = Screen::open()?;
+    loop {
+        screen.draw(|frame| top.draw(frame))?;
+        tokio::select! {
+            _ = ticks.tick() => {
+                let (interval, living) = {
+                    let mut session = monitor.session();
+                    (session.snapshot()?, session.alive(Granularity::Thread))
+                };
+                sinks.iter_mut().for_each(|sink| sink.write_interval(&interval));
+                top.take(interval, &living);
+            }
+            keys = screen.keys() => {
+                for key in keys? {
+                    match top.press(key) {
+                        Some(Request::Quit) => return Ok(()),
+                        Some(Request::Suspend) => screen.suspend()?,
+                        Some(Request::Repaint) => screen.repaint()?,
+                        None => {}
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Any signal that would otherwise end the process with the terminal as it is. It is caught from this call on.
+fn ending() -> Result<impl Future<Output = ()>> {
+    let interruption = live::interruption()?;
+    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    Ok(async move {
+        tokio::select! {
+            () = interruption => {}
+            _ = hangup.recv() => {}
+            _ = quit.recv() => {}
+        }
+    })
+}
