@@ -3,10 +3,9 @@
 //! aya can change only how many entries a map has.
 
 use anyhow::{Context, Result};
+use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_LPM_TRIE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSection as _, ObjectSymbol as _};
-
-const LPM_TRIE: u32 = 11;
 
 /// How a map is to differ from its definition in the kernel programs.
 #[derive(Clone, Copy)]
@@ -18,15 +17,15 @@ pub struct MapShape {
     is_preallocated: bool,
 }
 
-/// `struct bpf_map_def`, as far as it matters here.
+/// The first fields of `struct bpf_map_def`. aya_obj's struct holds an enum, so bytes cannot safely be cast to it.
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 struct Definition {
-    kind: u32,
-    key_bytes: u32,
-    value_bytes: u32,
-    entries: u32,
-    flags: u32,
+    map_type: u32,
+    key_size: u32,
+    value_size: u32,
+    max_entries: u32,
+    map_flags: u32,
 }
 
 impl MapShape {
@@ -48,13 +47,13 @@ impl MapShape {
     }
 
     fn apply(self, to: &mut Definition) {
-        to.entries = self.entries;
-        to.value_bytes = self.value_bytes.map_or(to.value_bytes, |bytes| bytes as u32);
+        to.max_entries = self.entries;
+        to.value_size = self.value_bytes.map_or(to.value_size, |bytes| bytes as u32);
         if self.is_trie {
-            to.kind = LPM_TRIE;
+            to.map_type = BPF_MAP_TYPE_LPM_TRIE as u32;
         }
         if self.is_preallocated {
-            to.flags = 0;
+            to.map_flags = 0;
         }
     }
 }

@@ -4,27 +4,39 @@ use std::io;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use aya_obj::generated::bpf_cmd::{
+    self, BPF_MAP_CREATE, BPF_MAP_DELETE_ELEM, BPF_MAP_GET_NEXT_KEY, BPF_MAP_LOOKUP_AND_DELETE_BATCH,
+    BPF_MAP_LOOKUP_BATCH, BPF_MAP_LOOKUP_ELEM, BPF_MAP_UPDATE_ELEM,
+};
+use aya_obj::generated::bpf_map_info;
+use aya_obj::generated::bpf_map_type::{
+    BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_LRU_PERCPU_HASH, BPF_MAP_TYPE_PERCPU_ARRAY, BPF_MAP_TYPE_PERCPU_HASH,
+};
 use bytemuck::Pod;
 
-use super::{
-    MAP_DELETE_ELEM, MAP_LOOKUP_AND_DELETE_BATCH, MAP_LOOKUP_BATCH, MAP_LOOKUP_ELEM, MAP_UPDATE_ELEM,
-    OBJ_GET_INFO_BY_FD, attr, bpf, number,
-};
+use super::bpf::{bpf, bpf_open, object_info, raw_fd, zeroed_attr};
 
 /// The entries that one system call reads.
 const BATCH: usize = 256;
 
+/// Creates and drops a tiny array, to see whether BPF is allowed at all.
+pub fn try_bpf() -> io::Result<()> {
+    let mut attr = zeroed_attr();
+    attr.__bindgen_anon_1.map_type = BPF_MAP_TYPE_ARRAY as u32;
+    attr.__bindgen_anon_1.key_size = 4;
+    attr.__bindgen_anon_1.value_size = 4;
+    attr.__bindgen_anon_1.max_entries = 1;
+    bpf_open(BPF_MAP_CREATE, &mut attr).map(drop)
+}
+
 /// Whether the map has a value per CPU. Fails unless it has these sizes, which is what makes the rest safe.
 fn check_sizes(map: BorrowedFd, sizes: [usize; 2]) -> anyhow::Result<bool> {
-    const PERCPU_TYPES: [u32; 3] = [5, 6, 10];
-    let mut info = [0u32; 4];
-    let mut attr = attr([number(map) | (size_of_val(&info) as u64) << 32, info.as_mut_ptr() as u64]);
-    // SAFETY: the kernel writes at most the given size to `info`.
-    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut attr)? };
-    let [kind, _, key_bytes, value_bytes] = info;
-    let per_cpu = PERCPU_TYPES.contains(&kind);
+    // SAFETY: the descriptor is a map's.
+    let bpf_map_info { type_, key_size, value_size, .. } = unsafe { object_info(map)? };
+    let per_cpu_types = [BPF_MAP_TYPE_PERCPU_HASH, BPF_MAP_TYPE_PERCPU_ARRAY, BPF_MAP_TYPE_LRU_PERCPU_HASH];
+    let per_cpu = per_cpu_types.into_iter().any(|per_cpu_type| per_cpu_type as u32 == type_);
     anyhow::ensure!(
-        [key_bytes as usize, value_bytes as usize] == sizes && !(per_cpu && value_bytes % 8 != 0),
+        [key_size as usize, value_size as usize] == sizes && !(per_cpu && value_size % 8 != 0),
         "the BPF object does not match this build; run `cargo xtask build-ebpf`"
     );
     Ok(per_cpu)
@@ -42,15 +54,22 @@ impl Position {
     ///
     /// # Safety
     /// `keys` and `values` must each have room for [`BATCH`] of the map's.
-    unsafe fn advance<K, V>(&mut self, map: BorrowedFd, command: i32, keys: &mut [K], values: &mut [V]) -> usize {
-        let (bucket, count_and_map) = (&raw mut self.bucket as u64, BATCH as u64 | number(map) << 32);
-        let mut attr = attr([bucket, bucket, keys.as_mut_ptr() as u64, values.as_mut_ptr() as u64, count_and_map]);
+    unsafe fn advance<K, V>(&mut self, map: BorrowedFd, command: bpf_cmd, keys: &mut [K], values: &mut [V]) -> usize {
+        let bucket = &raw mut self.bucket as u64;
+        let mut attr = zeroed_attr();
+        attr.batch.map_fd = raw_fd(map);
+        attr.batch.in_batch = bucket;
+        attr.batch.out_batch = bucket;
+        attr.batch.keys = keys.as_mut_ptr() as u64;
+        attr.batch.values = values.as_mut_ptr() as u64;
+        attr.batch.count = BATCH as u32;
         // SAFETY: the caller vouches for both arrays, and a hash map's position is a `u32`.
         let result = unsafe { bpf(command, &mut attr) };
         self.is_at_end = result.is_err();
         // The last batch comes with this error.
         if result.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
-            attr[4] as u32 as usize
+            // SAFETY: all of `attr` is initialised.
+            unsafe { attr.batch.count as usize }
         } else {
             0
         }
@@ -72,42 +91,56 @@ impl<K: Pod, V: Pod> RawMap<K, V> {
     }
 
     /// # Safety
-    /// `key` must be null or a `K`, and `other` what `command` expects beside it.
-    pub(super) unsafe fn call(&self, command: i32, key: *const K, other: u64) -> io::Result<()> {
+    /// `key` must be null or point to a `K`, and `value` be the address that `command` expects.
+    unsafe fn call(&self, command: bpf_cmd, key: *const K, value: u64) -> io::Result<()> {
+        let mut attr = zeroed_attr();
+        attr.__bindgen_anon_2.map_fd = raw_fd(self.fd.as_fd());
+        attr.__bindgen_anon_2.key = key as u64;
+        // This is also `next_key`.
+        attr.__bindgen_anon_2.__bindgen_anon_1.value = value;
         // SAFETY: the caller vouches for both addresses, and the sizes were checked.
-        unsafe { bpf(command, &mut attr([number(self.fd.as_fd()), key as u64, other])).map(drop) }
+        unsafe { bpf(command, &mut attr).map(drop) }
+    }
+
+    /// Returns `None` if the map is empty. Neither locks nor allocates.
+    pub(super) fn first_key(&self) -> Option<K> {
+        let mut key = K::zeroed();
+        // SAFETY: a null key asks for the first one, and the kernel writes one `K`.
+        unsafe { self.call(BPF_MAP_GET_NEXT_KEY, std::ptr::null(), &raw mut key as u64).ok()? };
+        Some(key)
     }
 
     /// The value, or that of each possible CPU.
     pub fn get(&self, key: &K) -> io::Result<Vec<V>> {
         let mut values = vec![V::zeroed(); self.values_per_key];
         // SAFETY: `values` has room for all that the kernel writes.
-        unsafe { self.call(MAP_LOOKUP_ELEM, key, values.as_mut_ptr() as u64)? };
+        unsafe { self.call(BPF_MAP_LOOKUP_ELEM, key, values.as_mut_ptr() as u64)? };
         Ok(values)
     }
 
     pub fn set(&self, key: &K, values: &[V]) -> io::Result<()> {
         assert_eq!(values.len(), self.values_per_key);
         // SAFETY: `values` holds all that the kernel reads.
-        unsafe { self.call(MAP_UPDATE_ELEM, key, values.as_ptr() as u64) }
+        unsafe { self.call(BPF_MAP_UPDATE_ELEM, key, values.as_ptr() as u64) }
     }
 
+    /// Neither locks nor allocates.
     pub fn remove(&self, key: &K) -> io::Result<()> {
         // SAFETY: this command takes a key only.
-        unsafe { self.call(MAP_DELETE_ELEM, key, 0) }
+        unsafe { self.call(BPF_MAP_DELETE_ELEM, key, 0) }
     }
 
     /// Every key and value of a hash map.
     pub fn entries(&self) -> Vec<(K, V)> {
-        self.read_all(MAP_LOOKUP_BATCH)
+        self.read_all(BPF_MAP_LOOKUP_BATCH)
     }
 
     /// The same, and each is removed as it is read.
     pub fn take_entries(&self) -> Vec<(K, V)> {
-        self.read_all(MAP_LOOKUP_AND_DELETE_BATCH)
+        self.read_all(BPF_MAP_LOOKUP_AND_DELETE_BATCH)
     }
 
-    fn read_all(&self, command: i32) -> Vec<(K, V)> {
+    fn read_all(&self, command: bpf_cmd) -> Vec<(K, V)> {
         assert_eq!(self.values_per_key, 1);
         let (mut keys, mut values) = (vec![K::zeroed(); BATCH], vec![V::zeroed(); BATCH]);
         let (mut entries, mut position) = (Vec::new(), Position::default());
@@ -141,13 +174,14 @@ impl<K: Pod> RecordMap<K> {
     pub fn take_batch(&mut self) -> (Vec<u64>, bool) {
         let (mut keys, mut words) = (vec![K::zeroed(); BATCH], vec![0u64; BATCH * self.map.values_per_key]);
         // SAFETY: both have room for a batch.
-        let count =
-            unsafe { self.position.advance(self.map.fd.as_fd(), MAP_LOOKUP_AND_DELETE_BATCH, &mut keys, &mut words) };
+        let count = unsafe {
+            self.position.advance(self.map.fd.as_fd(), BPF_MAP_LOOKUP_AND_DELETE_BATCH, &mut keys, &mut words)
+        };
         words.truncate(count * self.map.values_per_key);
-        let is_round = self.position.is_at_end;
-        if is_round {
+        let is_pass_complete = self.position.is_at_end;
+        if is_pass_complete {
             self.position = Position::default();
         }
-        (words, is_round)
+        (words, is_pass_complete)
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 use slicestat_common::probes::MAY_HOLD;
 
-use super::{MAP_GET_NEXT_KEY, RawMap, check};
+use super::{RawMap, check};
 
 /// Does nothing, and starts with an instruction that a uprobe emulates.
 #[unsafe(naked)]
@@ -96,8 +96,7 @@ pub fn fork_guardian(lifeline: BorrowedFd, held: &RawMap<u64, u8>) -> io::Result
         let _ = held.remove(&MAY_HOLD);
         // A hook may be about to send SIGSTOP.
         std::thread::sleep(Duration::from_millis(20));
-        let mut ticket = 0u64;
-        while held.call(MAP_GET_NEXT_KEY, std::ptr::null(), &raw mut ticket as u64).is_ok()
+        while let Some(ticket) = held.first_key()
             && held.remove(&ticket).is_ok()
         {
             if let Some(pid) = Pid::from_raw(ticket as i32) {
