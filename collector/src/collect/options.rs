@@ -10,7 +10,7 @@ use super::{MAX_THREADS, Shedding};
 use crate::collect::CounterMode;
 use crate::collect::Probe;
 use crate::error::{Result, refuse};
-use crate::host::{cpus, pid_namespace};
+use crate::host::{cpus, pid_namespace, procfs};
 use crate::model::Event;
 use crate::model::{Bins, Granularity};
 
@@ -109,8 +109,7 @@ fn check_process(pid: u32) -> Result<()> {
     if matches!(open, Some(Ok(_))) {
         return Ok(());
     }
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    match status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse::<u32>().ok()) {
+    match procfs::process_of(pid) {
         Some(process) if process == pid => Ok(()),
         Some(process) => refuse!("{pid} is a thread of process {process}; choose {process}, and report by thread"),
         None => {

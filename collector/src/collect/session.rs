@@ -24,12 +24,13 @@ use super::tasks::{Depth, Reader};
 use crate::bpf::Features;
 use crate::bpf::Kernel;
 use crate::bpf::MapShape;
-use crate::collect::pmu::{CounterMode, Pmu, PmuProbe, host_switches};
+use crate::collect::pmu::{CounterMode, Pmu, PmuProbe};
 use crate::collect::probes::{ProbeTargets, Probes};
 use crate::host::Cpu;
 use crate::host::cgroups::Cgroups;
 use crate::host::cpus;
 use crate::host::monotonic_ns;
+use crate::host::procfs::context_switches;
 use crate::model::{Granularity, Interval, ScopeInfo, Setup, TaskIdentity, advance};
 use crate::sys::RawMap;
 
@@ -174,7 +175,7 @@ impl Session {
         self.counters.switch_to(prices[0].counting)?;
         let governor = Governor::new(shedding, self.setup.host.cpus, prices, self.options.may_detach());
         self.due.step = Instant::now() + governor.first_length();
-        self.governor = Some((governor, Instant::now(), host_switches()));
+        self.governor = Some((governor, Instant::now(), context_switches()));
         Ok(())
     }
 
@@ -194,7 +195,8 @@ impl Session {
 
     fn shed_load(&mut self) -> Result<()> {
         let Some((governor, stepped, seen)) = &mut self.governor else { return Ok(()) };
-        let step = governor.step(std::mem::replace(stepped, Instant::now()).elapsed(), advance(seen, host_switches()));
+        let step =
+            governor.step(std::mem::replace(stepped, Instant::now()).elapsed(), advance(seen, context_switches()));
         self.interval.counting = self.interval.counting.max(self.counters.counting());
         // Pmu know whose their counts are only while the hook is there.
         if step.hooked {

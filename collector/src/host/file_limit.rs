@@ -10,6 +10,7 @@ const COMFORT: u64 = 256;
 
 /// Makes sure that `wanted` more can be opened. `purpose` completes "too low for".
 pub fn make_room(wanted: usize, purpose: &str) -> Result<(), String> {
+    // Before Linux 6.2, procfs's `fd_count` would also count `.`, `..` and the descriptors that it opens itself.
     let needed = (std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) + wanted) as u64 + SPARE;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if let Some(maximum) = maximum.filter(|&maximum| maximum < needed) {

@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod cpus;
 pub mod file_limit;
 pub mod privileges;
+pub mod procfs;
 
 pub use self::cpu::Cpu;
 

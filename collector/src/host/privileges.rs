@@ -38,7 +38,7 @@ impl Privileges {
         Self {
             capabilities: capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective),
             in_user_namespace: !uid_map.is_empty() && !uid_map.split_whitespace().eq(["0", "0", "4294967295"]),
-            under_seccomp: read("/proc/thread-self/status").contains("Seccomp:\t2"),
+            under_seccomp: super::procfs::has_seccomp_filter(),
             locked_down: read("/sys/kernel/security/lockdown").contains("[confidentiality]"),
             perf_event_paranoid: read("/proc/sys/kernel/perf_event_paranoid").trim().parse().unwrap_or(2),
         }

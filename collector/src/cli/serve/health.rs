@@ -8,6 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::archive::Archive;
 use super::push::{Outcome, Pusher};
 use crate::collect::{Cost, Shedding};
+use crate::host::procfs;
 use crate::model::Unit::{self, Bytes, Count, Nanoseconds, Ratio};
 use crate::model::{Counting, Interval, LossCounts, Setup};
 use crate::output::export::{Family, Kind};
@@ -78,7 +79,7 @@ impl Health {
                 .with(&[], cpu.tv_sec as f64 * 1e9 + cpu.tv_nsec as f64),
             each(counter("lost", Count, "What the kernel programs could not record"), "what", losses),
         ];
-        if let Some(bytes) = resident_bytes() {
+        if let Some(bytes) = procfs::resident_bytes().map(|bytes| bytes as f64) {
             families.push(gauge("resident_memory", Bytes, "Resident memory of the agent's process").with(&[], bytes));
         }
         if let Some(Shedding::Budget { share }) = self.shedding {
@@ -115,9 +116,4 @@ fn each<'a>(
     counts: impl IntoIterator<Item = (&'static str, u64)>,
 ) -> Family<'a> {
     counts.into_iter().fold(family, |family, (value, count)| family.with(&[(label, value)], count as f64))
-}
-
-fn resident_bytes() -> Option<f64> {
-    let pages: f64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as f64)
 }

@@ -10,8 +10,7 @@ mod sampling;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Instant;
@@ -26,6 +25,7 @@ use crate::bpf::Kernel;
 use crate::host::Cpu;
 use crate::host::cpus;
 use crate::host::file_limit;
+use crate::host::procfs::context_switches;
 use crate::model::Event;
 use crate::model::EventCode;
 use crate::model::{Counting, Plan};
@@ -80,16 +80,8 @@ impl PmuProbe {
         let units: Vec<_> = units.iter().filter(|unit| offered(unit)).cloned().collect();
         let (plan, unplaced) = plan::pack(&units, |codes| opener.fit_together(codes, first_cpu))?;
         missing.extend(unplaced.into_iter().map(|code| (code, validation::NO_FREE_COUNTER.into())));
-        Ok(Self { plan, missing, opener, validated, switches_at_start: (Instant::now(), host_switches()) })
+        Ok(Self { plan, missing, opener, validated, switches_at_start: (Instant::now(), context_switches()) })
     }
-}
-
-/// Context switches since boot.
-pub fn host_switches() -> u64 {
-    // The file states no size, and without room it would be read a few bytes at a time.
-    let mut stat = String::with_capacity(8 << 10);
-    let _ = File::open("/proc/stat").and_then(|mut file| file.read_to_string(&mut stat));
-    stat.lines().find_map(|line| line.strip_prefix("ctxt ")?.parse().ok()).unwrap_or(0)
 }
 
 /// The open counters of every CPU.
@@ -137,8 +129,9 @@ impl Pmu {
             return Ok(None);
         }
         let (since, switches) = self.probe.switches_at_start;
-        let switches_per_cpu_s =
-            host_switches().saturating_sub(switches) as f64 / since.elapsed().as_secs_f64() / self.per_cpu.len() as f64;
+        let switches_per_cpu_s = context_switches().saturating_sub(switches) as f64
+            / since.elapsed().as_secs_f64()
+            / self.per_cpu.len() as f64;
         let note = validation::reason_to_sample(self.read_ns(), self.slots(), switches_per_cpu_s);
         if note.is_some() {
             self.switch_to(Counting::Sampled)?;

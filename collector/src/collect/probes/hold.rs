@@ -4,13 +4,14 @@
 
 use std::io::{self, PipeWriter, Write as _};
 use std::os::fd::AsFd as _;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context as _, Result};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use slicestat_common::probes::MAY_HOLD;
 
+use crate::host::procfs::is_running;
 use crate::sys::{self, RawMap};
 
 /// While this exists, the kernel programs may hold processes.
@@ -52,10 +53,4 @@ impl Drop for Holds {
         let _ = self.lifeline.write(&[0]);
         let _ = waitpid(Some(self.guardian), WaitOptions::empty());
     }
-}
-
-fn is_running(pid: u32) -> bool {
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    matches!(after_name, [b' ', b'R' | b'S' | b'D', ..])
 }

@@ -16,7 +16,8 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
-    /// Parses a line of `/proc/PID/maps`.
+    /// Parses a line of `/proc/PID/maps`. procfs's `MemoryMaps` rejects paths that are not UTF-8, and fails or
+    /// panics on an ordinary file whose path starts with `/SYSV`, which any process in scope could map.
     fn parse(line: &str) -> Option<Self> {
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
@@ -47,10 +48,6 @@ impl Mapping {
 pub(super) fn code(pid: u32) -> io::Result<Vec<Mapping>> {
     let maps = fs::read(format!("/proc/{pid}/maps"))?;
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect())
-}
-
-pub(super) fn threads(pid: u32) -> Option<usize> {
-    fs::read_dir(format!("/proc/{pid}/task")).map(Iterator::count).ok()
 }
 
 pub(super) fn executable(pid: u32) -> io::Result<File> {
@@ -86,5 +83,10 @@ mod tests {
         assert_eq!((mapping.addresses, mapping.offset), (0x7f00..0x7f80, 0x2000));
         assert!(Mapping::parse(&line.replace("r-xp", "rw-p")).is_none());
         assert!(Mapping::parse("7f00-7f80 r-xp 00000000 00:00 0        [vdso]").is_none());
+    }
+
+    #[test]
+    fn a_file_may_be_named_like_shared_memory() {
+        assert_eq!(Mapping::parse("7f00-7f80 r-xp 00000000 fe:00 42       /SYSV/a").unwrap().path, "/SYSV/a");
     }
 }

@@ -4,9 +4,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::files::FileContent;
-use super::mapped;
 use super::runtime::{ENDED, Hook, Runtime};
-use crate::host::monotonic_ns;
+use crate::host::{monotonic_ns, procfs};
 use crate::model::Coverage;
 use crate::sys::RawMap;
 
@@ -49,7 +48,7 @@ impl Program {
                     return;
                 }
                 self.starting = Some(runtime);
-                if mapped::threads(pid) != Some(1) {
+                if procfs::threads_of(pid) != Some(1) {
                     self.start(gc_program, pid, running_from_ns);
                 }
             }

@@ -14,7 +14,7 @@ use crate::bpf::Kernel;
 use crate::bpf::MapShape;
 use crate::collect::Options;
 use crate::collect::record::Layout;
-use crate::host::pid_namespace;
+use crate::host::{pid_namespace, procfs};
 
 /// The capacities that can be chosen. No kernel has more threads.
 pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
@@ -34,7 +34,7 @@ pub struct Table {
 impl Table {
     pub fn plan(options: &Options, layout: Layout) -> Self {
         let takes_all = matches!(options.scope, Scope::Host | Scope::Cgroup(_)) && options.launch_pid.is_none();
-        let present = if takes_all && pid_namespace() == 0 { host_threads().unwrap_or(0) } else { 0 };
+        let present = if takes_all && pid_namespace() == 0 { procfs::thread_count().unwrap_or(0) } else { 0 };
         let slots = (present + present / 4)
             .max(LEAST_SLOTS)
             .min(options.max_threads.unwrap_or(u32::MAX))
@@ -68,9 +68,4 @@ impl Table {
         let mut free = Stack::<_, u32>::try_from(kernel.map_mut("FREE_SLOTS")?)?;
         Ok((1..=self.slots).rev().try_for_each(|slot| free.push(slot, 0))?)
     }
-}
-
-fn host_threads() -> Option<u32> {
-    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-    load.split(['/', ' ']).nth(4)?.parse().ok()
 }

@@ -178,6 +178,8 @@ fn join(parent: &str, name: &[u8]) -> String {
 
 /// The v2 mount that shows the most. One whose root lies above our cgroup namespace, `/../..`, was
 /// handed in from the host, and its paths are given as the host has them.
+///
+/// procfs's `MountInfo` cannot hold a path that is not UTF-8, and does not decode the kernel's escapes.
 fn widest_mount(mountinfo: &[u8], is_visible: impl Fn(&Path) -> bool) -> Option<Mount> {
     let mounts = mountinfo.split(|&byte| byte == b'\n').filter_map(|line| {
         let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
@@ -222,6 +224,12 @@ mod tests {
     fn the_hosts_tree_is_preferred_and_has_no_dots() {
         let found = mount(&["/ /sys/fs/cgroup rw - cgroup2", "/../.. /host\\040fs rw shared:4 - cgroup2"]);
         assert_eq!(found, Some(("/host fs".into(), "/".into())));
+    }
+
+    #[test]
+    fn paths_need_not_be_utf8_and_unknown_fields_are_skipped() {
+        let lines = b"29 1 8:1 / /\xfe rw - ext4 /dev/a rw\n30 1 0:26 / /c\xff\\040g rw new:1 - cgroup2 none rw\n";
+        assert_eq!(widest_mount(lines, |_| true).unwrap().point.as_os_str().as_bytes(), b"/c\xff g");
     }
 
     #[test]

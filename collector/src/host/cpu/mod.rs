@@ -6,6 +6,8 @@ mod pmu;
 use std::fs;
 use std::path::Path;
 
+use procfs::{CpuInfo, FromBufRead as _};
+
 use self::models::{CoreId, Model};
 pub use self::models::{GENERIC, MODELS};
 use self::pmu::{CorePmu, entries, number};
@@ -87,16 +89,18 @@ fn cores_from_sysfs(root: &Path) -> Vec<Option<CoreId>> {
 }
 
 fn cores_from_cpuinfo(root: &Path) -> Vec<Option<CoreId>> {
-    let text = fs::read_to_string(root.join("proc/cpuinfo")).unwrap_or_default();
-    let cores: Vec<_> = text.split("\n\n").filter(|block| field(block, "processor").is_some()).collect();
-    // One answer for the machine, since taking one thread of a core offline changes only that core's line.
-    let smt = cores.iter().any(|core| numeric_field(core, "siblings") > numeric_field(core, "cpu cores"));
-    cores.into_iter().map(|core| core_id(core, smt)).collect()
+    let text = fs::read(root.join("proc/cpuinfo")).unwrap_or_default();
+    let Ok(info) = CpuInfo::from_buf_read(&text[..]) else { return Vec::new() };
+    let cores = (0..info.num_cores()).filter(|&core| info.get_field(core, "processor").is_some());
+    // Decided once for the machine, because taking one thread of a core offline changes only that core's entry.
+    let smt =
+        cores.clone().any(|core| numeric_field(&info, core, "siblings") > numeric_field(&info, core, "cpu cores"));
+    cores.map(|core| core_id(&info, core, smt)).collect()
 }
 
-fn core_id(core: &str, smt: bool) -> Option<CoreId> {
-    let get = |key| numeric_field(core, key);
-    Some(match field(core, "vendor_id") {
+fn core_id(info: &CpuInfo, core: usize, smt: bool) -> Option<CoreId> {
+    let get = |key| numeric_field(info, core, key);
+    Some(match info.vendor_id(core) {
         Some(vendor) => CoreId::X86 {
             vendor: vendor.to_owned(),
             family: get("cpu family")?,
@@ -113,10 +117,6 @@ fn core_id(core: &str, smt: bool) -> Option<CoreId> {
     })
 }
 
-fn field<'a>(core: &'a str, key: &str) -> Option<&'a str> {
-    core.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.trim() == key).map(|(_, v)| v.trim())
-}
-
-fn numeric_field(core: &str, key: &str) -> Option<u64> {
-    number(field(core, key)?)
+fn numeric_field(info: &CpuInfo, core: usize, key: &str) -> Option<u64> {
+    number(info.get_field(core, key)?)
 }

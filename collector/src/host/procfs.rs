@@ -1,0 +1,86 @@
+//! Reads figures about the host and its processes from `/proc`.
+
+use std::fs::{self, File};
+use std::io::Read as _;
+
+use procfs::process::{Stat, StatM, Status};
+use procfs::{Current as _, FromBufRead as _, FromRead as _, LoadAverage};
+
+/// The host's context switches since boot, or zero if they cannot be read.
+///
+/// The agent polls this. `procfs::KernelStats` also parses every CPU's line, which with 512 CPUs takes
+/// twelve times as long as finding this one.
+pub fn context_switches() -> u64 {
+    // The file reports no size, so without spare capacity it would be read a few bytes at a time.
+    let mut stat = String::with_capacity(8 << 10);
+    let _ = File::open("/proc/stat").and_then(|mut file| file.read_to_string(&mut stat));
+    stat.lines().find_map(|line| line.strip_prefix("ctxt ")?.parse().ok()).unwrap_or(0)
+}
+
+/// The number of threads on the host.
+pub fn thread_count() -> Option<u32> {
+    Some(LoadAverage::current().ok()?.max)
+}
+
+/// This process's resident memory.
+pub fn resident_bytes() -> Option<u64> {
+    Some(StatM::from_file("/proc/self/statm").ok()?.resident * procfs::page_size())
+}
+
+/// The pid of the process that a thread belongs to.
+pub fn process_of(tid: u32) -> Option<u32> {
+    status(&format!("/proc/{tid}/status"))?.tgid.try_into().ok()
+}
+
+/// The number of threads in a process.
+pub fn threads_of(pid: u32) -> Option<usize> {
+    stat(pid)?.num_threads.try_into().ok()
+}
+
+/// Whether a process is runnable or asleep, rather than stopped or dead.
+pub fn is_running(pid: u32) -> bool {
+    stat(pid).is_some_and(|stat| matches!(stat.state, 'R' | 'S' | 'D'))
+}
+
+/// Whether the calling thread has a seccomp filter.
+pub(super) fn has_seccomp_filter() -> bool {
+    status("/proc/thread-self/status").is_some_and(|status| status.seccomp == Some(libc::SECCOMP_MODE_FILTER))
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
+}
+
+fn status(path: &str) -> Option<Status> {
+    // The parser accepts only UTF-8, but a task's name can be any bytes.
+    Status::from_buf_read(String::from_utf8_lossy(&fs::read(path).ok()?).as_bytes()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_is_read_whatever_its_name() {
+        let check = || {
+            rustix::thread::set_name(c"\xff) T (a:\nb").unwrap();
+            // The ids come from `/proc` itself, which may belong to another pid namespace.
+            let link = fs::read_link("/proc/thread-self").unwrap();
+            let (pid, tid) = link.to_str().unwrap().split_once("/task/").unwrap();
+            let tid = tid.parse().unwrap();
+            assert_eq!(process_of(tid), Some(pid.parse().unwrap()));
+            assert!(is_running(tid) && threads_of(tid) > Some(1));
+        };
+        std::thread::spawn(check).join().unwrap();
+    }
+
+    #[test]
+    fn a_missing_task_has_no_figures() {
+        assert_eq!((process_of(u32::MAX), threads_of(u32::MAX), is_running(u32::MAX)), (None, None, false));
+    }
+
+    #[test]
+    fn the_hosts_figures_are_found() {
+        assert!(context_switches() > 0 && thread_count() > Some(0) && resident_bytes() > Some(100 << 10));
+    }
+}
