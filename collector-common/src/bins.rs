@@ -1,4 +1,4 @@
-//! Histograms as the kernel keeps them, and the schemes that say which bin a value goes to.
+//! Defines the kernel programs' histograms, and the schemes that map a value to a bin.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -82,7 +82,7 @@ pub struct Histogram {
     pub bins: [u32; BINS],
 }
 
-/// A value with its bin, so that several histograms can take it for one calculation.
+/// A value with its bin, so that the bin is calculated once for several histograms.
 #[derive(Clone, Copy)]
 pub struct Sample {
     value: u64,

@@ -1,4 +1,4 @@
-//! What user space tells the kernel programs.
+//! Defines the settings that user space passes to the kernel programs.
 //!
 //! [`Config`] and [`Offsets`] are read-only globals. The verifier takes them as constants, so a
 //! feature that is off costs nothing, and a load at one of the offsets is a plain load.
@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 /// The offset of a field that this kernel lacks.
 pub const ABSENT: u32 = u32::MAX;
 
-/// The cookie of a program's copy that has another one after it.
+/// The cookie of the first copy of a program that is attached twice. See [`Config::skips_programs`].
 pub const FIRST_TRY: u64 = 1;
 
 /// Which tasks get an account. Tasks outside the reader's pid namespace never do.
@@ -35,15 +35,16 @@ pub struct Config {
     pub counters: u32,
     /// Flag: tasks have [`Probes`](crate::record::Probes).
     pub probes: u32,
-    /// Flag: waits are shared out among those who held the CPU.
+    /// Flag: each wait is attributed to the tasks that held the CPU during it.
     pub delays: u32,
     /// Flag: uninterruptible sleeps are timed.
     pub sleeps: u32,
-    /// Flag: work is settled with the CPU that did it, for per-CPU accounts or a choice of CPUs.
+    /// Flag: work is accumulated per CPU, for per-CPU accounts or to measure only some CPUs.
     pub per_cpu: u32,
-    /// Flag: this kernel can count a sleep as a wait, and the wake-up hook takes it back.
+    /// Flag: this kernel can count a sleep as a wait, and the wake-up hook corrects that.
     pub false_waits: u32,
-    /// Flag: this kernel can skip a program, so those of forks, execs and exits have a [`FIRST_TRY`] too.
+    /// Flag: this kernel can skip a program, so those for forks, execs and exits are attached twice, the first time
+    /// with the cookie [`FIRST_TRY`].
     pub skips_programs: u32,
     /// Flag: only the work on some CPUs counts.
     pub some_cpus: u32,
@@ -53,7 +54,7 @@ pub struct Config {
     pub typed_current: u32,
     /// The most accounts that the table holds.
     pub max_threads: u32,
-    /// The table's index has two to the power of this entries.
+    /// The base-2 logarithm of the number of entries in the table's index.
     pub index_bits: u32,
     /// See [`scope::LAUNCH`].
     pub launch_pid: u32,

@@ -1,7 +1,7 @@
-//! Hardware events, as the kernel programs count them.
+//! Defines how the kernel programs store the counts of hardware events.
 //!
-//! Each CPU has up to [`SLOTS`] events open at a time. The first few are *fixed*, and are always
-//! there. The others belong to whichever *group* user space has rotated in.
+//! Each CPU has up to [`SLOTS`] events active at a time. The first few are *fixed*, and always count. The others
+//! belong to whichever event *group* user space has rotated in.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -9,16 +9,16 @@ use crate::bins::Histogram;
 
 /// Events that are open at one time.
 pub const SLOTS: usize = 8;
-/// Rows of an account. Row 0 is for the fixed events, and row g for group g.
+/// The number of event groups in an account. Group 0 holds the fixed events, and the others are multiplexed.
 pub const MAX_GROUPS: usize = 16;
 
-/// Events counted over the same stretches of time.
+/// The counts of one event group, which all cover the same periods of time.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct GroupCounts {
-    /// The length of those stretches.
+    /// The total length of those periods.
     pub measured_ns: u64,
-    /// The count in each slot. A group's row includes the fixed slots, for its ratios.
+    /// The count in each slot. A multiplexed group also counts the fixed slots, for ratios with them.
     pub counts: [u64; SLOTS],
 }
 
@@ -34,7 +34,7 @@ pub struct Counters {
     pub slice_instructions: Histogram,
 }
 
-/// What a CPU's slots hold. It is one word, so that it changes at once.
+/// Describes which events a CPU's slots hold. It is one word, so that it changes atomically.
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Selection {
@@ -48,7 +48,7 @@ pub struct Selection {
     pub sampled: u8,
     /// Flag: slot 0 is fixed and holds instructions, read exactly.
     pub slices: u8,
-    /// Flag: the switch hook is detached, so nobody knows who has run.
+    /// Flag: the switch hook is detached, so it is not known which tasks have run.
     pub paused: u8,
     /// Unused.
     pub padding: [u8; 2],
@@ -59,9 +59,9 @@ pub struct Selection {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampledEvent {
     /// See [`MAX_GROUPS`].
-    pub row: u16,
+    pub group: u16,
     /// See [`SLOTS`].
     pub slot: u16,
-    /// Tells the event from those that had this row and slot before it.
+    /// Distinguishes the event from earlier ones with the same group and slot.
     pub serial: u32,
 }

@@ -1,4 +1,4 @@
-//! Who kept whom waiting, as the kernel accumulates it.
+//! Defines the map in which the kernel programs attribute wait time to the processes that caused it.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -7,7 +7,7 @@ use crate::record::{Name, ProcessKey};
 /// The most pairs that the kernel holds at a time.
 pub const PAIRS: u32 = 1 << 16;
 
-/// The culprit when a CPU limit held the victim back.
+/// The culprit when the victim was throttled by a CPU quota.
 pub const THROTTLED: ProcessKey = ProcessKey { start_ns: u64::MAX, cgroup_id: 0, pid: 0, exec_id: 0 };
 /// The culprit that stands for every task outside the reader's pid namespace.
 pub const OTHER_TENANTS: ProcessKey = ProcessKey { start_ns: 0, cgroup_id: 0, pid: 0, exec_id: 0 };
@@ -16,13 +16,13 @@ pub const OTHER_TENANTS: ProcessKey = ProcessKey { start_ns: 0, cgroup_id: 0, pi
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Pair {
-    /// Who waited.
+    /// The process that waited.
     pub victim: ProcessKey,
-    /// Who had the CPU.
+    /// The process that had the CPU.
     pub culprit: ProcessKey,
 }
 
-/// Its value.
+/// The value of the map of delays.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct PairDelay {
@@ -30,6 +30,6 @@ pub struct PairDelay {
     pub wait_ns: u64,
     /// The victim's process name.
     pub victim_name: Name,
-    /// The culprit's, which may have no account to give it.
+    /// The culprit's process name. It is stored here because the culprit may have no account.
     pub culprit_name: Name,
 }

@@ -1,4 +1,4 @@
-//! Each layout and bin function that slicestat's kernel programs and its user space both use.
+//! Defines the data layouts and histogram bins that slicestat's kernel programs and its user space share.
 //!
 //! This crate is an internal part of `slicestat`, and its contents change with the kernel programs.
 

@@ -1,13 +1,13 @@
-//! What the probe programs and user space tell each other.
+//! Defines the cookies, map keys and events that the probe programs and user space exchange.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::record::ProcessKey;
 
-/// What a hook in a runtime stands for. It is the hook's cookie.
+/// The meaning of a hook in a runtime's garbage collector. It is the hook's cookie.
 ///
-/// Only [`GcEdge::End`] adds anything up, and only once after a beginning. So a file that is hooked
-/// twice, as when a program execs itself, still counts each collection once.
+/// Only [`GcEdge::End`] adds to the counts, and only once per pause. So a file that is hooked twice, as when a
+/// program execs itself, still counts each collection once.
 #[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GcEdge {
@@ -23,21 +23,21 @@ pub enum GcEdge {
     End,
 }
 
-/// How the names of the libraries that hold a runtime begin.
+/// The name prefixes of the libraries that contain a runtime.
 pub const RUNTIME_LIBRARIES: [&[u8]; 3] = [b"libjvm.", b"libnode.", b"libpytho"];
 
 /// The key in the `HELD` map whose presence allows processes to be held.
 pub const MAY_HOLD: u64 = 0;
 
-/// What tells one content of a file from the next, in the kernel and to `stat` alike.
+/// Distinguishes the versions of a file, by fields that both the kernel programs and `stat` can read.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct FileVersion {
     /// Its length.
     pub bytes: u64,
-    /// The low bits of the second in which it was last written.
+    /// The low bits of its modification time, in seconds.
     pub modified_s: u32,
-    /// The nanosecond within that.
+    /// The nanoseconds of its modification time.
     pub modified_ns: u32,
 }
 
@@ -47,7 +47,7 @@ pub struct FileVersion {
 pub struct FileId {
     /// The address of its inode. Device and number are ambiguous between snapshots of a volume.
     pub inode: u64,
-    /// Its content.
+    /// Its version.
     pub version: FileVersion,
 }
 
@@ -65,7 +65,7 @@ pub mod event_kind {
     pub const VFORKED: u16 = 5;
 }
 
-/// A process in scope has new code.
+/// Reports that a process in scope has new code that may need probes.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct ProcessEvent {
@@ -86,8 +86,8 @@ pub struct ProcessEvent {
 }
 
 impl ProcessEvent {
-    /// The key in the `HELD` map. Its low half is the pid, and its high half keeps the release of
-    /// one hold from erasing the next.
+    /// The key in the `HELD` map. Its low half is the pid. Its high half comes from the time, so that releasing one
+    /// hold does not remove the next hold of the same process.
     pub const fn ticket(&self) -> u64 {
         self.at_ns << 32 | self.process.pid as u64
     }

@@ -1,4 +1,4 @@
-//! What the kernel programs send to user space.
+//! Defines the records that the kernel programs send to user space.
 //!
 //! An account travels as a [`Header`] and [`Times`], followed by
 //! [`Counters`](crate::counters::Counters) and [`Probes`] where those are on. Its values only grow
@@ -15,7 +15,7 @@ use crate::counters::{Counters, GroupCounts};
 pub mod kind {
     /// An account, as the task iterator found it.
     pub const SNAPSHOT: u32 = 1;
-    /// An account at the end of a segment: what follows belongs to another identity.
+    /// An account at the end of a segment. The thread's later work belongs to another identity.
     pub const CHECKPOINT: u32 = 2;
     /// An account's last values.
     pub const CLOSE: u32 = 3;
@@ -23,7 +23,7 @@ pub mod kind {
     pub const CGROUP_MADE: u32 = 4;
     /// A [`CgroupEvent`](super::CgroupEvent) of a removed cgroup.
     pub const CGROUP_REMOVED: u32 = 5;
-    /// This word alone: threads have changed cgroup, and only a pass of the iterator finds them.
+    /// A message of only this word. Threads have changed cgroup, and it takes a pass of the iterator to find them.
     pub const THREADS_MOVED: u32 = 6;
 }
 
@@ -96,7 +96,7 @@ impl IndexMut<Sum> for [u64] {
 /// A task's name, padded with zeros.
 pub type Name = [u8; 16];
 
-/// Names a thread for good, whatever becomes of its pid.
+/// Identifies a thread permanently, even if its tid changes or is reused.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct ThreadId {
@@ -120,7 +120,7 @@ pub struct ProcessKey {
     pub exec_id: u32,
 }
 
-/// Whose work an account holds at present.
+/// The process, cgroup and names to which an account's work is currently attributed.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 pub struct Identity {
@@ -136,13 +136,13 @@ pub struct Identity {
     pub process_name: Name,
 }
 
-/// A CPU limit that applies to a task.
+/// A CPU quota that applies to a task.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Quota {
-    /// The limited cgroup, with [`Quota::V1`] set if it is not in the v2 tree. Zero for no limit.
+    /// The cgroup that has the quota, with [`Quota::V1`] set if it is not in the v2 tree. Zero for no quota.
     pub id: u64,
-    /// How long the limit has held the group back, ever.
+    /// The total time for which the quota has throttled the group.
     pub throttled_ns: u64,
 }
 
@@ -151,7 +151,7 @@ impl Quota {
     pub const V1: u64 = 1 << 63;
 }
 
-/// The nearest limits above a task: as a rule, its container's and its pod's.
+/// The two nearest CPU quotas above a task: usually its container's and its pod's.
 pub type Quotas = [Quota; 2];
 
 /// The start of an account's record.
@@ -160,11 +160,11 @@ pub type Quotas = [Quota; 2];
 pub struct Header {
     /// One of [`kind`].
     pub kind: u32,
-    /// Grows with each checkpoint, which orders the records of the two streams.
+    /// Grows with each checkpoint. It orders the records from the iterator against those from the ring buffer.
     pub segment: u32,
     /// The thread.
     pub thread: ThreadId,
-    /// Whose the growth since the thread's previous record is.
+    /// The identity to which the growth since the thread's previous record belongs.
     pub identity: Identity,
     /// Everything since the account was opened.
     pub sums: Sums,
@@ -172,9 +172,9 @@ pub struct Header {
     pub peak_pages: u64,
     /// Its resident memory when this thread began to exit, or zero.
     pub final_pages: u64,
-    /// The limits that apply now.
+    /// The CPU quotas that apply now.
     pub quotas: Quotas,
-    /// The limits as they stood when this identity began.
+    /// The CPU quotas as they stood when this identity began.
     pub first_quotas: Quotas,
 }
 
@@ -222,7 +222,7 @@ pub struct CpuAccount {
     pub counters: Counters,
 }
 
-/// What happened on one CPU that no account holds.
+/// One CPU's loss counters, with the work and other figures that no account holds.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct LossCounters {
@@ -246,11 +246,11 @@ pub struct LossCounters {
     pub ended_ns: u64,
     /// The work of tasks without an account, and what unsent closes had not reported yet.
     pub sums: Sums,
-    /// The same of [`Counters::on_cpu_ns`].
+    /// The unaccounted part of [`Counters::on_cpu_ns`].
     pub on_cpu_ns: u64,
-    /// The same of the events that are always counted.
+    /// The unaccounted counts of the fixed events.
     pub fixed: GroupCounts,
-    /// The same of probes.
+    /// The unaccounted counts of probes.
     pub probes: ProbeCounts,
 }
 

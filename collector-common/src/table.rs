@@ -1,7 +1,7 @@
-//! The layout of the account table, which user space sizes before the programs load.
+//! Defines the layout of the account table, which user space sizes before the programs load.
 //!
-//! An entry is the kernel programs' own notes, then a record as it is sent, then notes on the
-//! record's optional parts.
+//! An entry has three parts: the kernel programs' private state (the *notes*), the record as it is sent, and the
+//! notes for the record's optional parts.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,7 +12,7 @@ use crate::record::{ProbeCounts, Sums, ThreadId, record_bytes};
 pub const NOTES_BYTES: usize = 88 + 3 * size_of::<Sums>();
 /// A slot's number shares a word with its task's address. Slot 0 stays blank.
 pub const SLOT_BITS: u32 = 16;
-/// The size of the ring buffer. Records take half, and the rest is kept for news of cgroups.
+/// The size of the ring buffer. Records may fill half, and the rest is reserved for cgroup events.
 pub const RING_BYTES: u32 = 2 << 20;
 
 /// The notes on a task's [`Counters`](crate::counters::Counters).
@@ -22,16 +22,16 @@ pub struct CounterNotes {
     pub slice_start: u64,
     /// The time that had not been measured by then.
     pub unmeasured_ns: u64,
-    /// What user space has been told of the time.
+    /// The time on a CPU that was last reported to user space.
     pub reported_on_cpu_ns: u64,
-    /// What it has been told of the fixed events.
+    /// The counts of the fixed events that were last reported.
     pub reported: GroupCounts,
 }
 
 /// The notes on a task's [`Probes`](crate::record::Probes).
 #[repr(C)]
 pub struct ProbeNotes {
-    /// What user space has been told.
+    /// The counts that were last reported to user space.
     pub reported: ProbeCounts,
     /// When the present garbage-collection pause began, or zero. The low bit marks a collection.
     pub gc_began_ns: u64,
@@ -45,20 +45,20 @@ pub const fn entry_bytes(counters: bool, probes: bool) -> usize {
         + if probes { size_of::<ProbeNotes>() } else { 0 }
 }
 
-// With the kernel's own 72 bytes, an entry must not take a slab of twice the size.
+// Together with the kernel's 72 bytes of overhead, an entry must not spill into the next slab size.
 const _: () = assert!(entry_bytes(false, false) + 72 <= 2048 && entry_bytes(true, false) + 72 <= 4096);
 
 /// The key of a record that waits in the backlog.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SegmentId {
-    /// Whose it is.
+    /// The thread that the record belongs to.
     pub thread: ThreadId,
     /// See [`Header::segment`](crate::record::Header::segment).
     pub segment: u64,
 }
 
-/// What all CPUs count together.
+/// Counts that all CPUs share.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct TableCounts {

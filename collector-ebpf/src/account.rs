@@ -1,4 +1,4 @@
-//! A thread's account: how it is opened, what it has grown by, and whose work that is.
+//! Keeps a thread's account: opens it, computes its sums, and tracks the identity that they belong to.
 
 use core::mem::offset_of;
 
@@ -18,14 +18,14 @@ use crate::task::Task;
 #[map]
 static EXCLUDED: Array<u32> = Array::with_max_entries(1, 0);
 
-/// Where the task stood at its last switch-out.
+/// The task's figures at its last switch-out.
 #[repr(C)]
 pub struct Cursor {
     pub runtime_ns: u64,
     pub run_delay_ns: u64,
     /// Unless this has grown by one at the next switch, the hook has missed some.
     pub switches: u32,
-    /// A copy of the identity's flag, in the cache line that the switch hook has at hand.
+    /// A copy of the identity's flag, in the cache line that the switch hook reads anyway.
     pub outside: u32,
     pub cgroup_stamp: u64,
 }
@@ -44,13 +44,13 @@ pub enum Stage {
 pub struct Account {
     pub cursor: Cursor,
     pub stage: Stage,
-    /// The kernel's sums when the account was opened or, when work is settled per CPU, last settled.
+    /// The kernel's sums when the account was opened or, with per-CPU accounting, when they were last accumulated.
     pub base: Sums,
-    /// What the hooks have added up themselves: sleeps, and settled work.
+    /// The sums that the hooks maintain themselves: sleeps and, with per-CPU accounting, the accumulated work.
     pub kept: Sums,
-    /// What user space has been told, so that a close which is lost adds only the rest.
+    /// The sums last reported to user space, so that a lost close adds only the rest to the totals.
     pub reported: Sums,
-    /// The peak that the launched command's process had before its exec, which is slicestat's own.
+    /// The peak memory that the launched command's process had before its exec, which is slicestat's own.
     pub foreign_peak_pages: u64,
     /// The runtime that the iterator last saw, and the pass in which it saw that change.
     pub seen_runtime_ns: u64,
@@ -62,7 +62,7 @@ pub struct Account {
     /// The group queue that the task last ran from, and how long that had been throttled.
     pub queue: u64,
     pub queue_throttled_ns: u64,
-    /// The record begins here. Its kind, sums and present limits are filled in when it is sent.
+    /// The record begins here. Its kind, sums and current CPU quotas are filled in when it is sent.
     pub header: Header,
     pub times: Times,
 }
@@ -70,7 +70,7 @@ pub struct Account {
 const _: () = assert!(offset_of!(Account, header) == NOTES_BYTES && size_of::<Account>() == entry_bytes(false, false));
 
 impl Account {
-    /// Gives a task that has no account one that counts from now, unless there is no room.
+    /// Opens an account that counts from now, for a task that has none. Returns `None` if there is no room.
     #[inline(always)]
     pub fn open(task: Task) -> Option<&'static mut Self> {
         table::insert(task.address());
@@ -96,7 +96,7 @@ impl Account {
         table::find(task.address()).filter(|account| account.is_live())
     }
 
-    /// False for the account of an earlier task at this address, whose end was missed.
+    /// False if the account belongs to an earlier task at this address, whose end was missed.
     #[inline(always)]
     pub fn belongs_to(&self, task: Task) -> bool {
         self.stage == Stage::Blank || task.started_at(self.header.thread.start_ns, &self.header.identity.process_key)
@@ -132,7 +132,7 @@ impl Account {
         self.stage == Stage::Open || self.stage == Stage::Exiting
     }
 
-    /// Takes the task's present identity for the work that follows.
+    /// Attributes the work that follows to the task's current identity.
     #[inline(never)]
     pub fn identify(&mut self, task: Task) {
         let untyped = task.untyped();
@@ -145,7 +145,8 @@ impl Account {
         read_quotas(task, &mut self.header.first_quotas);
     }
 
-    /// A move changes a task's cgroup first and its CPU group after. A switch in between takes the old limits.
+    /// Reads the CPU quotas again after a move. A move changes a task's cgroup before its CPU group, so a switch in
+    /// between records the old quotas.
     #[inline(never)]
     pub fn refresh_quotas(&mut self, task: Task) {
         let mut quotas: Quotas = bytemuck::zeroed();
@@ -155,7 +156,7 @@ impl Account {
         }
     }
 
-    /// Takes the task's present names, unless they are those of an exec that is yet to be seen.
+    /// Copies the task's current names, unless they come from an exec that has not been handled yet.
     #[inline(always)]
     pub fn rename(&mut self, task: Task) {
         if task.exec_id() == self.header.identity.process_key.exec_id {
@@ -164,7 +165,7 @@ impl Account {
         }
     }
 
-    /// Takes the process's peak memory, as `getrusage` gives it.
+    /// Records the process's peak memory, as `getrusage` reports it.
     #[inline(never)]
     pub fn note_peak(&mut self, task: Task) {
         let task = task.untyped();
@@ -172,14 +173,14 @@ impl Account {
         self.header.peak_pages = self.header.peak_pages.max(task.peak_pages()).max(earlier.unwrap_or(0));
     }
 
-    /// Whether the task is no longer in the account's cgroup. A move in a v1 tree changes the stamp
-    /// and the limits too, so it counts.
+    /// Whether the task is no longer in the account's cgroup. A move in a v1 tree also counts, because it changes
+    /// the stamp and the CPU quotas.
     #[inline(always)]
     pub fn has_moved(&self, task: Task) -> bool {
         self.cursor.cgroup_stamp != task.cgroup_stamp()
     }
 
-    /// Brings the cursor up to date for a task whose switches the hook has passed over.
+    /// Brings the cursor up to date for a task whose switches the hook has skipped.
     #[inline(always)]
     pub fn skip_to_now(&mut self, task: Task) {
         self.cursor.runtime_ns = task.runtime_ns();
@@ -188,13 +189,13 @@ impl Account {
         self.blocked_at_ns = 0;
     }
 
-    /// The waits up to the cursor.
+    /// The wait time up to the cursor.
     #[inline(always)]
     pub fn sampled_wait_ns(&self) -> u64 {
         self.cursor.run_delay_ns.saturating_sub(self.base[Sum::WaitNs])
     }
 
-    /// Everything since the account was opened, with the open slice and the open wait.
+    /// Reads the sums since the account was opened, including the current slice and the current wait.
     #[inline(always)]
     pub fn read_sums(&self, task: Task, sums: &mut Sums) {
         *sums = self.kept;
@@ -212,7 +213,7 @@ impl Account {
         }
     }
 
-    /// Puts down what the running task has done since it was last settled as work on this CPU.
+    /// Adds the running task's growth since the last call to its own totals and to this CPU's.
     #[inline(never)]
     pub fn accumulate(&mut self, task: Task<impl Pointer>, cpu: &mut CpuAccount) {
         let mut now: Sums = bytemuck::zeroed();
@@ -221,7 +222,8 @@ impl Account {
         let shown = kept & mask(self.cursor.outside == 0);
         for (index, now) in now.into_iter().enumerate().take(Sum::READ_FROM_TASK) {
             let growth = now.wrapping_sub(self.base[index]);
-            // A wait that was open at the start can put the base ahead.
+            // The base can be ahead if a wait was in progress when the account was opened. Clamp the growth to
+            // zero.
             let growth = growth & !((growth as i64 >> 63) as u64);
             self.base[index] += growth;
             self.kept[index] += growth & kept;
@@ -236,7 +238,7 @@ pub fn mask(keep: bool) -> u64 {
     core::hint::black_box(u64::from(keep).wrapping_neg())
 }
 
-/// Where the work that a task does on this CPU is put down.
+/// Says where the work that a task does on this CPU is counted.
 pub struct CpuAccounting {
     /// Whether it counts for the task.
     pub counts: bool,
@@ -245,7 +247,8 @@ pub struct CpuAccounting {
 }
 
 impl CpuAccounting {
-    /// Settles the running task's work with this CPU, and says where the rest of it goes.
+    /// Accumulates the running task's sums on this CPU, and returns where its histograms and counters are to be
+    /// added.
     #[inline(always)]
     pub fn accumulate(task: Task<impl Pointer>, account: &mut Account) -> Self {
         let Some(cpu) = enabled!(per_cpu).then(|| CPU_ACCOUNTS.get()).flatten() else {

@@ -1,4 +1,4 @@
-//! What the kernel knows of cgroups and their CPU limits.
+//! Reads cgroups and their CPU quotas from the kernel's structures.
 
 use slicestat_common::record::{Quota, Quotas};
 
@@ -55,7 +55,7 @@ impl<P: Pointer> Cgroup<P> {
     }
 }
 
-/// Finds the nearest CPU limits above a task, in whichever tree has the CPU controller.
+/// Finds the nearest CPU quotas above a task, in whichever tree has the CPU controller.
 #[inline(always)]
 pub fn read_quotas(task: Task, quotas: &mut Quotas) {
     *quotas = bytemuck::zeroed();
@@ -63,7 +63,7 @@ pub fn read_quotas(task: Task, quotas: &mut Quotas) {
         return;
     }
     let mut group = task.address().follow(at!(task_group));
-    // Each step costs the verifier time at every start, and limits lie near the leaves.
+    // Each iteration costs verifier time at every start, and quotas are usually near the leaves.
     for _ in 0..6 {
         let parent = group.follow(at!(group_parent));
         if parent.is_null() {

@@ -1,4 +1,4 @@
-//! Credits hardware events to tasks: what a CPU's counters grew by belongs to the task that ran.
+//! Credits hardware events to tasks. The growth of a CPU's counters belongs to the task that ran there.
 
 use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
 use aya_ebpf::btf_maps::PerfEventArray;
@@ -21,7 +21,7 @@ const NOBODY: Address = Address(0);
 #[repr(C)]
 pub struct LastReadings {
     pub selection: Selection,
-    /// The task that has run since, or [`NOBODY`] if the readings are of no use.
+    /// The task that has run since the readings, or [`NOBODY`] if they are not to be used.
     owner: Address,
     /// Flag: the slice under way began while the switch hook was detached.
     pub joined_late: u32,
@@ -70,7 +70,7 @@ impl LastReadings {
         }
     }
 
-    /// Reads the counters, and takes what they count from now on as `next`'s.
+    /// Reads the counters, and makes `next` the owner of what they count from now on.
     #[inline(never)]
     pub fn restart(&mut self, next: Address) {
         self.owner = if self.selection.paused == 0 { next } else { NOBODY };
@@ -82,8 +82,8 @@ impl LastReadings {
         }
     }
 
-    /// Restarts for the task that goes on running. False if it was preempted meanwhile, because the
-    /// switch hook has then used the meter, and the growth is of no use.
+    /// Restarts for a task that keeps running. Returns false if it was preempted meanwhile, because the switch hook
+    /// has then overwritten the readings, and the growth is invalid.
     #[inline(always)]
     pub fn restart_midway(&mut self, task: Task<impl Pointer>) -> bool {
         let switches = task.switches();
@@ -96,7 +96,7 @@ impl LastReadings {
         !was_preempted
     }
 
-    /// Gives the last growth to the task's counters, and to the CPU's.
+    /// Adds the last growth to the task's counters, and to the CPU's.
     #[inline(always)]
     fn credit_task(&self, own: &mut Counters, accounting: &mut CpuAccounting) {
         self.credit(own);
@@ -108,31 +108,35 @@ impl LastReadings {
         }
     }
 
-    /// Adds the last growth to the rows that it was measured for.
+    /// Adds the last growth to the event groups that it was measured for.
     #[inline(never)]
     fn credit(&self, counters: &mut Counters) {
         counters.on_cpu_ns += self.growth.measured_ns;
         if self.selection.fixed != 0 && self.fixed_failed >> 63 == 0 {
-            self.credit_row(&mut counters.groups[0], self.selection.fixed);
+            self.credit_group(&mut counters.groups[0], self.selection.fixed);
         }
         if self.selection.group != 0 && self.any_failed >> 63 == 0 {
-            self.credit_row(&mut counters.groups[usize::from(self.selection.group) % MAX_GROUPS], self.selection.used);
+            self.credit_group(
+                &mut counters.groups[usize::from(self.selection.group) % MAX_GROUPS],
+                self.selection.used,
+            );
         }
     }
 
     #[inline(always)]
-    fn credit_row(&self, row: &mut GroupCounts, slots: u8) {
-        row.measured_ns += self.growth.measured_ns;
+    fn credit_group(&self, group: &mut GroupCounts, slots: u8) {
+        group.measured_ns += self.growth.measured_ns;
         // When sampling, an overflow may interrupt this, and it alone writes the counts.
         if self.selection.sampled == 0 {
-            for (count, growth) in row.counts.iter_mut().zip(&self.growth.counts).take(slots.into()) {
+            for (count, growth) in group.counts.iter_mut().zip(&self.growth.counts).take(slots.into()) {
                 *count += growth;
             }
         }
     }
 }
 
-/// `task` leaves the CPU to `next` after `slice_ns`. Unless `unbroken`, the hook has missed some of its switches.
+/// Handles a switch from `task`, which ran for `slice_ns`, to `next`. `unbroken` is false if the hook has missed
+/// some of `task`'s switches.
 #[inline(always)]
 pub fn on_switch(
     task: Task,
@@ -154,7 +158,7 @@ pub fn on_switch(
     last.read_midway = 0;
     if owned && accounting.counts {
         last.credit_task(own, accounting);
-        // A slice that gives no sample must end too, or it would be part of the next that does.
+        // End the slice even if it gives no sample, or its instructions would be added to the next sample.
         if let Some(instructions) = end_slice(own, notes).filter(|_| is_whole && last.selection.slices != 0) {
             sample_slice(own, accounting, instructions);
         }
@@ -172,7 +176,7 @@ pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, accountin
     }
 }
 
-/// Puts the slice so far in the histogram's sum. The rest of it will give the sample.
+/// Adds the instructions of the slice so far to the histogram's sum. The rest of the slice will give the sample.
 #[inline(always)]
 pub fn cut_slice(account: &mut Account) {
     if let Some((own, notes)) = account.counters()
@@ -183,7 +187,8 @@ pub fn cut_slice(account: &mut Account) {
     }
 }
 
-/// A task outside the scope leaves the CPU. A read is dear, so it is made only if `next` needs it.
+/// Handles the switch-out of a task outside the scope. Reads are expensive, so the counters are read only if `next`
+/// is measured.
 #[inline(never)]
 pub fn pass_over(next: Task) {
     if let Some(last) = LAST_READINGS.get() {
@@ -195,7 +200,7 @@ pub fn pass_over(next: Task) {
     }
 }
 
-/// The instructions since the slice began, if all of it was measured. A new one begins.
+/// Begins a new slice, and returns the instructions of the previous one if all of it was measured.
 #[inline(always)]
 fn end_slice(own: &Counters, notes: &mut CounterNotes) -> Option<u64> {
     let fixed = &own.groups[0];

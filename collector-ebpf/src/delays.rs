@@ -1,4 +1,4 @@
-//! Shares each wait out among the last tasks that held the CPU during it.
+//! Attributes each wait to the last tasks that held the CPU during it.
 
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::{btf_map, map};
@@ -11,10 +11,10 @@ use crate::kernel::{Pointer, at, atomic_add, has};
 use crate::maps::{PerCpu, is_cpu_chosen};
 use crate::task::Task;
 
-/// How many turns a CPU remembers.
+/// How many slices each CPU's history holds.
 const RECENT_SLICES: usize = 8;
 
-/// A stretch for which one process held the CPU, by the scheduler's clock.
+/// A period in which one process held the CPU, by the scheduler's clock.
 #[repr(C)]
 struct RecentSlice {
     from_ns: u64,
@@ -36,7 +36,7 @@ static HISTORY: PerCpu<History> = PerCpu::new();
 #[map]
 static DELAYS: HashMap<Pair, PairDelay> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-/// Notes `prev`'s turn, and shares out the wait that ends for `next`.
+/// Records `prev`'s slice, and attributes the wait that ends for `next`.
 #[inline(never)]
 pub fn on_switch(prev: Task, next: Task) {
     let Some(history) = HISTORY.get() else { return };
@@ -54,7 +54,7 @@ pub fn on_switch(prev: Task, next: Task) {
         return;
     }
     let Some(throttled_ns) = throttled_ns else { return };
-    // A throttled task becomes a contender only when its limit lets go, so that part came first.
+    // A throttled task competes for the CPU only once its quota is refilled, so the throttled part came first.
     let throttled_ns = throttled_ns.min(now_ns - queued_at_ns);
     if throttled_ns != 0 {
         blame(victim, &THROTTLED, &[0; 16], throttled_ns);
@@ -62,7 +62,7 @@ pub fn on_switch(prev: Task, next: Task) {
     history.share(victim, queued_at_ns + throttled_ns, now_ns);
 }
 
-/// None if it cannot be told, because the task has changed queue to one that gets throttled.
+/// Returns `None` if the time is unknown, because the task has moved to another queue that has been throttled.
 #[inline(always)]
 fn throttled_since_last_slice(task: Task, account: &mut Account) -> Option<u64> {
     let Some(queue) = task.group_queue().filter(|_| has!(queue_throttled)) else { return Some(0) };
@@ -86,7 +86,7 @@ impl History {
         self.slices[self.latest] = RecentSlice { from_ns, to_ns, process_key, name };
     }
 
-    /// If the wait is longer than the history, the remembered turns stand for all of it.
+    /// Divides the wait among the recent slices. If it is longer than the history, they are scaled up to cover it.
     #[inline(never)]
     fn share(&self, victim: &Account, from_ns: u64, to_ns: u64) {
         const ONE: u64 = 1 << 16;

@@ -1,6 +1,7 @@
-//! Tells from the task alone that it has slept since before the iterator's previous pass.
+//! Detects, without looking up its account, that a task has slept since before the iterator's previous pass.
 //!
-//! Most threads of a large host have, and finding their accounts would be a third of the cost of a pass.
+//! That is true of most threads on a large host, and looking up their accounts would be a third of the cost of a
+//! pass.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
@@ -17,7 +18,7 @@ struct Passes {
     number: u64,
     began_ns: u64,
     previous_began_ns: u64,
-    /// How many more must begin before one has seen every thread that left the chosen cgroup.
+    /// How many more passes must begin before one has seen every thread that left the chosen cgroup.
     until_leavers_seen: u64,
 }
 
@@ -30,7 +31,7 @@ fn passes() -> Option<&'static mut Passes> {
     PASSES.get_ptr_mut(0).and_then(|passes| unsafe { passes.as_mut() })
 }
 
-/// Call it for each task that the iterator visits.
+/// Whether the task has slept since before the previous pass. Call it for each task that the iterator visits.
 #[inline(never)]
 pub fn is_dormant(task: Task) -> bool {
     let (pass, Some(passes)) = (pass(), passes()) else { return false };
@@ -45,7 +46,7 @@ pub fn is_dormant(task: Task) -> bool {
         && task.last_ran_ns().is_some_and(|ran_ns| ran_ns + SKEW_NS < passes.previous_began_ns)
 }
 
-/// Makes the next pass take no task for dormant, because some that may be asleep need a look.
+/// Makes the next pass treat no task as dormant, because some sleeping tasks may need to be visited.
 #[inline(always)]
 pub fn rouse() {
     if let Some(passes) = passes() {
@@ -53,7 +54,7 @@ pub fn rouse() {
     }
 }
 
-/// Threads that were in the chosen cgroup have moved, and their accounts do not know.
+/// Notes that threads may have left the chosen cgroup without their accounts being updated.
 #[inline(always)]
 pub fn expect_leavers() {
     if let Some(passes) = passes() {

@@ -1,4 +1,4 @@
-//! The constants that user space sets before loading, and reads of kernel memory through them.
+//! Declares the constants that user space sets before loading, and reads kernel memory at the offsets among them.
 
 use core::ffi::c_void;
 
@@ -81,8 +81,8 @@ impl Pointer for Object {
         Self(unsafe { self.0.wrapping_byte_add(offset as usize).cast::<*mut c_void>().read_volatile() })
     }
 
-    /// The verifier allows no arithmetic on a pointer. After a change of byte order that changes
-    /// nothing, it is a number.
+    /// The verifier allows no arithmetic on a pointer. A byte swap that changes nothing makes it treat the pointer
+    /// as a scalar.
     #[inline(always)]
     fn address(self) -> Address {
         let mut address = self.0 as u64;
@@ -92,7 +92,7 @@ impl Pointer for Object {
     }
 }
 
-/// A pointer that the verifier takes for a number. Each read is a helper call.
+/// A pointer that the verifier treats as a scalar. Each read is a helper call.
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub struct Address(pub u64);
@@ -149,7 +149,7 @@ pub fn atomic_add_32(total: &mut u32, amount: i64) {
     unsafe { core::arch::asm!("lock *(u32 *)({} + 0) += {}", in(reg) total, in(reg) amount) };
 }
 
-/// A load that the compiler neither drops nor moves past another such.
+/// A load that the compiler neither removes nor reorders with other volatile loads.
 #[inline(always)]
 pub fn touch<T: Copy>(value: &T) -> T {
     // SAFETY: a reference is valid for reads.

@@ -1,8 +1,8 @@
 //! slicestat's kernel programs.
 //!
-//! `hooks` holds the entry points. They read the kernel's structures through `task` and `cgroup`,
-//! keep one `account` per thread in the `table`, and `publish` it to user space. What cannot be
-//! kept that way goes to the `remainder`.
+//! `hooks` holds the entry points. They read the kernel's structures through `task` and `cgroup`, keep one
+//! `account` per thread in the `table`, and `publish` it to user space. Work that does not fit in the table, or
+//! cannot be sent, is added to the totals by `remainder`.
 
 #![no_std]
 #![no_main]

@@ -1,4 +1,4 @@
-//! The maps that several programs share, and the kind of map that aya lacks.
+//! Declares the maps that several programs share, and a BTF-defined per-CPU array, which aya lacks.
 
 use core::ptr;
 
@@ -67,7 +67,7 @@ pub fn table_counts() -> Option<&'static mut TableCounts> {
     lookup(&TABLE_COUNTS, &0u32)
 }
 
-/// Adds one to a count in this CPU's journal.
+/// Increments one of this CPU's loss counters.
 macro_rules! count {
     ($field:ident) => {
         if let Some(losses) = $crate::maps::LOSS_COUNTERS.get() {

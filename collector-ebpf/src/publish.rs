@@ -1,5 +1,5 @@
-//! Writes accounts out: to the task iterator's reader, and through the ring buffer when they end.
-//! While the ring is crowded, records wait in a backlog instead.
+//! Sends accounts to user space: through the task iterator, and through the ring buffer when a segment ends. While
+//! the ring is more than half full, records wait in a backlog map instead.
 
 use core::ffi::c_void;
 use core::ptr;
@@ -18,8 +18,8 @@ use crate::maps::{LOSS_COUNTERS, RING, count, table_counts};
 use crate::task::Task;
 use crate::{counters, remainder};
 
-/// User space makes the values whole records. Before Linux 6.1, the kernel prints a warning if any
-/// program but a BTF tracepoint's or an iterator so much as names a map like this.
+/// User space enlarges the values to whole records. Before Linux 6.1, the kernel prints a warning if any program
+/// but a BTF tracepoint's or an iterator even refers to a map like this.
 #[map]
 static BACKLOG: HashMap<SegmentId, Header> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
@@ -38,7 +38,7 @@ impl Context {
         self == Self::Other || enabled!(allocates_anywhere)
     }
 
-    /// Whether a record has somewhere to go. If not, it is left for a hook that runs elsewhere.
+    /// Whether a record can be sent from here. If not, it is left for a hook that runs in another context.
     #[inline(always)]
     pub fn can_send(self) -> bool {
         self.may_allocate() || !is_ring_crowded()
@@ -153,16 +153,16 @@ pub fn write(seq: *mut c_void, task: Task, account: &mut Account) -> bool {
     written
 }
 
-/// Whether the cursor says where the task's histograms end.
+/// Whether the cursor marks where the task's histograms end, so that the current slice can be split.
 #[inline(always)]
 fn can_cut(task: Task, account: &Account) -> bool {
     !enabled!(per_cpu) && task.switches() == account.cursor.switches
 }
 
-/// Ends the work of one identity, after an exec or a move, and begins that of the next.
+/// Ends the segment of one identity, after an exec or a move, and begins that of the next.
 ///
-/// Each side's histograms agree with its sums: the open slice is cut in two, and the wait before
-/// it goes to the side that will sample it, unless it has been reported already.
+/// Each segment's histograms agree with its sums. The current slice is split in two, and the wait before it goes to
+/// the segment that will sample it, unless it has been reported already.
 #[inline(never)]
 pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
     if account.cursor.outside != 0 {
@@ -187,7 +187,7 @@ pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
     let (sent, was_outside) = (send(account, context), account.cursor.outside);
     account.identify(task);
     if !sent && account.cursor.outside == 0 {
-        // The work will come with the next record, as that of the new identity.
+        // The unsent work will arrive with the next record, and be attributed to the new identity.
         remainder::mark_incomplete(&account.header.identity);
     }
     if !sent && account.cursor.outside != was_outside {
@@ -195,7 +195,7 @@ pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
     }
 }
 
-/// Sends a dead task's last values. If there is no room for them, the totals take what they add.
+/// Sends a dead task's last values. If there is no room, their unreported part is added to the totals instead.
 #[inline(never)]
 pub fn close(task: Task, account: &mut Account, context: Context) {
     let exiting = core::mem::replace(&mut account.stage, Stage::Closed) == Stage::Exiting;

@@ -1,5 +1,5 @@
-//! The work that no row gets, because the table or the backlog was full. It still goes into the
-//! totals, and its process is named, so that the rows which lack it can say so.
+//! Counts the work that no report row gets because the table or the backlog was full. It is still added to the
+//! totals, and its process is recorded so that the affected rows can be marked as incomplete.
 
 use core::mem::replace;
 
@@ -14,7 +14,7 @@ use crate::maps::{LOSS_COUNTERS, count, lookup};
 use crate::table::Key;
 use crate::task::Task;
 
-/// What a task in scope has in place of an account: enough to tell what it adds to the totals.
+/// The minimal state of a task in scope that has no account: enough to compute what it adds to the totals.
 #[repr(C)]
 pub struct Stub {
     pub stage: Stage,
@@ -33,7 +33,8 @@ static STUBS: HashMap<Key, Stub> = HashMap::with_max_entries(1, BPF_F_NO_PREALLO
 static INCOMPLETE: HashMap<ProcessKey, Name> = HashMap::with_max_entries(1024, 0);
 
 impl Stub {
-    /// Gives the task a stub that counts from now, and counts the loss. False if even that fails.
+    /// Gives the task a stub that counts from now, and counts the loss. Returns false if there is no room for a
+    /// stub either.
     #[inline(never)]
     pub fn open(task: Task) -> bool {
         let untyped = task.untyped();
@@ -82,11 +83,11 @@ impl Stub {
         if self.is_outside == 0 {
             name(&self.process_key, &self.process_name);
             if enabled!(some_cpus) {
-                // Nothing tells on which CPUs it ran.
+                // It is not known on which CPUs the task ran.
                 atomic_add(&mut losses.uncounted, 1);
             } else {
                 add_growth(&mut losses.sums, &now, &self.accumulated);
-                // As time in which events were not measured, which their totals are scaled up for.
+                // This counts as time in which events were not measured, so their totals are scaled up for it.
                 atomic_add(&mut losses.on_cpu_ns, now[Sum::CpuNs] - self.accumulated[Sum::CpuNs]);
             }
         }
@@ -96,7 +97,8 @@ impl Stub {
         }
     }
 
-    /// After an exec or a move, the work may as well have been that of the new identity.
+    /// Updates the stub's identity. After an exec or a move the work may belong to the new identity, so that is
+    /// marked as incomplete too.
     #[inline(never)]
     fn follow(&mut self, task: Task<Address>) {
         (self.process_key, self.process_name) = (task.process_key(), task.leader().name());
@@ -109,7 +111,7 @@ impl Stub {
         }
     }
 
-    /// Settles a dead task.
+    /// Accumulates a dead task's last work, and closes the stub.
     #[inline(always)]
     pub fn close(&mut self, task: Task) {
         let stage = replace(&mut self.stage, Stage::Closed);
@@ -122,7 +124,7 @@ impl Stub {
     }
 }
 
-/// Says that the rows of this identity may be low.
+/// Marks the rows of this identity as incomplete.
 #[inline(always)]
 pub fn mark_incomplete(identity: &Identity) {
     name(&identity.process_key, &identity.process_name);
@@ -137,7 +139,7 @@ fn name(process_key: &ProcessKey, process_name: &Name) {
     }
 }
 
-/// Takes what an account whose last record could not be sent has not reported yet.
+/// Adds the unreported part of an account to the totals, when its last record could not be sent.
 #[inline(never)]
 pub fn keep(account: &mut Account) {
     let Some(losses) = LOSS_COUNTERS.get() else { return };

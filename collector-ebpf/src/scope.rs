@@ -1,4 +1,4 @@
-//! Which tasks are measured.
+//! Decides which tasks are measured.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
@@ -9,7 +9,7 @@ use crate::maps::lookup;
 use crate::task::Task;
 use crate::{dormant, table};
 
-/// From a chosen pid to the start time of the task that had it first, or zero until it is seen.
+/// Maps each chosen pid to the start time of the first task that had it, or to zero until that task is seen.
 #[map]
 static CHOSEN: HashMap<u32, u64> = HashMap::with_max_entries(1, 0);
 
@@ -29,10 +29,11 @@ pub fn is_chosen(task: Task) -> bool {
     *first_ns == start_ns
 }
 
-/// Whether the switch hook has nothing to do for the task, as far as that shows without its account.
+/// Whether the switch hook can skip the task, judged without looking up its account.
 ///
-/// A task outside the chosen cgroup has an account, so that none of its work is missed if it moves in. The
-/// hook needs that account only at the task's end, to settle it with a CPU, or if the task may just have left.
+/// A task outside the chosen cgroup has an account, so that none of its work is missed if it moves in. The hook
+/// needs that account only when the task dies, for per-CPU accounting, or if the task may just have left the
+/// cgroup.
 #[inline(always)]
 pub fn is_bystander(task: Task) -> bool {
     if enabled!(cgroup_id) {

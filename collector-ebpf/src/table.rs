@@ -1,7 +1,7 @@
-//! Where accounts are kept, by the address of their task.
+//! Stores the accounts, keyed by the address of their task.
 //!
-//! An index leads from the address's hash to a slot of an array, which takes two plain loads. A task
-//! that finds its place in the index taken, or no free slot, goes into a map that grows as needed.
+//! An index maps the address's hash to a slot of an array, so a lookup takes two plain loads. If a task's index
+//! entry is taken, or no slot is free, its account goes into an overflow map that grows as needed.
 
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
@@ -12,13 +12,14 @@ use crate::account::Account;
 use crate::kernel::{Address, atomic_add, atomic_add_32, config, touch};
 use crate::maps::{lookup, table_counts};
 
-/// The tasks whose addresses have one hash.
+/// An entry of the index, shared by the tasks whose addresses have the same hash.
 #[repr(C)]
-pub struct Place {
-    /// The low bits of the address of the one that has a slot, and then its slot. Or zero.
+pub struct IndexEntry {
+    /// The task that has a slot: the low bits of its address, followed by the slot's number. Zero if there is none.
     holder: u64,
     tasks: u32,
-    /// Where the latest slice and wait of one of them went, which is as a rule near where the next will go.
+    /// The bins of the latest slice and wait of one of these tasks, for prefetching. The next are usually near
+    /// them.
     pub latest_bins: [u8; 2],
 }
 
@@ -36,9 +37,9 @@ impl Key {
     }
 }
 
-// User space sets the sizes, of the values too.
+// User space sets the number of entries and the size of the values.
 #[map]
-static INDEX: Array<Place> = Array::with_max_entries(1, 0);
+static INDEX: Array<IndexEntry> = Array::with_max_entries(1, 0);
 #[map]
 static SLOTS: Array<Account> = Array::with_max_entries(1, 0);
 #[map]
@@ -46,7 +47,7 @@ static FREE_SLOTS: Stack<u32> = Stack::with_max_entries(1, 0);
 #[map]
 static OVERFLOW: HashMap<Key, Account> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-/// How many accounts each stretch of the index has. It is small enough to stay in the cache.
+/// The number of accounts in each range of the index. It is small enough to stay in the cache.
 #[map]
 static OCCUPANCY: Array<u64> = Array::with_max_entries(1 << OCCUPANCY_BITS, 0);
 
@@ -61,14 +62,14 @@ fn hash(Address(task): Address, bits: u32) -> u32 {
 
 /// Adds to the counts of accounts.
 #[inline(always)]
-fn tally(task: Address, table_counts: &mut TableCounts, change: u64) {
+fn add_to_counts(task: Address, table_counts: &mut TableCounts, change: u64) {
     atomic_add(&mut table_counts.accounts, change);
     if let Some(accounts) = lookup(&OCCUPANCY, &hash(task, OCCUPANCY_BITS)) {
         atomic_add(accounts, change);
     }
 }
 
-impl Place {
+impl IndexEntry {
     #[inline(always)]
     pub fn of(task: Address) -> Option<&'static mut Self> {
         lookup(&INDEX, &hash(task, config!(index_bits)))
@@ -97,60 +98,61 @@ impl Place {
     }
 }
 
-/// See [`Place::account`].
+/// See [`IndexEntry::account`].
 #[inline(always)]
 pub fn find(task: Address) -> Option<&'static mut Account> {
-    Place::of(task)?.account(task)
+    IndexEntry::of(task)?.account(task)
 }
 
-/// False if the task is sure to have no account. Where few have, that spares most tasks a cache miss.
+/// False if the task certainly has no account. Where few tasks have one, this saves most of them a cache miss.
 #[inline(always)]
 pub fn may_have(task: Address) -> bool {
     OCCUPANCY.get(hash(task, OCCUPANCY_BITS)).is_none_or(|&accounts| accounts != 0)
 }
 
-/// Fetches the task's place in the index, so that a later [`find`] need not wait for it.
+/// Prefetches the task's index entry, so that a later [`find`] need not wait for it.
 #[inline(always)]
 pub fn prefetch(task: Address) {
-    if let Some(place) = Place::of(task) {
-        touch(&place.holder);
+    if let Some(entry) = IndexEntry::of(task) {
+        touch(&entry.holder);
     }
 }
 
 /// Gives a task that has no account a blank one, unless the table is full or memory is short.
 #[inline(never)]
 pub fn insert(task: Address) {
-    let (Some(place), Some(table_counts), Some(blank)) = (Place::of(task), table_counts(), SLOTS.get(0)) else {
+    let (Some(entry), Some(table_counts), Some(blank)) = (IndexEntry::of(task), table_counts(), SLOTS.get(0)) else {
         return;
     };
     if table_counts.accounts >= config!(max_threads).into() {
         return;
     }
-    atomic_add_32(&mut place.tasks, 1);
-    // Linux 5.10 has no compare-and-swap. Of tasks that arrive together, at most one finds itself alone.
-    if place.tasks == 1
+    atomic_add_32(&mut entry.tasks, 1);
+    // Linux 5.10 has no compare-and-swap. If tasks race here, at most one of them sees a count of 1.
+    if entry.tasks == 1
         && let Ok(Some(slot)) = FREE_SLOTS.pop()
     {
         let _ = SLOTS.set(slot, blank, BPF_ANY.into());
-        atomic_add(&mut place.holder, task.0 << SLOT_BITS | u64::from(slot));
+        atomic_add(&mut entry.holder, task.0 << SLOT_BITS | u64::from(slot));
     } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
-        return atomic_add_32(&mut place.tasks, -1);
+        return atomic_add_32(&mut entry.tasks, -1);
     }
-    tally(task, table_counts, 1);
+    add_to_counts(task, table_counts, 1);
 }
 
-/// Looks in both parts, because the iterator and a hook may each have given a new task an account.
+/// Removes the task's account from both the slots and the overflow map, because the iterator and a hook may each
+/// have given a new task an account.
 #[inline(never)]
 pub fn remove(task: Address) {
-    let (Some(place), Some(table_counts)) = (Place::of(task), table_counts()) else { return };
-    if let Some(slot) = place.slot(task) {
-        atomic_add(&mut place.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
+    let (Some(entry), Some(table_counts)) = (IndexEntry::of(task), table_counts()) else { return };
+    if let Some(slot) = entry.slot(task) {
+        atomic_add(&mut entry.holder, (task.0 << SLOT_BITS | u64::from(slot)).wrapping_neg());
         let _ = FREE_SLOTS.push(slot, 0);
-        atomic_add_32(&mut place.tasks, -1);
-        tally(task, table_counts, MINUS_ONE);
+        atomic_add_32(&mut entry.tasks, -1);
+        add_to_counts(task, table_counts, MINUS_ONE);
     }
-    if place.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
-        atomic_add_32(&mut place.tasks, -1);
-        tally(task, table_counts, MINUS_ONE);
+    if entry.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
+        atomic_add_32(&mut entry.tasks, -1);
+        add_to_counts(task, table_counts, MINUS_ONE);
     }
 }

@@ -1,4 +1,4 @@
-//! What the kernel knows of a task, read from its `task_struct`.
+//! Reads a task's fields from its `task_struct`.
 
 use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_current_task_btf};
 use slicestat_common::record::{Name, ProcessKey, Sum, Sums};
@@ -43,7 +43,7 @@ impl Task<Address> {
 }
 
 impl<P: Pointer> Task<P> {
-    /// Names the task until it is freed, through the change of tid at an exec too.
+    /// Identifies the task until it is freed, even across the change of tid at an exec.
     #[inline(always)]
     pub fn address(self) -> Address {
         self.0.address()
@@ -105,7 +105,7 @@ impl<P: Pointer> Task<P> {
         Self(self.0.follow(at!(leader)))
     }
 
-    /// Tells the task from every other that is alive.
+    /// The thread's id in the initial namespace, which is unique among live tasks.
     #[inline(always)]
     pub fn host_tid(self) -> u32 {
         self.0.read(at!(tid))
@@ -133,7 +133,7 @@ impl<P: Pointer> Task<P> {
         self.0.read(at!(start_time))
     }
 
-    /// Whether this is the thread that started then, rather than a later one at its address. A thread
+    /// Whether this is the thread that started at `start_ns`, rather than a later one at the same address. A thread
     /// that execs takes over its process's start time.
     #[inline(always)]
     pub fn started_at(self, start_ns: u64, process_key: &ProcessKey) -> bool {
@@ -184,7 +184,7 @@ impl<P: Pointer> Task<P> {
 }
 
 impl Task {
-    /// The running task with its type, which takes Linux 5.11.
+    /// The running task as a typed pointer, which needs Linux 5.11.
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper takes no arguments.
@@ -203,7 +203,7 @@ impl Task {
         self.0.read::<u32>(at!(state)) == TASK_DEAD
     }
 
-    /// Whether its parent has waited for it. Unless so, it is not freed while this program runs.
+    /// Whether its parent has waited for it. A task that has not been reaped is not freed while this program runs.
     #[inline(always)]
     pub fn is_reaped(self) -> bool {
         self.0.read::<u64>(at!(thread_pid)) == 0
@@ -230,7 +230,7 @@ impl Task {
         self.0.read(at!(last_queued))
     }
 
-    /// No earlier than when the task last ran, by the scheduler's clock. None if that cannot be told.
+    /// An upper bound on when the task last ran, by the scheduler's clock. `None` if that is unknown.
     #[inline(always)]
     pub fn last_ran_ns(self) -> Option<u64> {
         let rq = self.group_queue().filter(|_| has!(rq_task_clock))?.follow(at!(rq));

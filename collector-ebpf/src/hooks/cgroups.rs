@@ -1,4 +1,4 @@
-//! A cgroup is made or removed, or a task moves to another.
+//! Handles the creation and removal of cgroups, and moves of tasks between them.
 
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
@@ -15,7 +15,7 @@ use crate::publish::Context;
 use crate::task::Task;
 use crate::{dormant, publish};
 
-/// Tells the name now, because the cgroup may be gone before user space could look it up.
+/// Sends the name with the event, because the cgroup may be gone before user space could look it up.
 #[btf_tracepoint(function = "cgroup_mkdir")]
 fn on_mkdir(ctx: BtfTracePointContext) -> i32 {
     emit(kind::CGROUP_MADE, Cgroup(argument(&ctx, 0)));
@@ -36,20 +36,17 @@ fn emit(kind: u32, cgroup: Cgroup) {
     let Some(mut entry) = RING.reserve::<CgroupEvent>(0) else { return };
     // SAFETY: any bytes are a valid `CgroupEvent`, and the helper writes within `name`.
     unsafe {
-        let event_kind = entry.assume_init_mut();
-        let length = bpf_probe_read_kernel_str(
-            event_kind.name.as_mut_ptr().cast(),
-            event_kind.name.len() as u32,
-            cgroup.name() as _,
-        );
-        (event_kind.kind, event_kind.name_length) = (kind, (length - 1).max(0) as u32);
-        (event_kind.id, event_kind.parent_id) = (cgroup.id(), cgroup.parent().id());
+        let event = entry.assume_init_mut();
+        let length =
+            bpf_probe_read_kernel_str(event.name.as_mut_ptr().cast(), event.name.len() as u32, cgroup.name() as _);
+        (event.kind, event.name_length) = (kind, (length - 1).max(0) as u32);
+        (event.id, event.parent_id) = (cgroup.id(), cgroup.parent().id());
     }
     entry.submit(publish::wakeup_flag());
 }
 
-/// The tracepoint names one task. If that is running on another CPU, or has other threads, their
-/// next switch notices the move, or else the pass that user space is asked for here.
+/// The tracepoint reports only one task. If that is running on another CPU, or has other threads, the move is
+/// noticed at their next switch, or else in the iterator pass that this requests from user space.
 #[btf_tracepoint(function = "cgroup_attach_task")]
 fn on_move(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 2));

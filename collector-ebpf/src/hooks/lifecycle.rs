@@ -1,4 +1,4 @@
-//! A task is created, execs, exits and is freed.
+//! Handles the creation, exec, exit and freeing of tasks.
 //!
 //! These programs may run twice for one event, and must then do their work once.
 
@@ -114,8 +114,8 @@ fn launch(ctx: &BtfTracePointContext, task: Task) {
     }
 }
 
-/// The account closes at the last switch. By then the task has lost its memory, and its leader may
-/// be gone, so what is needed of them is taken here.
+/// The account is closed at the last switch. By then the task has released its memory, and its leader may be gone,
+/// so their figures and names are read here.
 #[btf_tracepoint(function = "sched_process_exit")]
 fn on_exit(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));
@@ -132,7 +132,7 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
     0
 }
 
-/// Sees the final memory on kernels that free it before `sched_process_exit`.
+/// Records the final memory on kernels that free it before `sched_process_exit`.
 #[kprobe]
 fn before_exit(_ctx: ProbeContext) -> u32 {
     let task = Task::current();
@@ -148,8 +148,8 @@ fn note_memory(task: Task, account: &mut Account) {
     account.header.final_pages = account.header.final_pages.max(task.untyped().resident_pages());
 }
 
-/// The task's address is about to be free for another. Its account is still open if the switch hook
-/// was detached when it died, or could not send it.
+/// Removes the account before the task's address can be reused. The account is still open if the switch hook was
+/// detached when the task died, or could not send it.
 #[btf_tracepoint(function = "sched_process_free")]
 fn on_free(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));

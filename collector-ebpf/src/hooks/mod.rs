@@ -1,4 +1,4 @@
-//! The programs' entry points, by what sets them off.
+//! Holds the programs' entry points, grouped by what triggers them.
 
 mod cgroups;
 mod lifecycle;

@@ -1,7 +1,8 @@
-//! A process in scope forks, execs, loads a runtime or starts an awaited thread: user space is told, so that it can probe it.
+//! Emits an event when a process in scope forks, execs, loads a runtime or starts an awaited thread, so that user
+//! space can probe it.
 //!
-//! Where that is allowed, a process that maps a file which is yet to be inspected is held with
-//! SIGSTOP, so that no collection comes before the probes.
+//! Where allowed, a process that maps a file which has not been inspected yet is held with SIGSTOP, so that no
+//! garbage collection runs before the probes are attached.
 
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::helpers::bpf_send_signal_thread;
@@ -31,7 +32,7 @@ static PROCESS_EVENTS: RingBuf = RingBuf::with_byte_size(256 << 10, 0);
 /// The files that need no hold, since user space has dealt with them.
 #[map]
 static INSPECTED: HashMap<FileId, u8> = HashMap::with_max_entries(1, 0);
-/// The pids whose next thread user space wants to hear of.
+/// The pids for which user space wants an event when the next thread starts.
 #[map]
 static AWAITED: HashMap<u32, u8> = HashMap::with_max_entries(1024, 0);
 /// The tickets of the processes that wait for SIGCONT, and [`MAY_HOLD`].
@@ -42,7 +43,7 @@ static HELD: HashMap<u64, u8> = HashMap::with_max_entries(1024, 0);
 fn emit_fork(ctx: BtfTracePointContext) -> i32 {
     let (parent, child) = (Task(argument(&ctx, 0)), Task(argument(&ctx, 1)));
     if child.host_tid() == child.host_pid() && is_in_scope(child) {
-        let told = ProcessEvent {
+        let event = ProcessEvent {
             kind: if child.0.read::<u64>(at!(mm)) == parent.0.read(at!(mm)) {
                 event_kind::VFORKED
             } else {
@@ -53,7 +54,7 @@ fn emit_fork(ctx: BtfTracePointContext) -> i32 {
             parent: parent.process_key(),
             ..bytemuck::zeroed()
         };
-        let _ = PROCESS_EVENTS.output::<ProcessEvent>(&told, 0);
+        let _ = PROCESS_EVENTS.output::<ProcessEvent>(&event, 0);
     } else if child.host_tid() != child.host_pid() && AWAITED.remove(parent.pid()).is_ok() {
         emit(event_kind::THREADED, parent, &bytemuck::zeroed(), NO_DESCRIPTOR);
     }
@@ -117,10 +118,10 @@ fn emit(kind: u16, task: Task, &file: &FileId, descriptor: i32) {
     let process = task.process_key();
     let due = INSPECTED.get_ptr(file).is_none() && HELD.get_ptr(MAY_HOLD).is_some();
     let due = due && !parent_minds_stops(task);
-    // Reserved first: nobody would release a process whose news did not fit.
+    // Reserve the event first. If it did not fit, user space would never release the held process.
     let Some(mut entry) = PROCESS_EVENTS.reserve::<ProcessEvent>(0) else { return };
-    let told = ProcessEvent { kind, held: 0, descriptor, at_ns: now_ns(), process, parent: process, file };
-    entry.write(ProcessEvent { held: (due && hold(told.ticket())).into(), ..told });
+    let event = ProcessEvent { kind, held: 0, descriptor, at_ns: now_ns(), process, parent: process, file };
+    entry.write(ProcessEvent { held: (due && hold(event.ticket())).into(), ..event });
     entry.submit(BPF_RB_FORCE_WAKEUP.into());
 }
 
@@ -153,7 +154,7 @@ fn is_in_scope(task: Task) -> bool {
     Account::of(task).is_some() && !task.cgroup().is_outside_scope()
 }
 
-/// Each text of at most 8 bytes as a word, with the mask of its length.
+/// Converts each text of at most 8 bytes to a word, and a mask that covers its length.
 const fn prefixes<const N: usize>(texts: [&[u8]; N]) -> [(u64, u64); N] {
     let mut prefixes = [(0, 0); N];
     let mut index = 0;

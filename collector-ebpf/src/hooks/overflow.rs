@@ -1,4 +1,4 @@
-//! Sampled counting, whose cost does not depend on how often tasks switch.
+//! Counts events by sampling, whose cost does not depend on how often tasks switch.
 
 use core::mem::{MaybeUninit, replace};
 
@@ -16,18 +16,18 @@ use crate::kernel::enabled;
 use crate::maps::{CPU_ACCOUNTS, PerCpu};
 use crate::task::Task;
 
-/// An event at its last overflow.
+/// An event's count at its last overflow.
 #[repr(C)]
 struct Mark {
     cookie: u64,
     count: u64,
 }
 
-/// By row and slot.
+/// Indexed by group and slot.
 #[btf_map]
 static MARKS: PerCpu<[Mark; MAX_GROUPS * SLOTS]> = PerCpu::new();
 
-/// An event has overflowed: the running task gets all that it has counted since the last time.
+/// Credits the running task with all that the event has counted since its previous overflow.
 #[perf_event]
 fn on_overflow(ctx: PerfEventContext) -> u32 {
     let cookie = cookie(&ctx);
@@ -48,8 +48,8 @@ fn on_overflow(ctx: PerfEventContext) -> u32 {
     0
 }
 
-/// The periods that the kernel gives do not add up to the count. It skips overflows, and drops the
-/// rest of a period that it shortens.
+/// Reads the counter's growth since its previous overflow. The sample periods do not add up to the count, because
+/// the kernel skips overflows, and drops the rest of a period that it shortens.
 #[inline(always)]
 fn growth(ctx: &PerfEventContext, cookie: u64) -> Option<u64> {
     let mut value = MaybeUninit::<bpf_perf_event_value>::uninit();
@@ -59,8 +59,8 @@ fn growth(ctx: &PerfEventContext, cookie: u64) -> Option<u64> {
         (bpf_perf_prog_read_value(ctx.as_ptr().cast(), value.as_mut_ptr(), size) == 0)
             .then(|| value.assume_init_ref().counter)?
     };
-    let SampledEvent { row, slot, .. } = bytemuck::cast(cookie);
-    let mark = &mut MARKS.get()?[usize::from(row) % MAX_GROUPS * SLOTS + usize::from(slot) % SLOTS];
+    let SampledEvent { group, slot, .. } = bytemuck::cast(cookie);
+    let mark = &mut MARKS.get()?[usize::from(group) % MAX_GROUPS * SLOTS + usize::from(slot) % SLOTS];
     let before = replace(mark, Mark { cookie, count });
     Some(if before.cookie == cookie { count - before.count } else { count })
 }

@@ -1,4 +1,4 @@
-//! A probe is hit: one of the user's, or a hook on a garbage collector.
+//! Counts the hits of the user's probes, and times pauses through the hooks on garbage collectors.
 
 use core::mem::replace;
 

@@ -1,4 +1,4 @@
-//! The programs that user space runs in order to read: a flush on one CPU, and the task iterator.
+//! Holds the programs that user space runs to take a snapshot: the flush on one CPU, and the task iterator.
 
 use core::ffi::c_void;
 
@@ -19,7 +19,7 @@ use crate::{dormant, table};
 
 /// Credits the running task, which might otherwise show nothing until it yields. Its slice goes on.
 ///
-/// It gives 1 if it could not publish as ordered. aya's macro for raw tracepoints would drop that.
+/// Returns 1 if it was asked to publish and could not. aya's macro for raw tracepoints would discard the result.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
@@ -96,7 +96,7 @@ extern "C" fn on_visit(visit: &Visit) -> i32 {
     0
 }
 
-/// Gives a task in scope the account that it lacks, or else brings its stub up to date.
+/// Opens an account for a task in scope that has none, or else brings its stub up to date.
 #[inline(never)]
 fn admit(task: Task) {
     let stub = is_known(task).then(|| Stub::of(task.address())).flatten();
@@ -117,7 +117,8 @@ fn admit(task: Task) {
     }
 }
 
-/// The answer stays the same within a pass, because the kernel may visit a task twice.
+/// Whether the account is to be written in this pass. The answer stays the same within a pass, because the kernel
+/// may visit a task twice.
 #[inline(always)]
 fn is_due(task: Task, account: &mut Account) -> bool {
     let (pass, runtime_ns) = (pass(), task.runtime_ns());

@@ -1,4 +1,4 @@
-//! The hot path: what runs at each context switch.
+//! Handles each context switch. This is the hot path.
 //!
 //! The scheduler keeps each task's runtime and run delay. At a switch-out, the growth of the first
 //! is the slice that ends, and the growth of the second is the wait before it. So one lookup and no
@@ -17,7 +17,7 @@ use crate::kernel::{enabled, touch};
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
 use crate::scope::is_bystander;
-use crate::table::Place;
+use crate::table::IndexEntry;
 use crate::task::Task;
 use crate::{counters, delays, table};
 
@@ -27,8 +27,8 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
-    let place = (!is_bystander(prev)).then(|| Place::of(prev.address())).flatten();
-    let Some((account, place)) = place.and_then(|place| Some((place.account(prev.address())?, place))) else {
+    let entry = (!is_bystander(prev)).then(|| IndexEntry::of(prev.address())).flatten();
+    let Some((account, entry)) = entry.and_then(|entry| Some((entry.account(prev.address())?, entry))) else {
         if enabled!(counters) {
             counters::pass_over(next);
         }
@@ -39,12 +39,12 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         }
         return 0;
     };
-    // With many threads all of these miss the cache. Begun together, they take the time of one.
+    // With many threads all of these loads miss the cache. Issued together, their latencies overlap.
     touch(&account.cursor.runtime_ns);
-    prefetch(&account.times.slice_ns, place.latest_bins[0]);
-    prefetch(&account.times.wait_ns, place.latest_bins[1]);
+    prefetch(&account.times.slice_ns, entry.latest_bins[0]);
+    prefetch(&account.times.wait_ns, entry.latest_bins[1]);
     table::prefetch(next.address());
-    end_slice(prev, account, next, &mut place.latest_bins);
+    end_slice(prev, account, next, &mut entry.latest_bins);
     if prev.is_dead() || account.has_moved(prev) {
         end_segment(prev, account);
     }
@@ -92,7 +92,7 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
     }
 }
 
-/// What was neither waiting nor running since an uninterruptible switch-out was that sleep.
+/// Times uninterruptible sleeps, as the time since such a switch-out that was spent neither waiting nor running.
 #[inline(never)]
 fn time_sleeps(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
     let now_ns = task.queue_clock_ns();
@@ -117,8 +117,8 @@ fn end_segment(task: Task, account: &mut Account) {
     }
 }
 
-/// Linux 6.12 starts the wait clock of a sleeper that migrates while its dequeue is delayed. So at
-/// a wake-up from sleep, whatever has been put down as waiting since the switch-out is taken back.
+/// Linux 6.12 starts the wait clock of a sleeper that migrates while its dequeue is delayed. So at a wake-up from
+/// sleep, this subtracts whatever has been counted as waiting since the switch-out.
 #[btf_tracepoint(function = "sched_wakeup")]
 fn on_wakeup(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 0));

@@ -1,4 +1,4 @@
-//! The counters of one CPU, and how the kernel programs are told which of them to read.
+//! Opens and multiplexes the perf events of one CPU, and tells the kernel programs which of them to read.
 
 use std::cell::Cell;
 use std::io;
@@ -18,12 +18,13 @@ use crate::model::EventCode;
 use crate::model::Plan;
 use crate::sys::{self, RawMap};
 
-/// The programs and maps that counters are connected to.
+/// The perf event arrays, one per slot, and the programs that read the events in them.
 pub struct EventArrays {
     slots: Vec<RawMap<u32, i32>>,
     flush: OwnedFd,
     on_overflow: Option<OwnedFd>,
-    /// Numbers the banks, so that an event is not taken for the one that it replaces.
+    /// Incremented each time a CPU's events are opened, so that an event is not mistaken for the one that it
+    /// replaces.
     serial: Cell<u32>,
 }
 
@@ -35,7 +36,7 @@ impl EventArrays {
         Ok(Self { slots, flush: flush.try_clone()?, on_overflow, serial: Cell::new(0) })
     }
 
-    /// Credits what `cpu` has counted under its last selection, and begins this one.
+    /// Credits what `cpu` has counted under its previous selection, and switches it to `selection`.
     fn select(&self, cpu: u32, selection: Selection) {
         if let Err(error) = sys::run_program_on(self.flush.as_fd(), cpu, [flush::SELECT, bytemuck::cast(selection)]) {
             log::error!("cannot tell CPU {cpu} which counters to read: {error}");
@@ -57,14 +58,14 @@ struct Slot {
 pub struct CpuEvents {
     cpu: u32,
     /// The fixed events, and then each group.
-    rows: Vec<Vec<Slot>>,
+    groups: Vec<Vec<Slot>>,
     selection: Selection,
-    /// The last look at the first counter of the selection.
+    /// The previous reading of the selection's first counter, to detect a stall.
     checked: CounterValue,
 }
 
 impl CpuEvents {
-    /// Opens every event of the plan, and starts the fixed ones. With a pace, they are sampled.
+    /// Opens every event of the plan, and starts the fixed ones. They are sampled if `sampling_rate` is given.
     pub fn open(
         cpu: u32,
         plan: &Plan,
@@ -74,19 +75,19 @@ impl CpuEvents {
     ) -> io::Result<Self> {
         let on_overflow = arrays.on_overflow.as_ref().filter(|_| sampling_rate.is_some());
         let serial = arrays.serial.replace(arrays.serial.get().wrapping_add(1));
-        let open_row = |(row, events): (u16, &Vec<Event>)| -> io::Result<Vec<Slot>> {
+        let open_group = |(group, events): (u16, &Vec<Event>)| -> io::Result<Vec<Slot>> {
             let open = |(slot, event): (u16, &Event)| {
                 let counter = opener.open(event.code, cpu, sampling_rate)?;
-                let cookie = bytemuck::cast(SampledEvent { row, slot, serial });
+                let cookie = bytemuck::cast(SampledEvent { group, slot, serial });
                 let link =
                     on_overflow.map(|program| sys::attach_perf_event(program.as_fd(), counter.0.as_fd(), cookie));
                 Ok(Slot { code: event.code, _link: link.transpose()?, counter })
             };
-            let first_slot = if row == 0 { 0 } else { plan.fixed.len() as u16 };
+            let first_slot = if group == 0 { 0 } else { plan.fixed.len() as u16 };
             (first_slot..).zip(events).map(open).collect()
         };
-        let rows = std::iter::once(&plan.fixed).chain(&plan.groups);
-        let rows = (0..).zip(rows).map(open_row).collect::<io::Result<_>>()?;
+        let groups = std::iter::once(&plan.fixed).chain(&plan.groups);
+        let groups = (0..).zip(groups).map(open_group).collect::<io::Result<_>>()?;
         let fixed = plan.fixed.len() as u8;
         let selection = Selection {
             fixed,
@@ -95,14 +96,14 @@ impl CpuEvents {
             slices: (plan.has_fixed_instructions() && on_overflow.is_none()).into(),
             ..Selection::default()
         };
-        let events = Self { cpu, rows, selection, checked: CounterValue::default() };
-        events.start_row(0, arrays)?;
+        let events = Self { cpu, groups, selection, checked: CounterValue::default() };
+        events.start_group(0, arrays)?;
         Ok(events)
     }
 
-    fn start_row(&self, row: usize, arrays: &EventArrays) -> io::Result<()> {
-        let first_slot = if row == 0 { 0 } else { self.selection.fixed.into() };
-        for (slot, map) in self.rows[row].iter().zip(&arrays.slots[first_slot..]) {
+    fn start_group(&self, group: usize, arrays: &EventArrays) -> io::Result<()> {
+        let first_slot = if group == 0 { 0 } else { self.selection.fixed.into() };
+        for (slot, map) in self.groups[group].iter().zip(&arrays.slots[first_slot..]) {
             map.set(&self.cpu, &[slot.counter.0.as_raw_fd()])?;
             slot.counter.enable(true)?;
             slot.counter.read().ok_or_else(|| io::Error::other(validation::NO_FREE_COUNTER))?;
@@ -110,27 +111,28 @@ impl CpuEvents {
         Ok(())
     }
 
-    fn stop_row(&self, row: usize) {
-        for slot in &self.rows[row] {
+    fn stop_group(&self, group: usize) {
+        for slot in &self.groups[group] {
             let _ = slot.counter.enable(false);
         }
     }
 
-    /// Gives `group` its turn. If another tool has taken its counters, the turn is not measured.
+    /// Begins a multiplexing interval for `group`. If another tool has taken its counters, the interval is not
+    /// measured.
     pub fn select(&mut self, group: usize, arrays: &EventArrays) {
         let previous = std::mem::take(&mut self.selection.group);
         self.selection.used = self.selection.fixed;
         if previous != 0 {
             arrays.select(self.cpu, self.selection);
-            self.stop_row(previous.into());
+            self.stop_group(previous.into());
         }
-        if group != 0 && group < self.rows.len() {
-            match self.start_row(group, arrays) {
+        if group != 0 && group < self.groups.len() {
+            match self.start_group(group, arrays) {
                 Ok(()) => {
                     self.selection.group = group as u8;
-                    self.selection.used += self.rows[group].len() as u8;
+                    self.selection.used += self.groups[group].len() as u8;
                 }
-                Err(_) => self.stop_row(group),
+                Err(_) => self.stop_group(group),
             }
         }
         if self.selection.fixed == 0 {
@@ -141,26 +143,27 @@ impl CpuEvents {
 
     /// False once the CPU has been offline, or a counter has been taken away.
     pub fn is_counting(&mut self) -> bool {
-        if self.rows.len() == 2 && self.selection.group == 0 {
+        if self.groups.len() == 2 && self.selection.group == 0 {
             return false;
         }
-        let Some(first) = self.rows[0].iter().chain(&self.rows[usize::from(self.selection.group)]).next() else {
+        let Some(first) = self.groups[0].iter().chain(&self.groups[usize::from(self.selection.group)]).next() else {
             return true;
         };
         let now = first.counter.read();
         validation::is_live(std::mem::replace(&mut self.checked, now.unwrap_or_default()), now)
     }
 
-    /// Tells the witnesses what the events that they doubt have counted.
+    /// Passes the counts of the events that are not validated yet to `validated`.
     pub fn validate(&self, validated: &mut ValidatedEvents) {
-        for slot in self.rows.iter().flatten() {
+        for slot in self.groups.iter().flatten() {
             if !validated.is_validated(slot.code) {
                 validated.note_count(slot.code, slot.counter.read().map_or(0, |reading| reading.count));
             }
         }
     }
 
-    /// Times the program that reads the counters, with and without them. Call it on this CPU.
+    /// Measures the cost of one counter read, by timing the program that reads them with and without counters. Call
+    /// it on this CPU.
     pub fn time_read_ns(&mut self, arrays: &EventArrays) -> f64 {
         let best_ns = |selection| {
             let once = |_| {
@@ -176,13 +179,13 @@ impl CpuEvents {
 
     pub fn pause(&mut self, arrays: &EventArrays) {
         arrays.select(self.cpu, Selection { paused: 1, ..Selection::default() });
-        self.stop_row(0);
-        self.stop_row(self.selection.group.into());
+        self.stop_group(0);
+        self.stop_group(self.selection.group.into());
         self.selection.group = 0;
     }
 
     pub fn resume(&mut self, group: usize, arrays: &EventArrays) -> io::Result<()> {
-        self.start_row(0, arrays).inspect_err(|_| arrays.count_time_only(self.cpu))?;
+        self.start_group(0, arrays).inspect_err(|_| arrays.count_time_only(self.cpu))?;
         self.select(group, arrays);
         Ok(())
     }
@@ -196,8 +199,9 @@ impl CpuEvents {
 }
 
 impl Drop for CpuEvents {
-    /// The maps keep an event alive past its descriptor, and it would keep its counter.
+    /// Disables the events. The maps keep an event alive after its descriptor is closed, so it would otherwise keep
+    /// its hardware counter.
     fn drop(&mut self) {
-        (0..self.rows.len()).for_each(|row| self.stop_row(row));
+        (0..self.groups.len()).for_each(|group| self.stop_group(group));
     }
 }
