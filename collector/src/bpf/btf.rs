@@ -1,4 +1,5 @@
-//! The kernel's BTF in, field offsets out. Rust has no CO-RE, and aya does not expose members.
+//! Finds the offsets of struct fields in the kernel's BTF. Rust has no CO-RE, and aya does not expose the members
+//! of a struct.
 
 use std::collections::HashMap;
 
@@ -75,8 +76,8 @@ impl Type {
 }
 
 impl<'a> Btf<'a> {
-    /// None unless `bytes` are BTF in this machine's byte order. Types after one of an unknown kind
-    /// are left out.
+    /// Returns `None` unless `bytes` are BTF in this machine's byte order. Parsing stops at the first type of an
+    /// unknown kind.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         (u16::from_ne_bytes(*bytes.first_chunk()?) == MAGIC).then_some(())?;
         let section = |at| {
@@ -145,7 +146,7 @@ impl<'a> Btf<'a> {
         None
     }
 
-    /// The type with this id, past typedefs and qualifiers.
+    /// The type with this id, after skipping typedefs and qualifiers.
     fn resolve(&self, mut id: u32) -> Option<Type> {
         for _ in 0..MAX_STEPS {
             let found = Type::read(self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)?;

@@ -1,5 +1,5 @@
-//! What the running kernel can do. Vendors backport BPF wholesale, so each is probed for, and
-//! none is taken from the version.
+//! Detects the running kernel's BPF features. Vendors backport BPF wholesale, so each feature is probed for and
+//! none is inferred from the version.
 
 use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
@@ -8,7 +8,7 @@ use super::btf::Btf;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Features {
-    /// A program can have the running task with its type. From 5.11.
+    /// A program can get a typed pointer to the running task. From 5.11.
     pub typed_current: bool,
     /// A program can be linked to a perf event, with a cookie. From 5.15.
     pub perf_links: bool,
@@ -21,7 +21,7 @@ pub struct Features {
 }
 
 impl Features {
-    /// Those that show in the kernel's types.
+    /// Detects the features that are visible in the kernel's BTF.
     pub(super) fn of_types(btf: &Btf) -> Self {
         Self {
             allocates_anywhere: btf.member("bpf_htab.ma").is_some(),
@@ -32,7 +32,7 @@ impl Features {
         }
     }
 
-    /// Adds those that take a trial, and so the privilege to load programs.
+    /// Adds the features that are detected by loading a test program, which needs privileges.
     pub(super) fn with_trials(self) -> Self {
         let typed_current = is_helper_supported(ProgramType::RawTracePoint, BpfHelper::BPF_FUNC_get_current_task_btf);
         Self {
@@ -42,7 +42,7 @@ impl Features {
         }
     }
 
-    /// Why `what` cannot be had, if programs cannot be linked to perf events.
+    /// Explains why `what` is unavailable, if this kernel cannot link programs to perf events.
     pub fn against_perf_links(self, what: &str) -> Option<String> {
         (!self.perf_links).then(|| format!("{what} need BPF links to perf events, which came with Linux 5.15"))
     }

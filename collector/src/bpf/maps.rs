@@ -1,4 +1,4 @@
-//! The object and the shapes that its maps should have in, a copy that defines them so out.
+//! Patches the map definitions in a copy of the BPF object before it is loaded.
 //!
 //! aya can change only how many entries a map has.
 
@@ -37,7 +37,7 @@ impl MapShape {
         Self { value_bytes: Some(value_bytes), ..self }
     }
 
-    /// Makes a hash map a trie of whole keys.
+    /// Turns a hash map into an LPM trie in which every prefix is a whole key.
     pub fn trie_if(self, is_trie: bool) -> Self {
         Self { is_trie, ..self }
     }
@@ -58,7 +58,7 @@ impl MapShape {
     }
 }
 
-/// The copy is in words, because an object must be aligned.
+/// Returns a copy of `object` with `shapes` applied. It is a vector of words because an object must be aligned.
 pub(super) fn reshape(object: &[u8], shapes: &[MapShape]) -> Result<Vec<u64>> {
     let elf = ElfFile64::<Endianness>::parse(object)?;
     let (section_at, _) =

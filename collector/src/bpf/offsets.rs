@@ -1,4 +1,4 @@
-//! The running kernel's BTF in, the offsets that the kernel programs read its structures by out.
+//! Looks up in the running kernel's BTF the offsets of the fields that the kernel programs read.
 
 use anyhow::{Result, ensure};
 use slicestat_common::config::{ABSENT, Offsets};

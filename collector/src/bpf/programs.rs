@@ -1,4 +1,4 @@
-//! A [`Config`] in, the kernel programs loaded and attached out. Dropping them detaches everything.
+//! Loads the kernel programs with a [`Config`], and attaches them. Dropping them detaches everything.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,11 +17,11 @@ use crate::host::{file_limit, release};
 use crate::sys;
 
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
-/// The maps, programs and links, each with our own copy of its descriptor.
+/// The descriptors needed for the maps, programs and links, including our own duplicate of each.
 const DESCRIPTORS: usize = 100;
 static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
 
-/// The first two numbers of a release.
+/// The major and minor version of a kernel release.
 fn version(release: &str) -> (u32, u32) {
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
@@ -41,7 +41,7 @@ fn counts_sleeps_as_waits(release: &str) -> bool {
 /// The loaded object. Its programs are verified one by one, as they are needed.
 pub struct Kernel {
     ebpf: Ebpf,
-    /// Tens of megabytes, which [`Kernel::finish_loading`] gives back.
+    /// The kernel's parsed BTF. It takes tens of megabytes, so [`Kernel::finish_loading`] frees it.
     btf: Option<aya::Btf>,
     pub config: Config,
     pub offsets: Offsets,
@@ -49,7 +49,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Creates the maps, in the shapes that `shape` gives for this kernel. It may add to the configuration.
+    /// Creates the maps. `shape` chooses their sizes and types for this kernel, and may add to the configuration.
     pub fn open(mut config: Config, shape: impl FnOnce(Features, &mut Config) -> Vec<MapShape>) -> Result<Self> {
         let privileges = Privileges::of_this_thread();
         if let Some(obstacle) = privileges.against_bpf() {
@@ -93,7 +93,7 @@ impl Kernel {
         load_afresh(program, name, hook, btf)
     }
 
-    /// The same for several, in half the time. A name that is given twice gets two copies.
+    /// Loads several programs on two threads, which halves the time. A name that is given twice gets two copies.
     pub fn load_all(&mut self, wanted: &[(&str, &str)]) -> Result<Vec<OwnedFd>> {
         let btf = self.btf.as_ref().context("the programs have been loaded already")?;
         let programs = Mutex::new(Vec::from_iter(self.ebpf.programs_mut()));
@@ -116,7 +116,7 @@ impl Kernel {
         loaded.into_values().collect()
     }
 
-    /// Loads a tracepoint's program and attaches it, for as long as the result is kept.
+    /// Loads a tracepoint's program and attaches it. Dropping the returned link detaches it.
     pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<OwnedFd> {
         let program = self.load(name, tracepoint)?;
         sys::attach_tracepoint(program.as_fd(), 0).with_context(|| format!("cannot attach to {tracepoint}"))
@@ -162,7 +162,7 @@ impl Kernel {
 fn load_afresh(program: &mut Program, name: &str, hook: &str, btf: &aya::Btf) -> Result<OwnedFd> {
     let loaded = match program {
         Program::BtfTracePoint(program) => {
-            // An earlier copy lives on through the descriptor that was given out.
+            // An earlier copy stays loaded, because its caller holds a duplicate of the descriptor.
             let _ = program.unload();
             BtfTracePoint::load(program, hook, btf)
         }
@@ -198,7 +198,7 @@ fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {
         !line.is_empty() && !["processed ", "verification time", "stack depth"].iter().any(|end| line.starts_with(end))
     });
     match reason {
-        // Without securityfs, as in a container, this helper's absence is the only sign.
+        // Without securityfs, as in a container, this helper's absence is the only sign of lockdown.
         Some(reason)
             if reason.starts_with("unknown func bpf_probe_read") || reason.contains("helper bpf_probe_read") =>
         {

@@ -1,13 +1,13 @@
-//! Lists of CPUs, as sysfs and users write them.
+//! Parses lists of CPUs, in the form that sysfs and users write.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-/// The kernel's own ceiling.
+/// The most CPUs that the kernel supports.
 const MAX_CPUS: u32 = 8192;
 
-/// Parses `0-3,8`. None if that is not the form.
+/// Parses a list such as `0-3,8`. Returns `None` if it is malformed.
 pub fn parse(list: &str) -> Option<BTreeSet<u32>> {
     let mut cpus = BTreeSet::new();
     for range in list.trim().split(',') {

@@ -1,14 +1,14 @@
-//! A need for descriptors in, room for them out, or the limit that is in the way.
+//! Raises the limit on open files when more descriptors are needed, or explains why it is too low.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// What collection opens as it goes: the iterator, folders, outputs.
+/// Reserved for what is opened during collection: the iterator, folders and outputs.
 const SPARE: u64 = 16;
-/// With less than this left over, the soft limit is raised. An embedding program's children inherit
-/// it, so it is not raised without need.
-const COMFORT: u64 = 256;
+/// The soft limit is raised if fewer descriptors than this would remain. It is not raised otherwise, because the
+/// children of an embedding program inherit it.
+const HEADROOM: u64 = 256;
 
-/// Makes sure that `wanted` more can be opened. `purpose` completes "too low for".
+/// Ensures that `wanted` more descriptors can be opened. In the error, `purpose` follows the words "too low for".
 pub fn make_room(wanted: usize, purpose: &str) -> Result<(), String> {
     // Before Linux 6.2, procfs's `fd_count` would also count `.`, `..` and the descriptors that it opens itself.
     let needed = (std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) + wanted) as u64 + SPARE;
@@ -19,7 +19,7 @@ pub fn make_room(wanted: usize, purpose: &str) -> Result<(), String> {
              (ulimit -Hn, LimitNOFILE)"
         ));
     }
-    if current.is_some_and(|current| current < needed + COMFORT) {
+    if current.is_some_and(|current| current < needed + HEADROOM) {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Reads what the machine says about itself: its CPUs, cgroups, clocks and this process's privileges.
+//! Reads the host's CPUs, cgroups, clocks and `/proc` figures, and this process's privileges.
 
 pub mod cgroups;
 pub mod cpu;

@@ -1,4 +1,4 @@
-//! A refused system call in, the very thing that is in the way, with its fix, out.
+//! Explains why a system call was refused, and how to fix it.
 
 use std::fs::read_to_string;
 use std::io::{self, ErrorKind};
@@ -9,7 +9,8 @@ use rustix::thread::{CapabilitySet, capabilities};
 pub const LOCKDOWN: &str =
     "kernel lockdown is set to confidentiality, which forbids BPF tracing; boot with lockdown=integrity";
 
-/// Raises the limit on locked memory as far as it will go. Unless that lifts it, gives what to say if maps are refused.
+/// Raises `RLIMIT_MEMLOCK` as far as allowed. If a limit remains, returns the message to show should the kernel
+/// refuse to create maps.
 pub fn raise_locked_memory() -> Option<String> {
     setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).err()?;
     let maximum = getrlimit(Resource::Memlock).maximum;
@@ -21,7 +22,7 @@ pub fn raise_locked_memory() -> Option<String> {
     ))
 }
 
-/// What decides whether this process may use BPF and perf events.
+/// The settings that decide whether this process may use BPF and perf events.
 #[derive(Clone, Debug)]
 pub struct Privileges {
     pub capabilities: CapabilitySet,
@@ -48,7 +49,7 @@ impl Privileges {
         self.capabilities.intersects(capability | CapabilitySet::SYS_ADMIN)
     }
 
-    /// What is sure to stop the programs from loading, without trying.
+    /// Explains why the programs cannot be loaded, if that is certain without trying.
     pub fn against_bpf(&self) -> Option<String> {
         let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
         let missing: Vec<_> = needed.iter().filter(|(needed, _)| !self.has(*needed)).map(|(_, name)| *name).collect();
@@ -66,7 +67,7 @@ impl Privileges {
         }
     }
 
-    /// Why `call` failed, when privileges were not the reason.
+    /// Explains why `call` failed although the process has the required capabilities.
     pub fn explain_refusal(&self, call: &str, error: &io::Error) -> String {
         let refused = error.kind() == ErrorKind::PermissionDenied;
         let absent = error.raw_os_error() == Some(libc::ENOSYS);

@@ -9,8 +9,8 @@ pub fn release_free_memory() {
     }
 }
 
-/// Makes the allocator give memory back as it is freed. Left alone it learns from loading the
-/// programs to keep megabytes, where [`release_free_memory`] does not reach.
+/// Makes the allocator return memory as it is freed. By default, loading the programs raises its dynamic trim
+/// threshold, and it then keeps megabytes that [`release_free_memory`] cannot release.
 pub fn keep_little_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes numbers only.

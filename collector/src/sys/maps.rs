@@ -1,4 +1,4 @@
-//! Maps whose keys and values are plain bytes to Rust.
+//! Reads and writes BPF maps whose keys and values are plain data.
 
 use std::io;
 use std::marker::PhantomData;
@@ -16,7 +16,7 @@ use bytemuck::Pod;
 
 use super::bpf::{bpf, bpf_open, object_info, raw_fd, zeroed_attr};
 
-/// The entries that one system call reads.
+/// The most entries that one system call reads.
 const BATCH: usize = 256;
 
 /// Creates and drops a tiny array, to see whether BPF is allowed at all.
@@ -29,7 +29,8 @@ pub fn try_bpf() -> io::Result<()> {
     bpf_open(BPF_MAP_CREATE, &mut attr).map(drop)
 }
 
-/// Whether the map has a value per CPU. Fails unless it has these sizes, which is what makes the rest safe.
+/// Returns whether the map has a value per CPU. Fails unless its keys and values have these sizes, which the safety
+/// of all other calls depends on.
 fn check_sizes(map: BorrowedFd, sizes: [usize; 2]) -> anyhow::Result<bool> {
     // SAFETY: the descriptor is a map's.
     let bpf_map_info { type_, key_size, value_size, .. } = unsafe { object_info(map)? };
@@ -42,7 +43,7 @@ fn check_sizes(map: BorrowedFd, sizes: [usize; 2]) -> anyhow::Result<bool> {
     Ok(per_cpu)
 }
 
-/// How far a reading of a hash map in batches has come.
+/// The position of a batched read of a hash map.
 #[derive(Default)]
 struct Position {
     bucket: u64,
@@ -50,7 +51,7 @@ struct Position {
 }
 
 impl Position {
-    /// Reads the next entries, and gives their number.
+    /// Reads the next batch of entries, and returns how many there are.
     ///
     /// # Safety
     /// `keys` and `values` must each have room for [`BATCH`] of the map's.
@@ -66,7 +67,7 @@ impl Position {
         // SAFETY: the caller vouches for both arrays, and a hash map's position is a `u32`.
         let result = unsafe { bpf(command, &mut attr) };
         self.is_at_end = result.is_err();
-        // The last batch comes with this error.
+        // The kernel returns ENOENT together with the last batch.
         if result.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
             // SAFETY: all of `attr` is initialised.
             unsafe { attr.batch.count as usize }
@@ -76,7 +77,7 @@ impl Position {
     }
 }
 
-/// Of a per-CPU map, one key has many values.
+/// A BPF map. In a per-CPU map, each key has one value for each possible CPU.
 pub struct RawMap<K, V> {
     pub(super) fd: OwnedFd,
     values_per_key: usize,
@@ -135,7 +136,7 @@ impl<K: Pod, V: Pod> RawMap<K, V> {
         self.read_all(BPF_MAP_LOOKUP_BATCH)
     }
 
-    /// The same, and each is removed as it is read.
+    /// Like [`Self::entries`], but removes each entry as it is read.
     pub fn take_entries(&self) -> Vec<(K, V)> {
         self.read_all(BPF_MAP_LOOKUP_AND_DELETE_BATCH)
     }
@@ -153,9 +154,9 @@ impl<K: Pod, V: Pod> RawMap<K, V> {
     }
 }
 
-/// A hash map of records whose length is chosen at the start. Reading one removes it.
+/// A hash map of records whose length is chosen at load time. Reading a record removes it.
 pub struct RecordMap<K> {
-    /// The key has this many words as its value.
+    /// Each record is treated as `values_per_key` values of one word.
     map: RawMap<K, u64>,
     position: Position,
 }
@@ -170,7 +171,8 @@ impl<K: Pod> RecordMap<K> {
         self.map.get(key).ok().filter(|_| self.map.remove(key).is_ok())
     }
 
-    /// The next few records, and whether they complete a round of the map. The next call then begins another.
+    /// Removes and returns the next batch of records, and whether it completes a pass over the map. If so, the next
+    /// call begins a new pass.
     pub fn take_batch(&mut self) -> (Vec<u64>, bool) {
         let (mut keys, mut words) = (vec![K::zeroed(); BATCH], vec![0u64; BATCH * self.map.values_per_key]);
         // SAFETY: both have room for a batch.

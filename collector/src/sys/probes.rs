@@ -1,4 +1,5 @@
-//! What probing needs `unsafe` for: code of a known shape, a mapping, a lease, and a process that outlives this one.
+//! Holds the `unsafe` code that probes need: functions with a known first instruction, file mappings, file leases,
+//! and the guardian process.
 
 use std::arch::naked_asm;
 use std::fs::File;
@@ -27,7 +28,7 @@ pub extern "C" fn starts_with_move() {
     naked_asm!("mov rax, rdi", "ret");
 }
 
-/// Runs `work` while this process has the page of `file` mapped that holds `offset`. It is given the page's address.
+/// Maps the page of `file` that contains `offset`, and calls `work` with its address.
 pub fn while_mapped<T>(file: BorrowedFd, offset: u64, work: impl FnOnce(usize) -> T) -> io::Result<T> {
     let page = (offset - offset % rustix::param::page_size() as u64) as libc::off_t;
     let flags = libc::MAP_PRIVATE | libc::MAP_POPULATE;
@@ -42,8 +43,9 @@ pub fn while_mapped<T>(file: BorrowedFd, offset: u64, work: impl FnOnce(usize) -
     Ok(result)
 }
 
-/// Whether two files begin with one and the same page of memory. An overlay mount shows its own device and
-/// inode for a file, and nothing else tells that two of them have one file behind them. It takes CAP_SYS_ADMIN.
+/// Whether the first pages of two files are the same physical page. Each overlay mount reports its own device and
+/// inode for a file, so this is the only way to tell that two of them share the underlying file. It needs
+/// CAP_SYS_ADMIN.
 pub fn share_pages(a: BorrowedFd, b: BorrowedFd) -> io::Result<bool> {
     const PRESENT: u64 = 1 << 63;
     const FRAME: u64 = (1 << 55) - 1;
@@ -56,12 +58,12 @@ pub fn share_pages(a: BorrowedFd, b: BorrowedFd) -> io::Result<bool> {
     while_mapped(a, 0, |a| while_mapped(b, 0, |b| frame(a).is_some_and(|of_a| frame(b) == Some(of_a))))?
 }
 
-/// Takes or gives up a read lease. While it lasts, whoever opens the file to write has to wait.
+/// Takes or releases a read lease. While the lease is held, opening the file for writing blocks.
 pub fn set_lease(file: BorrowedFd, leased: bool) {
     const F_SETSIG: i32 = 10;
     let fd = file.as_raw_fd();
-    // SAFETY: the requests take numbers. The signal of a waiting writer would end this process, so
-    // it is one that is ignored until it is addressed to nobody.
+    // SAFETY: the requests take numbers. A waiting writer's default signal would kill this process, so
+    // it is changed to SIGURG, which is ignored, and then the file's owner is cleared so that none is sent.
     unsafe {
         libc::fcntl(fd, F_SETSIG, libc::SIGURG);
         libc::fcntl(fd, libc::F_SETLEASE, if leased { libc::F_RDLCK } else { libc::F_UNLCK });
@@ -75,8 +77,8 @@ pub fn is_leased(file: BorrowedFd) -> bool {
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETLEASE) == libc::F_RDLCK }
 }
 
-/// Starts a process that waits for a byte or the end of `lifeline`, then forbids further holds and
-/// sends SIGCONT to each process that is still in `held`.
+/// Forks a process that waits until `lifeline` is written to or closed. It then forbids the kernel programs to stop
+/// any more processes, and sends SIGCONT to each process that is still in `held`.
 pub fn fork_guardian(lifeline: BorrowedFd, held: &RawMap<u64, u8>) -> io::Result<Pid> {
     // SAFETY: other threads may hold locks, so the child neither locks nor allocates, and never
     // returns into the caller. It closes only descriptors that it will not use again.
@@ -84,7 +86,7 @@ pub fn fork_guardian(lifeline: BorrowedFd, held: &RawMap<u64, u8>) -> io::Result
         if let Some(guardian) = Pid::from_raw(check(libc::fork().into())? as i32) {
             return Ok(guardian);
         }
-        // Out of reach of whatever is sent to slicestat's process group.
+        // Leave slicestat's process group, so that signals sent to it do not arrive here.
         libc::setsid();
         let mut signals = std::mem::zeroed();
         libc::sigfillset(&mut signals);

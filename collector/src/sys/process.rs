@@ -1,4 +1,4 @@
-//! The system calls behind `run`: forking, users and signals.
+//! Wraps the system calls that `run` needs to fork, switch users and handle signals.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
@@ -15,7 +15,7 @@ use super::check;
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
-/// Rust ignores SIGPIPE before `main`, so what we inherited is noted earlier still.
+/// Rust's runtime ignores SIGPIPE before `main`, so the inherited disposition is saved in a constructor.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static NOTE_SIGPIPE: extern "C" fn() = {
@@ -48,7 +48,7 @@ pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
     }
 }
 
-/// Becomes `command`, with the signal dispositions that this process was started with.
+/// Executes `command` in this process, with the signal dispositions that this process was started with.
 pub fn exec(command: &mut Command) -> io::Error {
     let restore = || {
         if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
@@ -70,7 +70,7 @@ pub struct User {
 }
 
 impl User {
-    /// Looks up a name, or else a number.
+    /// Looks up a user by name or, failing that, by uid.
     pub fn find(name: &str) -> Option<Self> {
         let c_name = CString::new(name).ok()?;
         let mut strings = vec![0; 1 << 16];
@@ -87,7 +87,7 @@ impl User {
         }
     }
 
-    /// Takes on the user's ids and groups, for good.
+    /// Switches permanently to the user's ids and groups.
     pub fn assume(&self) -> io::Result<()> {
         // SAFETY: the name is a C string, and the other calls take numbers.
         unsafe {
@@ -98,9 +98,9 @@ impl User {
     }
 }
 
-/// Blocks signals in this thread and those it starts later, and gives a descriptor that has them.
+/// Blocks `signals` in this thread and in those that it starts later, and returns a signalfd for them.
 pub fn catch_signals(signals: &[i32]) -> io::Result<OwnedFd> {
-    // SAFETY: the set is initialised before use, and the new descriptor is nobody else's.
+    // SAFETY: the set is initialised before use, and nothing else owns the new descriptor.
     unsafe {
         let mut set = std::mem::zeroed();
         libc::sigemptyset(&mut set);

@@ -1,4 +1,4 @@
-//! An event in, a perf descriptor out.
+//! Opens hardware and software events with `perf_event_open`, and tests whether they count.
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -57,7 +57,7 @@ impl Opener {
         attr
     }
 
-    /// With a pace, the event overflows.
+    /// Opens a counting event on `cpu`, or a sampling event if `sampling_rate` is given.
     pub fn open(&self, code: EventCode, cpu: u32, sampling_rate: Option<SamplingRate>) -> io::Result<PerfEvent> {
         let mut attr = self.attr(code, cpu);
         match sampling_rate.map(|sampling_rate| sampling_rate.of(code)) {
@@ -71,7 +71,7 @@ impl Opener {
         sys::open_perf_event(&mut attr, -1, cpu as i32).map(PerfEvent)
     }
 
-    /// Counts the event over a known piece of work. The count is absent if it got no counter.
+    /// Counts the event over a known workload. The count is `None` if the event got no counter.
     pub fn trial(&self, event: &Event, cpu: u32) -> Result<Option<u64>, String> {
         let explain = |error: io::Error| match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP | libc::EINVAL) if !self.has_pmu(cpu) => {
@@ -86,7 +86,7 @@ impl Opener {
         Ok(self.count_work(event.code).map_err(explain)?.map(|reading| reading.count))
     }
 
-    /// How fast this CPU's clock runs, if a counter is free to tell.
+    /// Measures this CPU's clock frequency, if a counter is free.
     pub fn cycles_per_s(&self) -> Option<u64> {
         let readings = (0..3).filter_map(|_| self.count_work(CYCLES).ok()?);
         readings.map(|reading| reading.count.saturating_mul(1_000_000_000) / reading.running_ns).max()
@@ -94,11 +94,11 @@ impl Opener {
 
     fn count_work(&self, code: EventCode) -> io::Result<Option<CounterValue>> {
         let mut attr = self.attr(code, rustix::thread::sched_getcpu() as u32);
-        // A pinned event fails for good if this thread moves to another kind of core.
+        // A pinned event fails permanently if this thread moves to another kind of core.
         attr.set_pinned(0);
         let counter = sys::open_perf_event(&mut attr, 0, -1).map(PerfEvent)?;
         counter.enable(true)?;
-        // Twice the rounds that a judge expects, with floating point and branches among them.
+        // Runs twice the iterations that validation expects, and includes floating point and branches.
         black_box((0..2 * TRIAL_ROUNDS).fold(1.0, |value: f64, round| black_box(value * 0.5 + round as f64)));
         Ok(counter.read().filter(|reading| reading.running_ns > 0))
     }
@@ -111,7 +111,8 @@ impl Opener {
         Privileges::of_this_thread().explain_counter(error)
     }
 
-    /// Asks the PMU itself, which knows its constraints and who else is using it.
+    /// Whether the events can count at the same time. This is tested by enabling them, so that the PMU's
+    /// constraints and its other users are taken into account.
     pub fn fit_together(&self, codes: &[EventCode], cpu: u32) -> bool {
         let open = |&code| self.open(code, cpu, None).and_then(|counter| counter.enable(true).map(|()| counter));
         let counters: io::Result<Vec<_>> = codes.iter().map(open).collect();

@@ -1,4 +1,4 @@
-//! Each metric's events in, groups that fit the PMU out.
+//! Packs the events that the metrics need into groups that fit the PMU.
 
 use slicestat_common::counters::{MAX_GROUPS, SLOTS};
 
@@ -11,12 +11,12 @@ use crate::model::Plan;
 /// Stands in for another tool's event, to see whether a counter would be left for it.
 const SPARE: EventCode = EventCode { kind: EventKind::Hardware, config: 1 };
 
-/// Packs the units into groups, and gives the events that fit nowhere. `fits` says whether some
-/// events can count at the same time.
+/// Packs the units into groups, and also returns the events that fit nowhere. A unit is the events of one metric.
+/// `fits` says whether a set of events can count at the same time.
 ///
-/// Instructions and cycles are fixed if every other event has room beside them. A unit is split
-/// only if it fits no group. Pinned events come before those of other tools, so a group takes the
-/// last counter only if one unit needs it, and then some turn leaves it free.
+/// Instructions and cycles are fixed (always counted) if every other event fits beside them. A unit is split only
+/// if it fits no group. Pinned events take priority over those of other tools, so a group uses the last counter
+/// only if a single unit needs it, and then some multiplexing interval leaves that counter free.
 pub fn pack(units: &[Vec<Event>], mut fits: impl FnMut(&[EventCode]) -> bool) -> Result<(Plan, Vec<EventCode>)> {
     let mut fits = |parts: &[&[Event]], spare: bool| {
         let mut codes: Vec<_> = parts.iter().copied().flatten().map(|event| event.code).collect();
@@ -108,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_unit_that_needs_every_counter_gives_them_back_in_turn() {
+    fn a_unit_that_needs_every_counter_is_followed_by_an_empty_group() {
         assert_eq!(packed(&["ic", "abdefc"], 7).unwrap().1, ["abdef", ""]);
     }
 
@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn instructions_and_cycles_take_turns_only_when_there_is_no_room() {
+    fn instructions_and_cycles_are_multiplexed_only_when_there_is_no_room() {
         assert_eq!(packed(&["ic"], 2).unwrap(), ("ic".into(), vec![], 0));
         assert_eq!(packed(&["ic", "a"], 2).unwrap(), (String::new(), vec!["ic".into(), "a".into()], 0));
         assert_eq!(packed(&["ic"], 0).unwrap(), (String::new(), vec![], 2));

@@ -1,18 +1,17 @@
-//! An event in, how often it is to overflow out.
+//! Chooses the sampling period or frequency of each event.
 //!
-//! A fixed period favours no task. One that the kernel adapts can move events from a busy task to the
-//! quiet one that follows it, so it is only for events whose rate could be anything.
+//! A fixed period is unbiased between tasks. In frequency mode the kernel adapts the period, which can shift events
+//! from a busy task to the quiet one that follows it, so that mode is only for events whose rate is unknown.
 
 use perf_event_open_sys::bindings as perf;
 
 use crate::model::EventCode;
 use crate::model::EventKind;
 
-/// What sampling aims at, for each event on a busy CPU. It is prime, so that it does not keep step
-/// with periodic work.
+/// The target rate for each event on a busy CPU. It is prime, to avoid lockstep with periodic work.
 pub const SAMPLES_PER_S: u64 = 1999;
-/// Above the kernel's limit an event is stopped. This leaves room for instructions, which overflow
-/// faster than cycles by the IPC.
+/// The kernel throttles an event that exceeds its maximum sample rate. This factor leaves room for instructions,
+/// which overflow IPC times as often as cycles.
 const HEADROOM: u64 = 8;
 /// For the software events that are not clocks. Their overflows cost no interrupt.
 const SOFTWARE_PERIOD: u64 = 13;
@@ -38,7 +37,7 @@ impl SamplingRate {
         Self { samples_per_s: samples_per_s(), cycles_per_s }
     }
 
-    /// The kernel lowers its limit by itself when overflows take long.
+    /// Whether the kernel's limit no longer allows this rate. The kernel lowers it when overflows take too long.
     pub fn is_outdated(self) -> bool {
         samples_per_s() < self.samples_per_s
     }

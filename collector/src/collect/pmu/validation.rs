@@ -1,5 +1,4 @@
-//! Counter readings in, whether they can be believed out. A virtual PMU may accept an event that it
-//! does not count.
+//! Checks that events really count. A virtual PMU may accept an event and never count it.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +8,7 @@ use crate::model::EventKind;
 
 pub const NO_FREE_COUNTER: &str = "other tools or the NMI watchdog hold the counters that it needs; stop one of them";
 
-/// The trial's work is a loop of at least this many rounds, each of a cycle and an instruction or more.
+/// The test workload is a loop of at least this many iterations, each of at least one cycle and one instruction.
 pub const TRIAL_ROUNDS: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +22,7 @@ pub fn is_live(before: CounterValue, now: Option<CounterValue>) -> bool {
     now.is_some_and(|now| now.running_ns > before.running_ns)
 }
 
-/// Judges what an event counted over the trial's work.
+/// Checks that an event's count over the test workload is plausible.
 pub fn trial(event: &Event, count: Option<u64>) -> Result<u64, String> {
     match count {
         None => Err(NO_FREE_COUNTER.into()),
@@ -39,14 +38,14 @@ pub fn silent(event: &Event) -> String {
     format!("the event {} has counted nothing on any CPU, so this machine may not implement it", event.name)
 }
 
-/// The events that have been seen to count. Zero is a true count only of those and their kin.
+/// The events that have been seen to count. A zero is trusted only for these and for others of their family.
 pub struct ValidatedEvents {
     bare_metal: bool,
     seen: BTreeSet<EventCode>,
 }
 
 impl ValidatedEvents {
-    /// Only x86 tells whether it is virtual.
+    /// Only x86 reports whether it runs under a hypervisor, so other machines are assumed to be virtual.
     pub fn of_this_machine() -> Self {
         Self { bare_metal: is_bare_metal(), seen: BTreeSet::new() }
     }
@@ -69,8 +68,8 @@ fn is_bare_metal() -> bool {
     false
 }
 
-/// Stands for the events that a PMU offers together, such as one per floating-point precision. Many
-/// programs never cause some of them.
+/// Maps an event to a code for its family: events that a PMU implements together, such as one per floating-point
+/// precision. Many programs never cause some members of a family.
 fn family_of(code: EventCode, x86: bool) -> EventCode {
     const X86_EVENT_SELECT: u64 = 0xf_0000_00ff;
     let config = match (code.kind, x86, code.config) {
@@ -82,9 +81,9 @@ fn family_of(code: EventCode, x86: bool) -> EventCode {
     EventCode { config, ..code }
 }
 
-/// Why sampling is the better way here, if it is.
+/// Explains why sampling is cheaper than reading the counters at each switch on this machine, if it is.
 pub fn reason_to_sample(read_ns: f64, slots: usize, switches_per_cpu_s: f64) -> Option<String> {
-    /// A read takes tens of nanoseconds on metal, and a microsecond or more when it traps.
+    /// A read takes tens of nanoseconds on bare metal, and a microsecond or more when it traps.
     const TRAP_NS: f64 = 500.0;
     const AFFORDABLE_SHARE: f64 = 0.005;
     let share = read_ns * slots as f64 * switches_per_cpu_s / 1e9;
@@ -107,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pmu_that_counts_next_to_nothing_is_not_believed() {
+    fn a_pmu_that_counts_next_to_nothing_fails_validation() {
         let event = |name: &str| Event { name: name.into(), code: raw(8) };
         assert!(trial(&event("instructions"), Some(12)).unwrap_err().contains("does not really count"));
         assert!(trial(&event("cycles"), Some(0)).is_err());
@@ -123,7 +122,7 @@ mod tests {
     }
 
     #[test]
-    fn zero_is_believed_only_of_an_event_that_has_counted_or_its_kin() {
+    fn an_event_is_validated_once_it_or_its_family_has_counted() {
         let mut validated = ValidatedEvents { bare_metal: false, seen: BTreeSet::new() };
         validated.note_count(raw(0x03), 0);
         validated.note_count(raw(0x17), 1);

@@ -1,4 +1,4 @@
-//! What one hit of a probe costs on this machine, measured on slicestat's own code.
+//! Measures the cost of one probe hit on this machine, by probing slicestat's own code.
 
 use std::fs::File;
 use std::hint::black_box;
@@ -45,7 +45,7 @@ impl Trap {
     }
 }
 
-/// Measures each kind of trap when it is first asked for.
+/// Measures the cost of each kind of trap on first use, and caches it.
 pub(super) struct UprobeCosts<'a> {
     program: &'a OwnedFd,
     by_trap_ns: [Option<u64>; 2],
@@ -86,12 +86,13 @@ fn added_ns(call: impl Fn(), attach: impl FnOnce() -> Result<Link>) -> Result<u6
     let bare_ns = call_ns(&call);
     let link = attach()?;
     let probed_ns = call_ns(&call);
-    // This is slow, but the kernel would refuse the same program on the same tracepoint meanwhile.
+    // Detaching is slow, but until it is done the kernel refuses the same program on the same tracepoint.
     drop(link);
     Ok(probed_ns.saturating_sub(bare_ns))
 }
 
-/// The median of some batches, in this thread's CPU time, which being preempted does not add to.
+/// The time of one call, as the median of several batches. It uses this thread's CPU time, which excludes
+/// preemption.
 fn call_ns(call: &impl Fn()) -> u64 {
     const CALLS: u64 = 50;
     let now_ns = || clock_ns(ClockId::ThreadCPUTime);

@@ -1,4 +1,4 @@
-//! Mapped files in; each is inspected once, and what was found in it out.
+//! Inspects mapped files for managed runtimes, and caches the result so that each file is inspected once.
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
@@ -14,21 +14,21 @@ use slicestat_common::probes::{FileId, FileVersion};
 use super::binary::{Elf, RuntimeDetection};
 use super::runtime::Runtime;
 
-/// How long a file that no process uses is remembered. One that is hooked for every process keeps
-/// its file system busy meanwhile. Any other runtime is let go at once.
+/// How long an unused file stays cached. A runtime that is hooked for every process keeps its file system busy for
+/// that long. Any other runtime is dropped at once.
 const LINGER: Duration = Duration::from_secs(30);
 
 /// What was found in a file.
 #[derive(Clone)]
 pub(super) enum FileContent {
     NoRuntime,
-    /// Why its collections cannot be counted.
+    /// The file's garbage collections cannot be counted, for this reason.
     Hidden(Arc<str>),
     Runtime(Arc<Runtime>),
 }
 
 impl FileContent {
-    /// Whether each process that maps the file is to be hooked by itself.
+    /// Whether each process that maps the file needs its own hooks.
     pub fn is_per_process(&self) -> bool {
         matches!(self, Self::Runtime(runtime) if runtime.all_hooked_ns().is_none())
     }
@@ -39,7 +39,7 @@ struct Entry {
     used: Instant,
 }
 
-/// One content of one file.
+/// Identifies one version of one file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct FileKey {
     pub device: u64,
@@ -60,13 +60,15 @@ impl Files {
         Some(entry.content.clone())
     }
 
-    /// Inspects `file`, which the kernel knows as `id`. With a `program`, hooks it for everyone if that is safe.
+    /// Inspects `file`, which the kernel programs know as `id`. If `program` is given, also hooks the file for
+    /// every process where that is safe.
     pub fn inspect(&mut self, file: File, id: Option<FileId>, program: Option<&OwnedFd>) -> io::Result<FileContent> {
         let metadata = file.metadata()?;
         let mut key = FileKey { device: metadata.dev(), inode: metadata.ino(), version: version(&metadata) };
         if !self.entries.contains_key(&key) {
-            let is_it = |entry: &Entry| matches!(&entry.content, FileContent::Runtime(it) if it.is_behind(&file, key));
-            key = self.entries.iter().find(|(_, entry)| is_it(entry)).map_or(key, |(first_name, _)| *first_name);
+            let is_same_file =
+                |entry: &Entry| matches!(&entry.content, FileContent::Runtime(it) if it.is_behind(&file, key));
+            key = self.entries.iter().find(|(_, entry)| is_same_file(entry)).map_or(key, |(first_key, _)| *first_key);
         }
         self.by_kernel_id.extend(id.map(|id| (id, key)));
         let used = Instant::now();
@@ -76,8 +78,8 @@ impl Files {
         Ok(entry.content.clone())
     }
 
-    /// Forgets the files that are out of use, or are being overwritten. Returns the kernel's ids for
-    /// them, and their findings, which are slow to drop.
+    /// Evicts the files that are unused or are being overwritten. Returns their kernel ids, and their contents,
+    /// which are slow to drop.
     pub fn sweep(&mut self) -> (Vec<FileId>, Vec<FileContent>) {
         let stale = self.entries.extract_if(|_, entry| {
             if let FileContent::Runtime(runtime) = &entry.content {
@@ -105,8 +107,9 @@ pub(super) fn version(metadata: &Metadata) -> FileVersion {
 }
 
 fn examine(file: File, key: FileKey, program: Option<&OwnedFd>) -> FileContent {
-    let seen = Elf::parse(&ReadCache::new(&file)).and_then(|elf| Ok((elf.detect_runtime()?, elf.copies_its_code()?)));
-    let mut runtime = match seen {
+    let detected =
+        Elf::parse(&ReadCache::new(&file)).and_then(|elf| Ok((elf.detect_runtime()?, elf.copies_its_code()?)));
+    let mut runtime = match detected {
         Ok((RuntimeDetection::Hooks(sites), copies_its_code)) => Runtime::new(file, key, sites, copies_its_code),
         Ok((RuntimeDetection::NoRuntime, _)) => return FileContent::NoRuntime,
         Ok((RuntimeDetection::Hidden(reason), _)) => return FileContent::Hidden(reason.into()),

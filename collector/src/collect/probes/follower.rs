@@ -1,5 +1,5 @@
-//! A thread that passes the kernel programs' news to the tracker as it comes. A process that is
-//! held cannot wait for the next snapshot, nor should a new one run unprobed until then.
+//! Runs a thread that passes the kernel programs' process events to the tracker as they arrive. A stopped process
+//! cannot wait for the next snapshot, and a new one should not run unprobed until then.
 
 use std::io::{self, PipeReader, PipeWriter, Write as _};
 use std::os::fd::{AsFd as _, OwnedFd};
@@ -19,9 +19,9 @@ const SWEEP_EVERY_S: u8 = 1;
 
 static CONFINE: OnceLock<fn() -> Result<()>> = OnceLock::new();
 
-/// Makes each follower that starts from now on call `confine` first, since a thread can drop only
-/// its own capabilities. It is the program's choice: glibc aborts a process whose `setuid` succeeds
-/// in only some of its threads.
+/// Makes each follower thread that starts from now on call `confine` first, because a thread can drop only its own
+/// capabilities. This is left to the calling program to enable, because glibc aborts a process whose `setuid`
+/// succeeds in only some of its threads.
 pub(crate) fn confine_followers(confine: fn() -> Result<()>) {
     CONFINE.get_or_init(|| confine);
 }
@@ -33,7 +33,7 @@ pub(super) struct EventHandler {
 }
 
 impl EventHandler {
-    /// Deals with all the news so far.
+    /// Handles all pending events.
     pub fn catch_up(&mut self) {
         while let Some(event) = self.events.next().map(|bytes| bytemuck::pod_read_unaligned::<ProcessEvent>(&bytes)) {
             self.tracker.handle(&event);
@@ -53,13 +53,13 @@ pub(super) struct Follower {
 impl Follower {
     pub fn start(handler: EventHandler) -> Result<Self> {
         let events = handler.events.as_fd().try_clone_to_owned()?;
-        let (stopped, stop) = io::pipe()?;
+        let (stop_reader, stop) = io::pipe()?;
         let handler = Arc::new(Mutex::new(handler));
         let shared = Arc::clone(&handler);
         let (reply, confined) = mpsc::channel();
         let thread = thread::Builder::new().name("slicestat-probe".into()).spawn(move || {
             let _ = reply.send(CONFINE.get().map_or(Ok(()), |confine| confine()));
-            follow(&shared, &events, &stopped);
+            follow(&shared, &events, &stop_reader);
         });
         let follower = Self { handler, stop, thread: Some(thread.context("cannot start a thread")?) };
         confined.recv()??;
@@ -78,23 +78,23 @@ impl Drop for Follower {
     }
 }
 
-fn follow(handler: &Mutex<EventHandler>, events: &OwnedFd, stopped: &PipeReader) {
-    let (mut swept, mut patience_s) = (Instant::now(), SWEEP_EVERY_S);
+fn follow(handler: &Mutex<EventHandler>, events: &OwnedFd, stop_reader: &PipeReader) {
+    let (mut swept_at, mut timeout_s) = (Instant::now(), SWEEP_EVERY_S);
     loop {
-        let mut ready = [PollFd::new(events, PollFlags::IN), PollFd::new(stopped, PollFlags::IN)];
-        let _ = poll(&mut ready, Some(&Timespec { tv_sec: patience_s.into(), tv_nsec: 0 }));
+        let mut ready = [PollFd::new(events, PollFlags::IN), PollFd::new(stop_reader, PollFlags::IN)];
+        let _ = poll(&mut ready, Some(&Timespec { tv_sec: timeout_s.into(), tv_nsec: 0 }));
         if !ready[1].revents().is_empty() {
             return;
         }
         lock(handler).catch_up();
-        if swept.elapsed() >= Duration::from_secs(SWEEP_EVERY_S.into()) {
-            // Dropped once the lock is free again.
+        if swept_at.elapsed() >= Duration::from_secs(SWEEP_EVERY_S.into()) {
+            // The result is slow to drop, so it is kept until the lock has been released.
             let _unused = lock(handler).tracker.sweep();
-            swept = Instant::now();
+            swept_at = Instant::now();
         }
-        // One at a time, because a process may be held meanwhile.
-        let spent = lock(handler).tracker.take_spent();
-        patience_s = if spent.is_some() { 0 } else { SWEEP_EVERY_S };
+        // Links are dropped one at a time, because a stopped process may be waiting for this thread.
+        let retired = lock(handler).tracker.take_retired();
+        timeout_s = if retired.is_some() { 0 } else { SWEEP_EVERY_S };
     }
 }
 

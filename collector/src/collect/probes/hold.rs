@@ -1,4 +1,4 @@
-//! Lets the processes go on that the kernel programs have stopped for inspection.
+//! Resumes the processes that the kernel programs have held, that is, stopped with SIGSTOP for inspection.
 //!
 //! A guardian process does the same for any that are left when slicestat ends, even by SIGKILL.
 
@@ -34,7 +34,7 @@ impl Holds {
 
     pub fn release(&self, ticket: u64) {
         let pid = ticket as u32;
-        // The kernel may send SIGSTOP a little after the news, and a SIGCONT before it is lost.
+        // SIGSTOP may arrive shortly after the event, and a SIGCONT sent before it would be lost.
         for _ in 0..1000 {
             if !is_running(pid) {
                 break;

@@ -1,7 +1,7 @@
-//! A program and a place in, an attachment that lasts until it is dropped out.
+//! Attaches a program to a uprobe or a tracepoint until the link is dropped.
 //!
-//! aya can pass neither a semaphore to a uprobe nor a cookie to a tracepoint, so the perf events
-//! are opened here. They stay disabled: the program runs regardless, and a switch costs no more.
+//! aya can pass neither a semaphore to a uprobe nor a cookie to a tracepoint, so the perf events are opened here.
+//! They stay disabled: the program runs regardless, and a disabled event adds nothing to a context switch.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ pub(super) const NEEDS_ADMIN: &str = "probes need CAP_SYS_ADMIN; run as root";
 /// The kernel's own ENOTSUPP.
 const UNSUPPORTED_INSTRUCTION: i32 = 524;
 
-/// Dropping one takes the kernel tens of milliseconds.
+/// A BPF link to a probe. The kernel takes tens of milliseconds to remove one.
 pub(super) struct Link(pub OwnedFd);
 
 impl Link {
@@ -26,7 +26,7 @@ impl Link {
     pub fn uprobe(program: &OwnedFd, cookie: u64, file: &File, site: Site, pid: Option<u32>) -> io::Result<Self> {
         let unsupported = || io::Error::other("this kernel was built without CONFIG_UPROBE_EVENTS");
         let kind = fs::read_to_string("/sys/bus/event_source/devices/uprobe/type");
-        // By descriptor, so that it is the file that was read even if its name has been reused.
+        // The path goes through the descriptor, so that it names the inspected file even if that has been replaced.
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         let mut attr = perf_event_attr {
             type_: kind.ok().and_then(|kind| kind.trim().parse().ok()).ok_or_else(unsupported)?,
@@ -34,8 +34,8 @@ impl Link {
             ..perf_event_attr::default()
         };
         (attr.config1, attr.config2) = (path.as_ptr() as u64, site.offset);
-        // The kernel looks at the instruction only where it is mapped. If that happens later, and
-        // it cannot be probed, the count would be zero and nobody told.
+        // The kernel checks the instruction only once it is mapped. Mapping it now turns an instruction that cannot
+        // be probed into an error, rather than a silent count of zero.
         sys::probes::while_mapped(file.as_fd(), site.offset, |_| Self::open(program, cookie, attr, pid))?
     }
 
@@ -45,7 +45,8 @@ impl Link {
     }
 
     fn open(program: &OwnedFd, cookie: u64, mut attr: perf_event_attr, pid: Option<u32>) -> io::Result<Self> {
-        // For the event and its link. Each process under `-p` has its own, however many they become.
+        // One descriptor for the event and one for its link. Under `-p` each process has its own, and the number of
+        // processes has no bound.
         file_limit::make_room(2, "another probe").map_err(io::Error::other)?;
         attr.set_disabled(1);
         // An event for every process has to name a CPU, though the program runs on all of them.

@@ -1,5 +1,5 @@
-//! A pid in, the files that the process has mapped out. They are reached through procfs, so it
-//! makes no difference if they are in a container or have been deleted.
+//! Finds and opens the files that a process has mapped. They are opened through `/proc`, which also works if they
+//! are in a container or have been deleted.
 
 use std::fs::{self, File};
 use std::io;
@@ -33,7 +33,7 @@ impl Mapping {
         File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
     }
 
-    /// Whether it has the byte at this offset in its file.
+    /// Whether the mapping covers this offset of its file.
     pub fn holds(&self, offset: u64) -> bool {
         offset.checked_sub(self.offset).is_some_and(|into| into < self.addresses.end - self.addresses.start)
     }
@@ -44,7 +44,7 @@ impl Mapping {
     }
 }
 
-/// Empty for a kernel thread, and for a process that has ended and not been waited for.
+/// The process's executable file mappings. A kernel thread and a zombie have none.
 pub(super) fn code(pid: u32) -> io::Result<Vec<Mapping>> {
     let maps = fs::read(format!("/proc/{pid}/maps"))?;
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect())
@@ -54,7 +54,7 @@ pub(super) fn executable(pid: u32) -> io::Result<File> {
     File::open(format!("/proc/{pid}/exe"))
 }
 
-/// What the process has open as `descriptor`, if that is still a file of this length.
+/// Opens the process's `descriptor`, if that is still a regular file of this length.
 pub(super) fn opened(pid: u32, descriptor: i32, bytes: u64) -> Option<File> {
     let path = format!("/proc/{pid}/fd/{descriptor}");
     fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() == bytes)?;

@@ -1,4 +1,5 @@
-//! What one process runs between two execs: its runtimes, its hooks on them, and what their counts are worth.
+//! Tracks what one process runs between two execs: its runtimes, its hooks on them, and how complete their counts
+//! are.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -9,12 +10,12 @@ use crate::host::{monotonic_ns, procfs};
 use crate::model::Coverage;
 use crate::sys::RawMap;
 
-/// What it takes to hook runtimes.
+/// The BPF program and the map that are needed to hook runtimes.
 pub(super) struct GcProgram {
     pub program: OwnedFd,
     /// Whether every process is in scope, so that a file may be hooked for all of them at once.
     pub takes_all: bool,
-    /// The pids whose next thread the kernel programs tell of.
+    /// The pids for which the kernel programs emit an event when the next thread starts.
     pub awaited: RawMap<u32, u8>,
 }
 
@@ -22,27 +23,27 @@ pub(super) struct GcProgram {
 pub(super) struct Program {
     runtimes: Vec<Arc<Runtime>>,
     pub hooks: Vec<Hook>,
-    /// A runtime that is to be hooked once the process has started a thread. It cannot collect before.
+    /// A runtime to hook once the process has started a thread. It cannot collect garbage before that.
     starting: Option<Arc<Runtime>>,
-    /// That thread had started at the last check, and there was no news of it yet.
+    /// At the last check that thread had started, but its event had not arrived.
     is_overdue: bool,
     gc_seen: bool,
     gc_hidden: Option<Arc<str>>,
     /// Until when a runtime may have run without hooks.
     unhooked_until_ns: u64,
-    /// 0 until the next exec or the exit, then 1 and one more for each snapshot.
+    /// 0 until the next exec or the exit. It is then 1, and grows by one at each snapshot.
     pub ended_for: u8,
 }
 
 impl Program {
-    /// Takes in a file that the process has mapped, and may have been running since `running_from_ns`.
+    /// Registers a file that the process has mapped, and may have been executing since `running_from_ns`.
     pub fn map(&mut self, content: FileContent, gc_program: &GcProgram, pid: u32, running_from_ns: u64) {
         match content {
             FileContent::NoRuntime => {}
             FileContent::Hidden(reason) => self.gc_hidden = Some(reason),
             FileContent::Runtime(runtime) if self.runtimes.iter().any(|known| Arc::ptr_eq(known, &runtime)) => {}
             FileContent::Runtime(runtime) if runtime.copies_its_code => {
-                // First, so that no thread can start unseen between the look and this.
+                // Done before the threads are counted, so that a thread which starts in between is not missed.
                 if gc_program.awaited.set(&pid, &[0]).is_err() {
                     self.gc_hidden = Some("too many processes were starting at once".into());
                     return;
@@ -56,7 +57,7 @@ impl Program {
         }
     }
 
-    /// Makes up for news of a first thread that was lost.
+    /// Hooks the waiting runtime if the event for the process's first thread was lost.
     pub fn check_start(&mut self, gc_program: &GcProgram, pid: u32) {
         if self.starting.is_some()
             && gc_program.awaited.get(&pid).is_err()
@@ -66,7 +67,7 @@ impl Program {
         }
     }
 
-    /// The process has started a thread.
+    /// Hooks the waiting runtime, now that the process has started a thread.
     pub fn start(&mut self, gc_program: &GcProgram, pid: u32, running_from_ns: u64) {
         if let Some(runtime) = self.starting.take() {
             let _ = gc_program.awaited.remove(&pid);
@@ -89,17 +90,19 @@ impl Program {
         self.runtimes.push(runtime);
     }
 
-    /// What a forked child goes on running. Node needs its threads, which a child has not.
+    /// The runtimes that a forked child inherits. Node is left out, because it needs its threads and a child has
+    /// none of them.
     pub fn inherited_contents(&self) -> Vec<FileContent> {
         let runtimes = self.runtimes.iter().filter(|runtime| !runtime.copies_its_code).cloned();
         runtimes.map(FileContent::Runtime).chain(self.gc_hidden.clone().map(FileContent::Hidden)).collect()
     }
 
-    /// Gives its hooks, which are slow to drop.
+    /// Marks the program as ended, and returns its hooks, which are slow to drop.
     pub fn end(&mut self, gc_program: Option<&GcProgram>, pid: u32) -> Vec<Hook> {
         self.ended_for = self.ended_for.max(1);
         if let Some((_, gc_program)) = self.starting.take().zip(gc_program) {
-            // The kernel programs remove the pid at its first thread, whose news may have been lost.
+            // The kernel programs remove the pid when its first thread starts. If it is gone, that event was not
+            // handled and may have been lost.
             self.gc_seen = gc_program.awaited.remove(&pid).is_ok();
             if !self.gc_seen {
                 self.gc_hidden = Some(ENDED.into());

@@ -1,4 +1,4 @@
-//! A file that holds a runtime in; hooks on its collector, for one process or for all, out.
+//! Attaches uprobes to the garbage collector of a runtime, for one process or for all.
 
 use std::fs::File;
 use std::io;
@@ -18,16 +18,17 @@ pub(super) const ENDED: &str = "the program ended before it could be probed";
 const MOVED: &str = "this Node has moved its code to large pages, where no probe can go: \
                      run it without --use-largepages";
 
-/// The processes that run it each keep a reference.
+/// A file that contains a managed runtime. Each process that runs it keeps a reference.
 pub(super) struct Runtime {
     key: FileKey,
     sites: Vec<(Site, GcEdge)>,
     /// It may be hooked only in a process that has started a thread. See `Elf::copies_its_code`.
     pub copies_its_code: bool,
-    /// The links for every process, and when they were complete. Without them, each process needs its own.
+    /// The links that cover every process, and when the last was attached. Without them, each process needs its
+    /// own.
     shared: Option<(Vec<Link>, u64)>,
-    /// Whether `file` has a lease. Overwritten in place, it would have breakpoints in the middle of
-    /// its new code, so a writer waits until the shared links are gone. That is why `file` is dropped last.
+    /// Whether `file` has a lease. If it were overwritten in place, breakpoints would land in the middle of its new
+    /// code, so the lease blocks writers until the shared links are gone. That is why `file` is dropped last.
     leased: bool,
     file: File,
 }
@@ -43,7 +44,7 @@ impl Runtime {
         Self { key, sites, copies_its_code, shared: None, leased: false, file }
     }
 
-    /// How many it takes for one process.
+    /// The number of hooks that one process needs.
     pub fn hooks(&self) -> usize {
         self.sites.len()
     }
@@ -56,7 +57,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// Since when every process has been hooked, if it is.
+    /// When the hooks for every process were attached, if they were.
     pub fn all_hooked_ns(&self) -> Option<u64> {
         self.shared.as_ref().map(|(_, hooked_ns)| *hooked_ns)
     }
@@ -85,7 +86,8 @@ impl Runtime {
         if self.sites.iter().all(|&(site, _)| is_mapped(site)) { Ok(()) } else { Err(MOVED) }
     }
 
-    /// Whether `file` is this one under another name, as a container's image is in each of its overlay mounts.
+    /// Whether `file` is the same underlying file, as when a container image is seen through several overlay
+    /// mounts.
     pub fn is_behind(&self, file: &File, key: FileKey) -> bool {
         self.key.version == key.version && share_pages(self.file.as_fd(), file.as_fd()).unwrap_or(false)
     }

@@ -1,4 +1,4 @@
-//! The text of a `--probe` option in, a counter's name and what it counts out.
+//! Parses a `--probe` option into a counter's name and its target.
 
 use std::{path::PathBuf, str::FromStr};
 
@@ -106,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn a_malformed_probe_is_told_the_form() {
+    fn the_error_for_a_malformed_probe_shows_the_form() {
         for (text, expected) in [
             ("uprobe:/a:operator==", "has no name"),
             ("1st=uprobe:/a:f", "cannot name a metric"),

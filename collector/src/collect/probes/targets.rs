@@ -1,5 +1,5 @@
-//! The user's probes in, the places that they name out, and then links to those. What can be wrong
-//! with a probe shows in the first step, before anything is loaded.
+//! Resolves the user's probes to code sites and tracepoints, and then attaches to them. Mistakes in a probe are
+//! reported by the first step, before anything is loaded.
 
 use std::cell::LazyCell;
 use std::fs::File;
@@ -22,7 +22,7 @@ use crate::error::refuse;
 /// The kernel removes sites one at a time, so this bounds the wait at exit.
 const MAX_SITES: usize = 32;
 
-/// Probes whose places have been found, by name. A probe's position is its cookie.
+/// The resolved probes, with their names. A probe's index is its cookie.
 pub(crate) struct ProbeTargets(Vec<(String, ResolvedTarget)>);
 
 enum ResolvedTarget {
@@ -72,7 +72,7 @@ impl ProbeTargets {
         !self.in_code() & ((1u16 << self.0.len()) - 1) as u8
     }
 
-    /// What a hit of each probe costs, at the dearest of its sites.
+    /// The cost of a hit of each probe, at its most expensive site.
     pub(super) fn hit_costs_ns(&self, uprobes: &mut UprobeCosts, on_tracepoint: &OwnedFd) -> Result<Vec<Option<u64>>> {
         // It cannot be measured on a kernel without tracepoints on system calls.
         let tracepoint_ns = LazyCell::new(|| tracepoint_hit_ns(on_tracepoint).ok());

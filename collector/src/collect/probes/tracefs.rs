@@ -1,4 +1,4 @@
-//! A tracepoint's name in, the kernel's number for it out, whether or not tracefs is mounted.
+//! Looks up a tracepoint's id by name, whether or not tracefs is mounted.
 
 use std::fs::File;
 use std::io::read_to_string;
@@ -42,7 +42,7 @@ impl Tracefs {
     }
 }
 
-/// A mount that is in no mount table, and goes with the last descriptor into it.
+/// Creates a tracefs mount that appears in no mount table, and disappears when its last descriptor is closed.
 fn detached_mount() -> rustix::io::Result<OwnedFd> {
     let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
     fsconfig_create(&context)?;

@@ -1,4 +1,4 @@
-//! News of the processes in scope in; probes attached to them, and how well each is covered, out.
+//! Attaches probes to the processes in scope as their events arrive, and tracks how well each process is covered.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -19,17 +19,18 @@ use crate::host::monotonic_ns;
 use crate::model::Coverage;
 use crate::sys::RawMap;
 
-/// The `ended_for` up to which something is kept, so that its last accounts still find it.
+/// An ended process or program is kept until its `ended_for` exceeds this, because its last accounts may still
+/// arrive.
 const REMEMBERED_FOR: u8 = 3;
 
-/// The kernel removes hooks one at a time, in about 60 ms each. This many may wait for that.
-const MOST_SPENT: usize = 128;
-/// A removal holds up any new hook, so removals wait until none has been wanted for this long.
+/// How many retired hooks may wait for removal. The kernel removes them one at a time, in about 60 ms each.
+const MAX_RETIRED: usize = 128;
+/// A removal delays any new hook, so removals wait until no new hook has been needed for this long.
 const QUIET_NS: u64 = 500_000_000;
 const TOO_FAST: &str = "processes came and went faster than the kernel can remove their hooks: \
                         watch the whole host, where a runtime is hooked once for all";
 
-/// When a process that is held begins to run: not before it has been dealt with.
+/// The `running_from_ns` of a held process, which does not run until it has been probed.
 const HELD: u64 = u64::MAX;
 
 /// The pid and start time of a process.
@@ -37,25 +38,25 @@ type ProcessId = (u32, u64);
 
 /// What is to be attached to the processes.
 pub(super) struct Wanted {
-    /// The program and the places of the user's probes, if each process needs links for them.
+    /// The program and the targets of the user's probes, if each process needs links for them.
     pub targets: Option<(OwnedFd, ProbeTargets)>,
     pub gc: Option<GcProgram>,
 }
 
 #[derive(Default)]
 struct Process {
-    /// What it has run, by exec id. Its accounts may arrive after the next exec.
+    /// The programs that the process has run, by exec id. A program's accounts may arrive after the next exec.
     programs: HashMap<u32, Program>,
     counter_links: Vec<Link>,
     /// Until when it may have run without them.
     uncounted_until_ns: u64,
-    /// 0 while it runs, then 1 and one more for each snapshot.
+    /// 0 while the process runs. It is then 1, and grows by one at each snapshot.
     ended_for: u8,
 }
 
-/// The links of what has ended. They are slow to drop, so that is done when nothing is more urgent.
+/// The links of ended processes and programs. They are slow to drop, so that is done when nothing is more urgent.
 #[derive(Default)]
-struct Spent {
+struct Retired {
     links: Vec<Link>,
     hooks: Vec<Hook>,
     /// When a process last wanted hooks.
@@ -68,7 +69,7 @@ pub(super) struct Tracker {
     /// The files for which the kernel programs need not hold a process.
     inspected: RawMap<FileId, u8>,
     processes: HashMap<ProcessId, Process>,
-    spent: Spent,
+    retired: Retired,
     /// Why a process could not be given the user's probes, other than that it had ended.
     pub failure: Option<anyhow::Error>,
 }
@@ -80,7 +81,7 @@ impl Tracker {
             files: Files::default(),
             inspected,
             processes: HashMap::new(),
-            spent: Spent::default(),
+            retired: Retired::default(),
             failure: None,
         }
     }
@@ -98,7 +99,8 @@ impl Tracker {
             (event_kind::EXECUTED, _) => vec![self.identify(file, || Ok(vec![mapped::executable(process.pid)?]))],
             _ => {
                 self.adopt(process);
-                // Before the mapping there is the descriptor, and once that is closed there is the mapping.
+                // If the file is not mapped yet, it is opened through the process's descriptor. Once that is
+                // closed, it is opened through the mapping.
                 let opened = || mapped::opened(process.pid, event.descriptor, file.version.bytes);
                 let candidates = || opened().map_or_else(|| mapped::candidates(process.pid), |file| Ok(vec![file]));
                 vec![self.identify(file, candidates)]
@@ -107,8 +109,7 @@ impl Tracker {
         self.attach(process, contents, running_from_ns);
     }
 
-    /// Probes a process of which there was no news: one that was running already, or has moved
-    /// into the scope.
+    /// Probes a process for which there was no event: one that was already running, or has moved into the scope.
     pub fn adopt(&mut self, process_key: ProcessKey) {
         if self.program(process_key).is_none() {
             let contents = if self.wanted.gc.is_some() { self.scan(process_key.pid) } else { Vec::new() };
@@ -123,10 +124,10 @@ impl Tracker {
         process.coverage(&process.programs[&process_key.exec_id], &self.wanted, from_ns)
     }
 
-    /// The coverage since `from_ns` of all that is still running. Forgets what ended long enough
-    /// ago for its last accounts to have come.
+    /// Returns the combined coverage since `from_ns` of all running processes. Forgets those that ended long enough
+    /// ago for their last accounts to have arrived.
     pub fn end_interval(&mut self, from_ns: u64) -> Coverage {
-        self.let_go_of_ended();
+        self.retire_ended();
         let mut running = Coverage::default();
         for process in self.processes.values() {
             for program in process.programs.values().filter(|program| program.ended_for == 0) {
@@ -140,9 +141,9 @@ impl Tracker {
         running
     }
 
-    /// Gives up what no process uses any more. The result is slow to drop.
+    /// Releases what no process uses any more. The result is slow to drop.
     pub fn sweep(&mut self) -> impl Sized + use<> {
-        self.let_go_of_ended();
+        self.retire_ended();
         if let Some(gc_program) = &self.wanted.gc {
             for (&(pid, _), process) in &mut self.processes {
                 process.programs.values_mut().for_each(|program| program.check_start(gc_program, pid));
@@ -153,20 +154,20 @@ impl Tracker {
         contents
     }
 
-    /// One link that no process uses any more. It is slow to drop.
-    pub fn take_spent(&mut self) -> Option<impl Sized + use<>> {
-        let link = self.spent.links.pop();
-        let is_due = monotonic_ns() - self.spent.wanted_ns > QUIET_NS || self.spent.hooks.len() > MOST_SPENT;
-        let hook = (link.is_none() && is_due).then(|| self.spent.hooks.pop()).flatten();
+    /// Takes one link that no process uses any more. It is slow to drop.
+    pub fn take_retired(&mut self) -> Option<impl Sized + use<>> {
+        let link = self.retired.links.pop();
+        let is_due = monotonic_ns() - self.retired.wanted_ns > QUIET_NS || self.retired.hooks.len() > MAX_RETIRED;
+        let hook = (link.is_none() && is_due).then(|| self.retired.hooks.pop()).flatten();
         (link.is_some() || hook.is_some()).then_some((link, hook))
     }
 
-    fn let_go_of_ended(&mut self) {
+    fn retire_ended(&mut self) {
         for (&(pid, _), process) in self.processes.iter_mut().filter(|(_, it)| it.ended_for == 0) {
             if Pid::from_raw(pid as i32).is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
                 process.ended_for = 1;
-                self.spent.links.append(&mut process.counter_links);
-                self.spent
+                self.retired.links.append(&mut process.counter_links);
+                self.retired
                     .hooks
                     .extend(process.programs.values_mut().flat_map(|it| it.end(self.wanted.gc.as_ref(), pid)));
             }
@@ -187,16 +188,16 @@ impl Tracker {
         contents.unwrap_or_else(|error| vec![unreadable(&error)])
     }
 
-    /// What is in the file that the kernel calls `id`, which should be one of `candidates`.
+    /// Inspects the file that the kernel programs know as `id`, which should be one of `candidates`.
     fn identify(&mut self, id: FileId, candidates: impl FnOnce() -> io::Result<Vec<File>>) -> FileContent {
         self.files.recall(id).unwrap_or_else(|| {
             let content = candidates().and_then(|files| {
-                // Unless the process was held, it may have gone on to another program.
-                let is_it = |file: &File| file.metadata().is_ok_and(|it| version(&it) == id.version);
-                self.inspect(files.into_iter().find(is_it).ok_or(io::ErrorKind::NotFound)?, Some(id))
+                // Unless the process was held, it may have executed another program since the event.
+                let is_same_version = |file: &File| file.metadata().is_ok_and(|it| version(&it) == id.version);
+                self.inspect(files.into_iter().find(is_same_version).ok_or(io::ErrorKind::NotFound)?, Some(id))
             });
             if content.as_ref().is_ok_and(|content| !content.is_per_process()) {
-                // A full map costs only needless holds.
+                // If the map is full, the only cost is that processes are held needlessly.
                 let _ = self.inspected.set(&id, &[0]);
             }
             content.unwrap_or_else(|error| unreadable(&error))
@@ -209,7 +210,7 @@ impl Tracker {
 
     fn attach(&mut self, process_key: ProcessKey, mut contents: Vec<FileContent>, running_from_ns: u64) {
         for content in &mut contents {
-            self.make_way(content, running_from_ns == HELD);
+            self.limit_retired_hooks(content, running_from_ns == HELD);
         }
         let gc_program = self.wanted.gc.as_ref();
         let process = self
@@ -217,9 +218,10 @@ impl Tracker {
             .entry(id(process_key))
             .or_insert_with(|| Process::new(process_key.pid, &self.wanted, &mut self.failure));
         for (_, earlier) in process.programs.iter_mut().filter(|&(&exec_id, _)| exec_id < process_key.exec_id) {
-            // A link lasts through an exec, so one that would be copied by the next start must go at once.
+            // A link survives an exec. If the runtime copies its code at start-up, it would copy the breakpoints
+            // too, so those links are dropped at once.
             let hooks = earlier.end(gc_program, process_key.pid).into_iter();
-            self.spent.hooks.extend(hooks.filter(|hook| !hook.runtime.copies_its_code));
+            self.retired.hooks.extend(hooks.filter(|hook| !hook.runtime.copies_its_code));
         }
         let program = process.programs.entry(process_key.exec_id).or_default();
         for (content, gc_program) in contents.into_iter().filter_map(|content| Some((content, gc_program?))) {
@@ -227,33 +229,35 @@ impl Tracker {
         }
     }
 
-    /// Keeps the spent hooks from piling up. A process that is held waits for room, and any other goes without hooks.
-    fn make_way(&mut self, content: &mut FileContent, is_held: bool) {
+    /// Bounds the number of retired hooks. At the limit, a held process waits while some are removed, and any other
+    /// process gets no hooks.
+    fn limit_retired_hooks(&mut self, content: &mut FileContent, is_held: bool) {
         let FileContent::Runtime(runtime) = &*content else { return };
         self.unhook_overwritten(runtime);
         if !content.is_per_process() {
             return;
         }
-        let spent = self.spent.hooks.len();
-        if spent > MOST_SPENT && !is_held {
+        let retired = self.retired.hooks.len();
+        if retired > MAX_RETIRED && !is_held {
             *content = FileContent::Hidden(TOO_FAST.into());
             return;
         }
-        self.spent.hooks.truncate(spent.saturating_sub(runtime.hooks()).max(MOST_SPENT));
-        self.spent.wanted_ns = monotonic_ns();
+        self.retired.hooks.truncate(retired.saturating_sub(runtime.hooks()).max(MAX_RETIRED));
+        self.retired.wanted_ns = monotonic_ns();
     }
 
-    /// The kernel keeps the instruction under a probe for as long as any link to that place lasts.
+    /// Removes the hooks on the file that `newer` has overwritten. The kernel keeps its copy of a probed
+    /// instruction for as long as any link to that offset exists.
     fn unhook_overwritten(&mut self, newer: &Runtime) {
         let programs = self.processes.values_mut().flat_map(|process| process.programs.values_mut());
-        for hooks in programs.map(|program| &mut program.hooks).chain([&mut self.spent.hooks]) {
+        for hooks in programs.map(|program| &mut program.hooks).chain([&mut self.retired.hooks]) {
             hooks.retain(|hook| !hook.runtime.is_overwritten_by(newer));
         }
     }
 }
 
 impl Process {
-    /// Gives it links of its own if it needs them. They last through its execs.
+    /// Attaches the user's probes to the process, if it needs its own links. They survive its execs.
     fn new(pid: u32, wanted: &Wanted, failure: &mut Option<anyhow::Error>) -> Self {
         let Some((program, targets)) = &wanted.targets else { return Self::default() };
         let (counter_links, uncounted_until_ns) = match targets.link_code(program, Some(pid)) {
@@ -274,7 +278,7 @@ impl Process {
     }
 }
 
-/// Counts one more snapshot since an end, if there was one.
+/// Advances `ended_for` by one snapshot if it has begun to count, and returns whether to keep its owner.
 fn is_remembered(ended_for: &mut u8) -> bool {
     *ended_for += u8::from(*ended_for > 0);
     *ended_for <= REMEMBERED_FOR

@@ -1,4 +1,4 @@
-//! A cgroup's id in, its path as seen from here and its names out, even when it is already gone.
+//! Maps cgroup ids to their paths, as this process sees them, and to their names, even after a cgroup is removed.
 
 mod names;
 mod pod_logs;
@@ -31,7 +31,8 @@ pub struct Cgroups {
     mount: Option<Mount>,
     /// None for a cgroup that has been looked for and is outside the mounted tree.
     known: HashMap<u64, Option<Arc<Cgroup>>>,
-    /// Removed since the last sweep, and before it. The last records of their tasks may be on the way.
+    /// The cgroups removed since the last sweep, and those removed before it. They are kept because the last
+    /// records of their tasks may not have arrived yet.
     removed: [Vec<u64>; 2],
     may_walk: bool,
     logs: PodLogs,
@@ -67,12 +68,13 @@ impl Cgroups {
         }
     }
 
-    /// Learns every cgroup that exists. A cgroup's id is its folder's inode.
+    /// Adds every cgroup in the mounted tree. A cgroup's id is its folder's inode.
     pub fn walk(&mut self) {
         let Some(Mount { point, root }) = self.mount.clone() else { return };
         let mut pending = Vec::from_iter(point.metadata().map(|metadata| (metadata.ino(), point, root)));
         while let Some((id, folder, path)) = pending.pop() {
-            // A folder without folders has two links, and listing its many files is most of the cost.
+            // A folder without subfolders has two links. It is skipped, because listing its many files would be
+            // most of the cost.
             if folder.metadata().is_ok_and(|metadata| metadata.nlink() != 2) {
                 let entries = folder.read_dir().into_iter().flatten().flatten();
                 let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -91,8 +93,8 @@ impl Cgroups {
         });
     }
 
-    /// Takes up the names that the kubelet has logged since their cgroups were made, and hands them
-    /// to all who hold such a cgroup.
+    /// Adds the pod and container names that have appeared in the kubelet's logs since their cgroups were created,
+    /// and updates each of `holders` that refers to such a cgroup.
     pub fn catch_up<'a>(&mut self, holders: impl Iterator<Item = &'a mut TaskIdentity>) {
         if !self.logs.refresh() {
             return;
@@ -119,7 +121,8 @@ impl Cgroups {
         }
     }
 
-    /// An unknown id is outside the mounted tree, or its news did not fit the ring buffer.
+    /// Looks up a cgroup. An id is unknown if it is outside the mounted tree, or if its event did not fit the ring
+    /// buffer, so the tree is walked again, at most once per sweep.
     pub fn find(&mut self, id: u64) -> Option<Arc<Cgroup>> {
         if !self.known.contains_key(&id) && std::mem::take(&mut self.may_walk) {
             self.walk();
@@ -132,7 +135,7 @@ impl Cgroups {
         self.known.values().cloned()
     }
 
-    /// Finds the cgroups that have gone although no news of that came, because the ring buffer was full.
+    /// Finds the removed cgroups whose events were lost because the ring buffer was full.
     pub fn find_removed(&mut self) {
         let Some(Mount { point, root }) = &self.mount else { return };
         let is_gone = |cgroup: &Arc<Cgroup>| {
@@ -143,7 +146,7 @@ impl Cgroups {
         self.removed[0].extend(gone.map(|(id, _)| id));
     }
 
-    /// Forgets the cgroups that were gone at the last sweep, and allows another walk.
+    /// Forgets the cgroups that had already been removed at the last sweep, and allows another walk.
     pub fn sweep(&mut self) {
         for id in self.removed[1].drain(..) {
             self.known.remove(&id);
@@ -161,7 +164,7 @@ pub fn pod_cgroup(pod: &str) -> Result<PathBuf> {
         refuse!("{NOT_MOUNTED}");
     }
     cgroups.walk();
-    // Ids rise, so a pod's own cgroup has the lowest of its subtree.
+    // Ids only increase, so a pod's own cgroup has the lowest id in its subtree.
     let own_cgroup = |uid: &String| {
         let all = cgroups.known.iter().filter_map(|(id, cgroup)| Some((id, cgroup.as_ref()?)));
         all.filter(|(_, cgroup)| cgroup.pod_uid.as_ref() == Some(uid)).min()
@@ -176,8 +179,8 @@ fn join(parent: &str, name: &[u8]) -> String {
     if name.is_empty() { parent.into() } else { format!("{}/{}", parent.trim_end_matches('/'), text::from_bytes(name)) }
 }
 
-/// The v2 mount that shows the most. One whose root lies above our cgroup namespace, `/../..`, was
-/// handed in from the host, and its paths are given as the host has them.
+/// Finds the v2 mount that shows the largest part of the tree. A mount whose root lies above our cgroup namespace,
+/// such as `/../..`, was passed in from the host, and its paths are reported as the host sees them.
 ///
 /// procfs's `MountInfo` cannot hold a path that is not UTF-8, and does not decode the kernel's escapes.
 fn widest_mount(mountinfo: &[u8], is_visible: impl Fn(&Path) -> bool) -> Option<Mount> {
@@ -195,7 +198,7 @@ fn widest_mount(mountinfo: &[u8], is_visible: impl Fn(&Path) -> bool) -> Option<
     Some(Mount { point, root: if root.is_empty() { "/" } else { root }.into() })
 }
 
-/// mountinfo also lists the mounts that others have covered.
+/// Whether a v2 tree is visible at `point`. mountinfo also lists mounts that later ones hide.
 fn is_v2_tree(point: &Path) -> bool {
     rustix::fs::statfs(point).is_ok_and(|found| found.f_type == libc::CGROUP2_SUPER_MAGIC as rustix::fs::FsWord)
 }
@@ -233,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn an_audit_forgets_the_cgroups_whose_end_was_not_heard_of() {
+    fn a_full_scan_forgets_the_cgroups_whose_removal_event_was_lost() {
         let tree = tempfile::tempdir().unwrap();
         let mut cgroups =
             Cgroups { mount: Some(Mount { point: tree.path().into(), root: "/top".into() }), ..Cgroups::default() };

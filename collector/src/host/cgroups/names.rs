@@ -1,13 +1,14 @@
-//! A cgroup's path in, the names that systemd, container runtimes and the kubelet wrote into it out.
+//! Extracts the names that systemd, container runtimes and the kubelet encode in a cgroup's path.
 
 use crate::model::Cgroup;
 
 const UNIT_TYPES: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
-/// What comes before a container's id. The monitors' `crio-conmon-` and `libpod-conmon-` are no containers.
+/// The prefixes of a container's id. `crio-conmon-` and `libpod-conmon-` are left out, because they mark monitors
+/// rather than containers.
 const RUNTIMES: [&str; 6] = ["", "cri-containerd-", "crio-", "docker-", "libpod-", "nerdctl-"];
 
-/// A cgroup inside a unit, a pod or a container has their names. A node may itself be a container,
-/// and a container may run others: the innermost pod counts, and the outermost container in it.
+/// A cgroup inherits the names of the unit, pod and container that it is in. A node may itself be a container, and
+/// a container may run others, so this takes the innermost pod and the outermost container within it.
 pub fn of_path(path: String) -> Cgroup {
     let mut cgroup = Cgroup::default();
     let mut qos = None;

@@ -1,4 +1,4 @@
-//! The kubelet's log folders in, the names of pods and containers out. Only file names are read:
+//! Finds the names of pods and containers in the kubelet's log folders. Only file names are read:
 //! `pods/NAMESPACE_POD_UID` and `containers/POD_NAMESPACE_CONTAINER-ID.log`.
 
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::model::Cgroup;
 
 const ROOT_VARIABLE: &str = "SLICESTAT_KUBELET_LOGS";
-/// The kubelet cuts a long file name short, and the id with it.
+/// How much of a container's id is compared. The kubelet truncates long file names, which shortens the id.
 const ID_DIGITS: usize = 12;
 /// A folder can change twice within one tick of its file system's clock.
 const TICK: Duration = Duration::from_secs(2);
@@ -17,11 +17,12 @@ const TICK: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct PodLogs {
     root: PathBuf,
-    /// When the folders had last changed as they were read, if that tells of any later change.
+    /// The folders' modification times at the last read. `None` if they were so recent that a later change might
+    /// leave them the same.
     modified: Option<[Option<SystemTime>; 2]>,
     /// Namespace and name, by UID.
     pods: HashMap<String, (String, String)>,
-    /// Names, by the start of the id.
+    /// Container names, by the first [`ID_DIGITS`] digits of the id.
     containers: HashMap<String, String>,
 }
 
@@ -30,7 +31,7 @@ impl PodLogs {
         Self { root: std::env::var_os(ROOT_VARIABLE).unwrap_or("/var/log".into()).into(), ..Self::default() }
     }
 
-    /// Reads the folders again unless they are sure to be the same, and says whether it did.
+    /// Reads the folders again unless they are certainly unchanged. Returns whether it read them.
     pub fn refresh(&mut self) -> bool {
         let folders = ["pods", "containers"].map(|name| self.root.join(name));
         let modified = folders.each_ref().map(|folder| folder.metadata().and_then(|found| found.modified()).ok());
@@ -47,7 +48,8 @@ impl PodLogs {
         true
     }
 
-    /// `cgroup` with more names than it had, if there are more. A name outlives its log.
+    /// Returns `cgroup` with its missing pod or container name filled in, if the logs have one. A name that it
+    /// already has is kept even if its log is gone.
     pub fn improve(&self, cgroup: &Cgroup) -> Option<Cgroup> {
         let pod = self.pods.get(cgroup.pod_uid.as_ref()?).filter(|_| cgroup.pod.is_none());
         let id = cgroup.container_id.as_ref().filter(|_| cgroup.container.is_none());
@@ -60,7 +62,7 @@ impl PodLogs {
         })
     }
 
-    /// The UIDs that `NAMESPACE/NAME` has had here: one at least.
+    /// The UIDs of the pods named `NAMESPACE/NAME` on this node. Fails if there are none.
     pub fn uids(&self, pod: &str) -> Result<Vec<String>> {
         let Some(wanted) = pod.split_once('/') else { refuse!("write a pod as NAMESPACE/NAME, as in default/{pod}") };
         let folder = self.root.join("pods");

@@ -1,4 +1,4 @@
-//! The CPU: procfs and sysfs under some root, or a model's name, go in, and what selects its catalogue comes out.
+//! Identifies the CPU model, which selects the metric catalogue, from procfs and sysfs or from a model's name.
 
 mod models;
 mod pmu;
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::model::{Event, EventCode, EventKind};
 use crate::text::{quoted, suggestion};
 
-/// A CPU model, with the events that one machine names.
+/// A CPU model, with the events that one machine's PMU lists.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     pub model: Model,
@@ -59,12 +59,12 @@ impl Cpu {
         self.model.name
     }
 
-    /// The events that this machine names, beyond those of its model.
+    /// The events that this machine's PMU lists, in addition to those of its model.
     pub fn events(&self) -> &[Event] {
         &self.events
     }
 
-    /// The same CPU with more names for events, such as those of a recording. A name that is taken keeps its meaning.
+    /// Adds named events, such as those of a recording. A name that is already defined keeps its meaning.
     #[must_use]
     pub fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Self {
         self.events.extend(events);
@@ -80,7 +80,7 @@ impl Cpu {
     }
 }
 
-/// Each online Arm core, or `None` for one that cannot be understood.
+/// The identity of each online Arm core, or `None` for one whose MIDR cannot be parsed.
 fn cores_from_sysfs(root: &Path) -> Vec<Option<CoreId>> {
     entries(&root.join("sys/devices/system/cpu"))
         .filter_map(|(_, core)| fs::read_to_string(core.join("regs/identification/midr_el1")).ok())

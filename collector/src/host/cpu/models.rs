@@ -1,4 +1,4 @@
-//! The CPUs that the catalogue knows: an identity goes in, and a model's name and built-in file come out.
+//! Lists the CPU models that the catalogue knows, and maps a core's identity to a model and its built-in file.
 
 /// The model of a CPU that the catalogue does not know.
 pub const GENERIC: &str = "generic";
@@ -36,7 +36,7 @@ pub const MODELS: [Model; 19] = [
     own(GENERIC),
 ];
 
-/// What one core says it is.
+/// The identity that one core reports.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CoreId {
     /// The fields of MIDR_EL1.

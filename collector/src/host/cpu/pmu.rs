@@ -1,4 +1,4 @@
-//! The core PMU's folder in sysfs goes in, and the events that it names come out, as raw codes.
+//! Reads the events that the core PMU lists in sysfs, and encodes them as raw codes.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,7 +12,8 @@ pub struct CorePmu {
 }
 
 impl CorePmu {
-    /// The machine's core PMU. With several kinds of core a name has no single code, so there is none.
+    /// Reads the machine's core PMU. Returns `None` if there are several kinds of core, because a name then has no
+    /// single code.
     pub fn read(root: &Path) -> Option<Self> {
         // Core PMUs have `cpus` where the others have `cpumask`, but x86's only one has neither.
         let mut cores = entries(&root.join("sys/bus/event_source/devices"))

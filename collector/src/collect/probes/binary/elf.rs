@@ -1,4 +1,4 @@
-//! The bytes of an ELF file in; its sections, symbols and file offsets out.
+//! Reads the sections and symbols of an ELF file, and converts addresses to file offsets.
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use object::{

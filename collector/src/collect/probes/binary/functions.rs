@@ -1,4 +1,4 @@
-//! A function's name in; one site for each of its overloads, instances and copies out.
+//! Finds the probe sites of a function: one for each of its overloads, instances and copies.
 
 use anyhow::{Result, bail};
 use object::ReadRef;

@@ -1,4 +1,4 @@
-//! A program or library in, the places to probe out. Nothing here touches the kernel.
+//! Finds the sites to probe in a program or library. Nothing here touches the kernel.
 //!
 //! An error continues a sentence that starts with the file's name.
 
@@ -22,7 +22,7 @@ pub(crate) struct Site {
     pub semaphore_offset: u64,
 }
 
-/// Asks arbitrary bytes everything that a file is ever asked.
+/// Runs every query on arbitrary bytes, for tests and fuzzing.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn exercise(bytes: &[u8]) {
     let Ok(elf) = Elf::parse(bytes) else { return };

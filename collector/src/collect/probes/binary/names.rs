@@ -1,4 +1,4 @@
-//! A function's name as a user writes it and as a linker does in; whether they agree out.
+//! Matches a function's name, as a user writes it, against mangled symbols.
 
 use cpp_demangle::DemangleOptions;
 
@@ -30,7 +30,7 @@ impl<'a> Query<'a> {
 
     /// The end of an error message: the symbols that the user may have meant, if any.
     pub fn suggest<'s>(&self, symbols: impl Iterator<Item = &'s str>) -> String {
-        // A typing error spares one half of the word.
+        // A single typo leaves one half of the word intact.
         let word = self.word.to_ascii_lowercase();
         let (head, tail) = word.split_at(word.len() / 2);
         let related = symbols.filter(|symbol| !is_fragment(symbol)).filter(|symbol| {
@@ -74,13 +74,13 @@ fn is_fragment(symbol: &str) -> bool {
     symbol.ends_with(".cold") || symbol.contains(".cold.") || symbol.contains(".part.")
 }
 
-/// Takes off a symbol's version, and the mark of a copy that the compiler specialised.
+/// Strips a symbol's version, and the suffix of a copy that the compiler specialised.
 fn without_clone_suffix(symbol: &str) -> &str {
     let marks = ["@", ".constprop.", ".isra.", ".lto_priv.", ".llvm.", ".__uniq."];
     &symbol[..marks.iter().filter_map(|mark| symbol.find(mark)).min().unwrap_or(symbol.len())]
 }
 
-/// Takes off the last type arguments: `<T>` in C++, `::<T>` in Rust, `[T]` in Go.
+/// Strips the last type arguments: `<T>` in C++, `::<T>` in Rust, `[T]` in Go.
 fn without_generics(name: &str) -> &str {
     let (open, close) = if name.ends_with(']') { ('[', ']') } else { ('<', '>') };
     let mut depth = 0;

@@ -1,4 +1,4 @@
-//! The function table of a Go program (1.18 or later) in, addresses to probe out.
+//! Finds the addresses to probe in the function table (pclntab) of a Go program, version 1.18 or later.
 //!
 //! The Go runtime needs this table itself, so stripping leaves it.
 
@@ -46,7 +46,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
 }
 
 impl<'d, R: ReadRef<'d>> GoFunctions<'d, R> {
-    /// Nothing if this is not Go, or a version whose table is laid out otherwise.
+    /// Returns `None` if this is not a Go program, or its version has another table layout.
     pub fn find(elf: &Elf<'d, R>) -> Result<Option<Self>> {
         let Some((start, end)) = locate(elf)? else { return Ok(None) };
         let header = elf.data.read_bytes_at(start, 72).ok().context(DAMAGED)?;
@@ -93,7 +93,7 @@ impl<'d, R: ReadRef<'d>> GoFunctions<'d, R> {
         by_name.into_values().map(|function| address(function).context(DAMAGED)).collect()
     }
 
-    /// How far into a function the stack pointer has first moved, or 0 if it has no frame.
+    /// The offset in a function at which the stack pointer has first moved, or 0 if it has no frame.
     fn prologue_bytes(&self, function: &Function) -> Option<u64> {
         // Assembly may push on only some of its paths.
         if function.depths == 0 || function.flags & FLAG_ASSEMBLY != 0 {

@@ -1,4 +1,4 @@
-//! A program or library in; which managed runtime it holds, and the hooks on its collector, out.
+//! Detects which managed runtime a program or library contains, and where to hook its garbage collector.
 
 use anyhow::Result;
 use object::ReadRef;
@@ -11,7 +11,7 @@ use super::{
     pclntab::GoFunctions,
 };
 
-/// What a file shows of garbage collection.
+/// The result of looking for a garbage-collected runtime in a file.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum RuntimeDetection {
     NoRuntime,
@@ -56,8 +56,9 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         })
     }
 
-    /// Whether the runtime may copy its own code as it starts, before its first thread, as Node does for
-    /// `--use-largepages`. The kernel would take a breakpoint in the copy for the program's own, and kill it.
+    /// Whether the runtime may copy its own code at start-up, before its first thread, as Node does for
+    /// `--use-largepages`. The kernel would not recognise a breakpoint in the copy as a uprobe, and would kill the
+    /// process.
     pub fn copies_its_code(&self) -> Result<bool> {
         Ok(self.exports()?.iter().any(|it| it.kind != Kind::Imported && it.name.starts_with(NODE_START)))
     }

@@ -1,4 +1,4 @@
-//! On a small ELF file that is put together here, so that every address is known.
+//! Tests on a small ELF file that is built here, so that every address is known.
 
 use object::elf;
 use proptest::prelude::*;

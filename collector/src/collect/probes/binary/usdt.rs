@@ -1,4 +1,4 @@
-//! The `.note.stapsdt` section in, the sites of a USDT probe out.
+//! Finds the sites of a USDT probe in the `.note.stapsdt` section.
 
 use anyhow::{Context as _, Result, ensure};
 use object::{Bytes, LittleEndian as LE, ReadRef, U64, read::elf::SectionHeader as _};
