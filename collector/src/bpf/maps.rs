@@ -1,12 +1,11 @@
-//! The object and the shapes that its maps should have in, a copy that defines them so out.
+//! Patches the map definitions in a copy of the BPF object before it is loaded.
 //!
 //! aya can change only how many entries a map has.
 
 use anyhow::{Context, Result};
+use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_LPM_TRIE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSection as _, ObjectSymbol as _};
-
-const LPM_TRIE: u32 = 11;
 
 /// How a map is to differ from its definition in the kernel programs.
 #[derive(Clone, Copy)]
@@ -18,15 +17,15 @@ pub struct MapShape {
     is_preallocated: bool,
 }
 
-/// `struct bpf_map_def`, as far as it matters here.
+/// The first fields of `struct bpf_map_def`. aya_obj's struct holds an enum, so bytes cannot safely be cast to it.
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 struct Definition {
-    kind: u32,
-    key_bytes: u32,
-    value_bytes: u32,
-    entries: u32,
-    flags: u32,
+    map_type: u32,
+    key_size: u32,
+    value_size: u32,
+    max_entries: u32,
+    map_flags: u32,
 }
 
 impl MapShape {
@@ -38,7 +37,7 @@ impl MapShape {
         Self { value_bytes: Some(value_bytes), ..self }
     }
 
-    /// Makes a hash map a trie of whole keys.
+    /// Turns a hash map into an LPM trie in which every prefix is a whole key.
     pub fn trie_if(self, is_trie: bool) -> Self {
         Self { is_trie, ..self }
     }
@@ -48,18 +47,18 @@ impl MapShape {
     }
 
     fn apply(self, to: &mut Definition) {
-        to.entries = self.entries;
-        to.value_bytes = self.value_bytes.map_or(to.value_bytes, |bytes| bytes as u32);
+        to.max_entries = self.entries;
+        to.value_size = self.value_bytes.map_or(to.value_size, |bytes| bytes as u32);
         if self.is_trie {
-            to.kind = LPM_TRIE;
+            to.map_type = BPF_MAP_TYPE_LPM_TRIE as u32;
         }
         if self.is_preallocated {
-            to.flags = 0;
+            to.map_flags = 0;
         }
     }
 }
 
-/// The copy is in words, because an object must be aligned.
+/// Returns a copy of `object` with `shapes` applied. It is a vector of words because an object must be aligned.
 pub(super) fn reshape(object: &[u8], shapes: &[MapShape]) -> Result<Vec<u64>> {
     let elf = ElfFile64::<Endianness>::parse(object)?;
     let (section_at, _) =

@@ -9,7 +9,7 @@ use slicestat_common::config::scope;
 use super::{MAX_THREADS, Shedding};
 use crate::collect::{CounterMode, Probe};
 use crate::error::{Result, refuse};
-use crate::host::{cpus, pid_namespace};
+use crate::host::{cpus, pid_namespace, procfs};
 use crate::model::{Bins, Event, Granularity, ScopeKind};
 
 /// Whose work is measured. Tasks outside the caller's pid namespace never are.
@@ -111,8 +111,7 @@ fn check_process(pid: u32) -> Result<()> {
     if matches!(open, Some(Ok(_))) {
         return Ok(());
     }
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    match status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse::<u32>().ok()) {
+    match procfs::process_of(pid) {
         Some(process) if process == pid => Ok(()),
         Some(process) => refuse!("{pid} is a thread of process {process}; choose {process}, and report by thread"),
         None => {

@@ -1,10 +1,11 @@
-//! Reads what the machine says about itself: its CPUs, cgroups, clocks and this process's privileges.
+//! Reads the host's CPUs, cgroups, clocks and `/proc` figures, and this process's privileges.
 
 pub mod cgroups;
 pub mod cpu;
 pub mod cpus;
 pub mod file_limit;
 pub mod privileges;
+pub mod procfs;
 pub mod small_file;
 
 pub use self::cpu::Cpu;

@@ -1,16 +1,17 @@
-//! Lets the processes go on that the kernel programs have stopped for inspection.
+//! Resumes the processes that the kernel programs have held, that is, stopped with SIGSTOP for inspection.
 //!
 //! A guardian process does the same for any that are left when slicestat ends, even by SIGKILL.
 
 use std::io::{self, PipeWriter, Write as _};
 use std::os::fd::AsFd as _;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context as _, Result};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use slicestat_common::probes::MAY_HOLD;
 
+use crate::host::procfs::is_running;
 use crate::sys::{self, RawMap};
 
 /// While this exists, the kernel programs may hold processes.
@@ -33,7 +34,7 @@ impl Holds {
 
     pub fn release(&self, ticket: u64) {
         let pid = ticket as u32;
-        // The kernel may send SIGSTOP a little after the news, and a SIGCONT before it is lost.
+        // SIGSTOP may arrive shortly after the event, and a SIGCONT sent before it would be lost.
         for _ in 0..1000 {
             if !is_running(pid) {
                 break;
@@ -52,10 +53,4 @@ impl Drop for Holds {
         let _ = self.lifeline.write(&[0]);
         let _ = waitpid(Some(self.guardian), WaitOptions::empty());
     }
-}
-
-fn is_running(pid: u32) -> bool {
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    matches!(after_name, [b' ', b'R' | b'S' | b'D', ..])
 }

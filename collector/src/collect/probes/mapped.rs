@@ -1,5 +1,5 @@
-//! A pid in, the files that the process has mapped out. They are reached through procfs, so it
-//! makes no difference if they are in a container or have been deleted.
+//! Finds and opens the files that a process has mapped. They are opened through `/proc`, which also works if they
+//! are in a container or have been deleted.
 
 use std::fs::{self, File};
 use std::io;
@@ -16,7 +16,8 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
-    /// Parses a line of `/proc/PID/maps`.
+    /// Parses a line of `/proc/PID/maps`. procfs's `MemoryMaps` rejects paths that are not UTF-8, and fails or
+    /// panics on an ordinary file whose path starts with `/SYSV`, which any process in scope could map.
     fn parse(line: &str) -> Option<Self> {
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
@@ -32,7 +33,7 @@ impl Mapping {
         File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
     }
 
-    /// Whether it has the byte at this offset in its file.
+    /// Whether the mapping covers this offset of its file.
     pub fn holds(&self, offset: u64) -> bool {
         offset.checked_sub(self.offset).is_some_and(|into| into < self.addresses.end - self.addresses.start)
     }
@@ -43,21 +44,17 @@ impl Mapping {
     }
 }
 
-/// Empty for a kernel thread, and for a process that has ended and not been waited for.
+/// The process's executable file mappings. A kernel thread and a zombie have none.
 pub(super) fn code(pid: u32) -> io::Result<Vec<Mapping>> {
     let maps = fs::read(format!("/proc/{pid}/maps"))?;
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect())
-}
-
-pub(super) fn threads(pid: u32) -> Option<usize> {
-    fs::read_dir(format!("/proc/{pid}/task")).map(Iterator::count).ok()
 }
 
 pub(super) fn executable(pid: u32) -> io::Result<File> {
     File::open(format!("/proc/{pid}/exe"))
 }
 
-/// What the process has open as `descriptor`, if that is still a file of this length.
+/// Opens the process's `descriptor`, if that is still a regular file of this length.
 pub(super) fn opened(pid: u32, descriptor: i32, bytes: u64) -> Option<File> {
     let path = format!("/proc/{pid}/fd/{descriptor}");
     fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() == bytes)?;
@@ -86,5 +83,10 @@ mod tests {
         assert_eq!((mapping.addresses, mapping.offset), (0x7f00..0x7f80, 0x2000));
         assert!(Mapping::parse(&line.replace("r-xp", "rw-p")).is_none());
         assert!(Mapping::parse("7f00-7f80 r-xp 00000000 00:00 0        [vdso]").is_none());
+    }
+
+    #[test]
+    fn a_file_may_be_named_like_shared_memory() {
+        assert_eq!(Mapping::parse("7f00-7f80 r-xp 00000000 fe:00 42       /SYSV/a").unwrap().path, "/SYSV/a");
     }
 }
