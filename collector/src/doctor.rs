@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::bpf::Features;
+use crate::bpf::{Features, check_kernel};
 use crate::collect::{Options, Scope, Session};
 use crate::formula::Catalogue;
 use crate::host::Cpu;
@@ -45,8 +45,9 @@ pub fn examine() -> Result<Vec<Check>> {
         model => Ok(model.into()),
     };
     let privileges = Privileges::of_this_thread().against_bpf().map_or(Ok("CAP_BPF and CAP_PERFMON".into()), Err);
+    let kernel = check_kernel().map(|()| crate::host::release()).map_err(|error| error.to_string());
     let mut checks = vec![
-        Check::new("kernel", Ok(crate::host::release()), Status::Failed),
+        Check::new("kernel", kernel, Status::Failed),
         Check::new("cpu", model, Status::Limited),
         Check::new("privileges", privileges.clone(), Status::Failed),
     ];

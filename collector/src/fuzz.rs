@@ -2,11 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::formula::Catalogue;
-use crate::formula::Measurements;
+use crate::formula::{Catalogue, Measurements};
 use crate::host::Cpu;
-use crate::model::EventCode;
-use crate::model::Value;
+use crate::model::{EventCode, Value};
 
 /// A row in which each event's count is its code, so that the input chooses the counts too.
 struct Echo;

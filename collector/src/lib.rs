@@ -13,12 +13,25 @@
 //! bytecodes.add(1000); // the work to be measured
 //! let report = collector.collect()?;
 //!
-//! match report.get("instructions") {
-//!     Some(instructions) => println!("{} instructions", instructions.as_f64()),
-//!     None => println!("no instructions: {}", report.unavailable("instructions").unwrap_or("none ran")),
+//! match report.try_get("instructions") {
+//!     Ok(instructions) => println!("{instructions} instructions"),
+//!     Err(absence) => println!("no instructions: {absence}"),
 //! }
 //! # Ok::<(), slicestat::Error>(())
 //! ```
+//!
+//! # What it does to the process
+//!
+//! - A collector keeps one thread, and a second one while it has to probe new processes. Starting uses one more, briefly.
+//! - It raises the soft limit on open files to the hard limit if fewer than 256 descriptors would otherwise be left. It
+//!   does not lower the limit again, and child processes inherit it.
+//! - On Linux 5.10 it raises the limit on locked memory as far as it may, and leaves it raised.
+//! - With glibc, starting calls `malloc_trim(0)` to give back the tens of megabytes that loading takes. That also trims
+//!   the program's own free memory. No later call trims, and no allocator setting is changed.
+//!
+//! It installs no signal handler, and starts no process.
+//!
+//! # Features
 //!
 //! The default feature `cli` builds the `slicestat` command. A program that embeds the library turns
 //! it off, and then depends on nothing for terminals or networks. What that feature adds, such as
@@ -85,7 +98,7 @@ pub mod fuzz;
 #[doc(hidden)]
 pub use cli::{command, main};
 pub use collect::{CounterMode, Scope};
-pub use error::Error;
-pub use library::{Builder, Collector, Counter};
-pub use model::{By, Value};
-pub use report::{Report, Row};
+pub use error::{Error, ErrorKind, Failure};
+pub use library::{Absence, Builder, Collector, Counter, Measurement};
+pub use model::{By, LossCounts, Value};
+pub use report::{Bin, DelayRow, Distribution, Estimate, EstimateKind, Label, Relation, Report, Row, RowKind};

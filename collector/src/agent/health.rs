@@ -7,9 +7,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::push::{Outcome, Pusher};
 use crate::collect::{Cost, Shedding};
+use crate::host::procfs;
 use crate::model::Unit::{Bytes, Count, Nanoseconds, Ratio};
 use crate::model::{By, Counting, Interval, LossCounts, Setup, Unit};
-use crate::host::procfs;
 use crate::output::Sinks;
 use crate::output::export::{Family, Kind};
 

@@ -8,4 +8,4 @@ mod programs;
 
 pub use features::Features;
 pub use maps::MapShape;
-pub use programs::Kernel;
+pub use programs::{Kernel, check_kernel};

@@ -1,7 +1,6 @@
 //! Loads the kernel programs with a [`Config`], and attaches them. Dropping them detaches everything.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
@@ -12,6 +11,7 @@ use aya::{Ebpf, EbpfLoader};
 use slicestat_common::config::{ABSENT, Config, Offsets};
 
 use super::{Features, MapShape, btf, maps, offsets};
+use crate::error::{ErrorKind, Failure};
 use crate::host::privileges::{LOCKDOWN, Privileges, raise_locked_memory};
 use crate::host::{file_limit, release};
 use crate::sys;
@@ -53,9 +53,10 @@ impl Kernel {
     pub fn open(mut config: Config, shape: impl FnOnce(Features, &mut Config) -> Vec<MapShape>) -> Result<Self> {
         let privileges = Privileges::of_this_thread();
         if let Some(obstacle) = privileges.against_bpf() {
-            bail!(obstacle);
+            bail!(Failure::new(ErrorKind::PermissionDenied, obstacle));
         }
-        file_limit::make_room(DESCRIPTORS, "the kernel programs").map_err(anyhow::Error::msg)?;
+        file_limit::make_room(DESCRIPTORS, "the kernel programs")
+            .map_err(|reason| Failure::new(ErrorKind::ResourceLimit, reason))?;
         // aya parses the kernel's BTF once for itself and once for us, which is most of the start-up.
         let (mut loader, types) = std::thread::scope(|scope| {
             let types = scope.spawn(read_types);
@@ -63,10 +64,11 @@ impl Kernel {
         });
         let (btf, offsets, features) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
         let memory_limit = features.locks_memory.then(raise_locked_memory).flatten();
-        let too_low =
-            |error: &std::io::Error| memory_limit.clone().filter(|_| error.raw_os_error() == Some(libc::EPERM));
-        sys::try_bpf()
-            .map_err(|error| anyhow!(too_low(&error).unwrap_or_else(|| privileges.explain_refusal("bpf", &error))))?;
+        let too_low = |error: &std::io::Error| {
+            let reason = memory_limit.as_ref().filter(|_| error.raw_os_error() == Some(libc::EPERM));
+            reason.map(|reason| Failure::new(ErrorKind::ResourceLimit, reason))
+        };
+        sys::try_bpf().map_err(|error| too_low(&error).unwrap_or_else(|| refusal(&privileges, &error)))?;
         let features = features.with_trials();
         let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
         config.allocates_anywhere = features.allocates_anywhere.into();
@@ -80,8 +82,8 @@ impl Kernel {
         loader.override_global(aya_log::LEVEL, &log_level, true);
         let ebpf = loader.load(bytemuck::cast_slice(&object)).map_err(|error| {
             let error = anyhow!(error);
-            let refusal = error.chain().find_map(|cause| too_low(cause.downcast_ref()?));
-            refusal.map_or_else(|| error.context("cannot create the BPF maps"), anyhow::Error::msg)
+            let limit = error.chain().find_map(|cause| too_low(cause.downcast_ref()?));
+            limit.map_or_else(|| error.context("cannot create the BPF maps"), Into::into)
         })?;
         Ok(Self { ebpf, btf: Some(btf), config, offsets, features })
     }
@@ -179,13 +181,27 @@ fn load_afresh(program: &mut Program, name: &str, hook: &str, btf: &aya::Btf) ->
     Ok(program.fd()?.as_fd().try_clone_to_owned()?)
 }
 
+/// Fails unless this kernel describes its types, and has every field that collection needs. It takes no privileges.
+pub fn check_kernel() -> Result<()> {
+    inspect_types(|_, _, _| Ok(()))
+}
+
 fn read_types() -> Result<(aya::Btf, Offsets, Features)> {
-    let mut bytes = Vec::new();
-    File::open(KERNEL_BTF).and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes)).with_context(
-        || format!("cannot read {KERNEL_BTF}; mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF"),
-    )?;
-    let ours = btf::Btf::parse(&bytes).with_context(|| format!("{KERNEL_BTF} is not BTF"))?;
-    Ok((aya::Btf::parse(&bytes, aya::Endianness::default())?, offsets::resolve(&ours)?, Features::of_types(&ours)))
+    inspect_types(|bytes, offsets, features| {
+        Ok((aya::Btf::parse(bytes, aya::Endianness::default())?, offsets, features))
+    })
+}
+
+fn inspect_types<T>(then: impl FnOnce(&[u8], Offsets, Features) -> Result<T>) -> Result<T> {
+    let unsupported = |message: String| Failure::new(ErrorKind::Unsupported, message);
+    let bytes = std::fs::read(KERNEL_BTF).map_err(|error| {
+        unsupported(format!(
+            "cannot read {KERNEL_BTF}; mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF: {error}"
+        ))
+    })?;
+    let types = btf::Btf::parse(&bytes).ok_or_else(|| unsupported(format!("{KERNEL_BTF} is not BTF")))?;
+    let offsets = offsets::resolve(&types).map_err(|error| unsupported(error.to_string()))?;
+    then(&bytes, offsets, Features::of_types(&types))
 }
 
 fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {
@@ -202,13 +218,25 @@ fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {
         Some(reason)
             if reason.starts_with("unknown func bpf_probe_read") || reason.contains("helper bpf_probe_read") =>
         {
-            anyhow!(LOCKDOWN)
+            Failure::new(ErrorKind::PermissionDenied, LOCKDOWN).into()
         }
         Some(reason) => {
-            anyhow!("Linux {} rejects the program {name}: {reason}; -vv prints the verifier's log", release())
+            let message =
+                format!("Linux {} rejects the program {name}: {reason}; -vv prints the verifier's log", release());
+            Failure::new(ErrorKind::Unsupported, message).into()
         }
-        None => anyhow!(Privileges::of_this_thread().explain_refusal("bpf", io_error)),
+        None => refusal(&Privileges::of_this_thread(), io_error).into(),
     }
+}
+
+/// Explains why `bpf()` failed.
+fn refusal(privileges: &Privileges, error: &std::io::Error) -> Failure {
+    let kind = match error.raw_os_error() {
+        Some(libc::ENOSYS) if !privileges.under_seccomp => ErrorKind::Unsupported,
+        Some(libc::ENOSYS | libc::EPERM | libc::EACCES) => ErrorKind::PermissionDenied,
+        _ => ErrorKind::Other,
+    };
+    Failure::new(kind, privileges.explain_refusal("bpf", error))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::Error;
+use crate::error::Failure;
 
 /// The exit statuses that are not a command's own.
 mod status {
@@ -106,9 +106,9 @@ pub fn main() -> ExitCode {
         if error.is::<crate::output::ReaderLeft>() {
             return status::DONE;
         }
-        let error = error.downcast::<crate::formula::Error>().map_or_else(Error::from, Error::from);
+        let error = error.downcast::<crate::formula::Error>().map_or_else(Failure::from, Failure::from);
         say(&error.to_string());
-        if matches!(error, Error::Input(_)) { status::BAD_INPUT } else { status::NOT_MEASURED }
+        if error.is_input() { status::BAD_INPUT } else { status::NOT_MEASURED }
     }))
 }
 

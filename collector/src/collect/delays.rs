@@ -3,18 +3,17 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use slicestat_common::delays::{OTHER_TENANTS, Pair, PairDelay, THROTTLED};
-use slicestat_common::record::{Name, ProcessKey};
 
+use super::source::{Source, State};
 use crate::bpf::Kernel;
-use crate::host::cgroups::Cgroups;
-use crate::model::{Culprit, Delay, Interval, Process, TaskIdentity};
+use crate::collect::identity;
+use crate::model::{Culprit, Delay};
 use crate::sys::RawMap;
-use crate::text;
 
 pub struct Delays {
     map: RawMap<Pair, PairDelay>,
     seen_ns: HashMap<Pair, u64>,
-    /// Since the last [`Delays::catch_up`].
+    /// Whether the map has been read since the last housekeeping.
     harvested: bool,
 }
 
@@ -23,17 +22,9 @@ impl Delays {
         Ok(Self { map: RawMap::new(kernel.map_fd("DELAYS")?)?, seen_ns: HashMap::default(), harvested: false })
     }
 
-    /// Harvests, unless that has been done since the last call.
-    pub fn catch_up(&mut self, cgroups: &mut Cgroups, interval: &mut Interval) {
-        if !self.harvested {
-            self.harvest(cgroups, interval);
-        }
-        self.harvested = false;
-    }
-
     /// Also makes room, by removing the pairs that have not grown since the last time. A wait that
     /// is added in that very moment stays unattributed.
-    pub fn harvest(&mut self, cgroups: &mut Cgroups, interval: &mut Interval) {
+    fn harvest(&mut self, State { interval, cgroups, .. }: &mut State) {
         let before_ns = std::mem::take(&mut self.seen_ns);
         self.harvested = true;
         let entries = self.map.entries();
@@ -47,19 +38,29 @@ impl Delays {
             let culprit = match pair.culprit {
                 THROTTLED => Culprit::Throttled,
                 OTHER_TENANTS => Culprit::OtherTenants,
-                process_key => Culprit::Task(task(process_key, &blame.culprit_name, cgroups)),
+                process_key => Culprit::Task(identity::of_process(process_key, &blame.culprit_name, cgroups)),
             };
-            interval.add_delay(Delay { victim: task(pair.victim, &blame.victim_name, cgroups), culprit, wait_ns });
+            interval.add_delay(Delay {
+                victim: identity::of_process(pair.victim, &blame.victim_name, cgroups),
+                culprit,
+                wait_ns,
+            });
         }
     }
 }
 
-/// The process that the kernel programs know as this party.
-pub fn task(
-    ProcessKey { start_ns, cgroup_id, pid, exec_id }: ProcessKey,
-    name: &Name,
-    cgroups: &mut Cgroups,
-) -> TaskIdentity {
-    let process = Process { pid, start_ns, exec_id, name: text::from_bytes(name).into() };
-    TaskIdentity { thread: None, process: Some(process), cgroup: cgroups.find(cgroup_id) }
+impl Source for Delays {
+    /// Delays name cgroups, so they must be read before a removed cgroup is forgotten.
+    fn housekeep(&mut self, state: &mut State) -> Result<()> {
+        if !self.harvested {
+            self.harvest(state);
+        }
+        self.harvested = false;
+        Ok(())
+    }
+
+    fn end_interval(&mut self, state: &mut State, _: u64) -> Result<()> {
+        self.harvest(state);
+        Ok(())
+    }
 }

@@ -4,14 +4,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use slicestat_common::config::{FIRST_TRY, flush};
+use slicestat_common::config::FIRST_TRY;
 
+use super::flush::Flush;
 use crate::bpf::Kernel;
-use crate::host::cpus;
 use crate::sys;
 
 pub struct Hooks {
-    pub flush: OwnedFd,
+    pub flush: Flush,
     on_switch: OwnedFd,
     switch: Switch,
     /// Time for which the switch hook was detached, and that no interval has taken yet.
@@ -50,7 +50,7 @@ impl Hooks {
         let mut programs = kernel.load_all(&wanted)?;
         let (on_switch, flush) = programs.pop().zip(programs.pop()).expect("they were asked for");
         let switch = Switch::Detached { since: Instant::now() };
-        let mut hooks = Self { flush, on_switch, switch, unhooked: Duration::ZERO, _links: Vec::new() };
+        let mut hooks = Self { flush: Flush(flush), on_switch, switch, unhooked: Duration::ZERO, _links: Vec::new() };
         hooks.hook_switches(true)?;
         hooks.take_unhooked();
         for ((program, cookie), (_, tracepoint)) in programs.iter().zip(cookies).zip(wanted) {
@@ -83,31 +83,5 @@ impl Hooks {
             self.unhooked += std::mem::replace(since, Instant::now()).elapsed();
         }
         std::mem::take(&mut self.unhooked)
-    }
-
-    /// Runs the flush in this thread. False if it could not do as ordered.
-    pub fn run_flush(&self, order: u64) -> bool {
-        sys::run_program(self.flush.as_fd(), None, [order, 0]).is_ok_and(|result| result == 0)
-    }
-
-    /// Credits each running task with what it has done so far.
-    pub fn flush_cpus(&self) -> Result<()> {
-        cpus::online()?.into_iter().try_for_each(|cpu| {
-            sys::run_program_on(self.flush.as_fd(), cpu, [flush::CREDIT, 0])
-                .with_context(|| format!("cannot read the task that runs on CPU {cpu}"))
-        })
-    }
-
-    /// What a switch costs without counters. The switch hook cannot be timed without privileges that
-    /// slow every BPF program, so a program that finds an account is, through a system call. That
-    /// call stands in for the hook's arithmetic and cache misses, and errs on the high side.
-    pub fn calibrate_switch_ns(&self) -> f64 {
-        const CALLS: u32 = 16;
-        let batch_ns = |_| {
-            let began = Instant::now();
-            (0..CALLS).for_each(|_| _ = self.run_flush(flush::CREDIT));
-            began.elapsed().as_nanos() as f64 / f64::from(CALLS)
-        };
-        (0..8).map(batch_ns).fold(f64::INFINITY, f64::min)
     }
 }

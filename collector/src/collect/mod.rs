@@ -2,7 +2,9 @@
 
 mod delays;
 mod describe;
+mod flush;
 mod hooks;
+mod identity;
 mod monitor;
 mod options;
 mod per_cpu;
@@ -11,14 +13,17 @@ mod probes;
 mod record;
 mod session;
 mod shedding;
+mod source;
+mod start;
 mod tasks;
 
 pub use monitor::Monitor;
 pub use options::{Options, Scope};
 pub use pmu::CounterMode;
-#[cfg(fuzzing)]
-pub(crate) use probes::exercise as exercise_elf;
 pub use probes::{Probe, confine_followers};
 pub use session::Session;
 pub use shedding::{Cost, Shedding};
 pub use tasks::table::MAX_THREADS;
+
+#[cfg(fuzzing)]
+pub(crate) use probes::exercise as exercise_elf;

@@ -84,6 +84,14 @@ impl Options {
         })
     }
 
+    pub(super) fn has_probes(&self) -> bool {
+        self.gc || !self.probes.is_empty()
+    }
+
+    pub(super) fn multiplexing_interval(&self, cpus: u32) -> Duration {
+        self.multiplexing_interval.unwrap_or(Duration::from_millis(u64::from(cpus).max(7)))
+    }
+
     /// Only the switch hook can tell on which CPU work was done.
     pub(super) fn may_detach(&self) -> bool {
         self.shedding.is_some() && !self.per_cpu && self.cpus.is_empty()
@@ -115,7 +123,7 @@ fn check_process(pid: u32) -> Result<()> {
         Some(process) if process == pid => Ok(()),
         Some(process) => refuse!("{pid} is a thread of process {process}; choose {process}, and report by thread"),
         None => {
-            refuse!("there is no process {pid}; `ps -e` lists those that can be seen from here")
+            refuse!(NotFound: "there is no process {pid}; `ps -e` lists those that can be seen from here")
         }
     }
 }

@@ -150,6 +150,10 @@ impl Catalogue {
         selected.into_iter().map(|name| link(self, name)).collect()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.definitions.keys().cloned()
+    }
+
     /// Every metric, inputs first. One whose definition has a mistake is unsupported, with that as the reason.
     pub fn all(&self) -> Vec<Metric> {
         let mut definitions: Vec<_> = self.definitions.iter().collect();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::error::{ErrorKind, Failure};
 use crate::text::shortened;
 
 /// Characters quoted on each side of a caret.
@@ -60,4 +61,12 @@ impl std::error::Error for Error {}
 /// Replaces control characters one for one, so that they cannot drive a terminal and a caret stays in its column.
 fn printable(text: &str) -> String {
     text.replace(['\t', '\r', '\n'], " ").replace(char::is_control, "\u{fffd}")
+}
+
+// This conversion serves `?` inside the crate, and is no part of its API.
+#[doc(hidden)]
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(ErrorKind::InvalidInput, error.to_string())
+    }
 }

@@ -12,8 +12,7 @@ use super::catalogue::{Definition, Rule};
 use super::error::Error;
 use super::event::is_event_char;
 use super::parser::{Formula, one_line};
-use crate::model::EventCode;
-use crate::model::Unit;
+use crate::model::{EventCode, Unit};
 use crate::text::quoted;
 
 pub(super) const MAX_FILE_BYTES: u64 = 1 << 20;

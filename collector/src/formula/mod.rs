@@ -19,7 +19,5 @@ mod shape;
 mod tests;
 
 pub use catalogue::Catalogue;
-
 pub use error::Error;
-
 pub use metric::{Measurements, Metric};

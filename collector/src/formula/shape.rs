@@ -1,8 +1,7 @@
 //! What can be told of a formula without counts: the shapes of two operands go in, and that of the result comes out.
 
 use crate::formula::operator::Operator;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::model::{Unit, Value};
 
 #[derive(Clone, Debug)]
 pub(super) enum Shape {

@@ -30,3 +30,8 @@ pub fn clock_ns(clock: rustix::time::ClockId) -> u64 {
     let now = rustix::time::clock_gettime(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
+
+/// The scheduler brings a running thread's runtime up to date only at each tick, and when the thread reads its clock.
+pub fn update_own_runtime() {
+    clock_ns(rustix::time::ClockId::ThreadCPUTime);
+}

@@ -1,7 +1,6 @@
 //! Whose work a tally is.
 
 use std::cmp::Ordering;
-
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 

@@ -8,8 +8,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry as Slot;
 use serde::Serialize;
 
-use super::EventCode;
-use super::{Granularity, Key, Stats, TaskIdentity};
+use super::{EventCode, Granularity, Key, Stats, TaskIdentity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
@@ -85,19 +84,21 @@ impl<T> Culprit<T> {
     }
 }
 
+/// What the kernel programs could not record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct LossCounts {
-    /// Accounts that ended while the backlog was full. Their sums are in the remainder, or in the row of
-    /// their thread's next identity, and their last samples are gone.
+    /// Threads that exited, ran another program or changed cgroup while the kernel had no room for their records. Their
+    /// sums are in `(other)` or in the thread's next row, and their last histogram samples are gone.
     pub accounts: u64,
-    /// Tasks that found the table full. Their sums are in the remainder until a snapshot finds room for them.
+    /// Tasks that found the table full. Their sums are in `(other)` until a snapshot finds room for them.
     pub tasks: u64,
     /// Counter reads that failed. Nothing was credited for them.
     pub counter_reads: u64,
 }
 
 impl LossCounts {
-    pub fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         self.accounts = self.accounts.saturating_add(other.accounts);
         self.tasks = self.tasks.saturating_add(other.tasks);
         self.counter_reads = self.counter_reads.saturating_add(other.counter_reads);
@@ -159,12 +160,14 @@ impl Interval {
         }
     }
 
-    /// The same for a tally that its owner will use again.
-    pub fn add_stats_copy(&mut self, task: &TaskIdentity, stats: &Stats) {
+    /// The same for stats that their owner will use again. It gives the entry's index.
+    pub fn add_stats_copy(&mut self, task: &TaskIdentity, stats: &Stats) -> usize {
         let task = task.coarsened(self.granularity);
-        let entry = self.entries.entry(task.key()).or_default();
+        let slot = self.entries.entry(task.key());
+        let (index, entry) = (slot.index(), slot.or_default());
         entry.task = task;
         entry.stats.add(stats);
+        index
     }
 
     pub fn add_delay(&mut self, Delay { victim, culprit, wait_ns }: Delay) {

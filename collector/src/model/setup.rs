@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Event;
-use super::EventCode;
-use super::{Bins, HistogramKind, Need, Quantity};
+use super::{Bins, Event, EventCode, HistogramKind, Need, Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setup {

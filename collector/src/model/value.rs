@@ -34,6 +34,16 @@ impl Value {
     }
 }
 
+/// Writes the number alone. Width and precision apply as to any number.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Real(real) => real.fmt(f),
+        }
+    }
+}
+
 /// What a metric is measured in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]

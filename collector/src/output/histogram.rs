@@ -5,11 +5,8 @@ use slicestat_common::bins::{Exponential, Linear, Scheme};
 use super::grid::{ACCENT, BOLD, Column, grid, paragraph};
 use super::human;
 use super::table::{labels, metric_column};
-use crate::model::HistogramKind;
-use crate::model::Value;
-use crate::report::Bin;
-use crate::report::Distribution;
-use crate::report::Report;
+use crate::model::{Bins, HistogramKind, Value};
+use crate::report::{Bin, Distribution, Report};
 
 const BAR_WIDTH: usize = 44;
 /// With more exponential bins than this, each bar is a whole octave.
@@ -26,7 +23,10 @@ pub fn draw(report: &Report, kind: HistogramKind) -> String {
         return text;
     }
     text += &paragraph(anstyle::Style::new(), &summary.join(", "));
-    text += &bars(total, |edge| if total.scheme == "exp" { sample(Some(edge), kind) } else { human::exact(edge) });
+    text += &bars(
+        total,
+        |edge| if total.scheme == Bins::Exponential { sample(Some(edge), kind) } else { human::exact(edge) },
+    );
 
     let rows = || report.rows.iter().map(|row| row.figures.histograms.get(kind.name()));
     let mut columns = vec![Column::numbers(
@@ -65,7 +65,7 @@ pub fn statistics(of: &Distribution, kind: HistogramKind) -> [String; 6] {
 }
 
 fn bars(total: &Distribution, edge: impl Fn(u64) -> String) -> String {
-    let bins = if total.scheme == "exp" {
+    let bins = if total.scheme == Bins::Exponential {
         without_gaps(&total.bins, |span| if span < MOST_BARS { 1 } else { 4 })
     } else {
         total.bins.clone()
@@ -94,7 +94,7 @@ pub fn bar_column(counts: impl Iterator<Item = u64> + Clone) -> Column {
 pub fn even_bars(of: &Distribution, most: usize) -> Vec<Bin> {
     let step = |span: u8| usize::from(span).div_ceil(most.max(8) - 3).next_power_of_two();
     let (Some(first), Some(last)) = (of.bins.first(), of.bins.last()) else { return Vec::new() };
-    if of.scheme == "exp" {
+    if of.scheme == Bins::Exponential {
         return without_gaps(&of.bins, step);
     }
     let scheme = Linear { width: last.lo.checked_div(last.index.into()).or(last.hi).unwrap_or(1) };
@@ -141,7 +141,7 @@ mod tests {
             Bin { index, lo, hi: Some(lo + 10), count: u64::MAX }
         };
         let of = Distribution {
-            scheme: "linear",
+            scheme: Bins::Linear { width: 1000 },
             count: u64::MAX,
             sum: 0,
             max: None,

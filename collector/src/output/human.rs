@@ -1,7 +1,6 @@
 //! Numbers and names as people read them.
 
-use crate::model::Unit;
-use crate::model::Value;
+use crate::model::{Unit, Value};
 
 /// Stands for a value that there is not.
 pub const NONE: &str = "-";

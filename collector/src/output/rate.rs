@@ -5,8 +5,7 @@ use anstyle::Style;
 use super::grid::{ACCENT, BOLD, Column, DIM, WARNING, grid, paragraph, styled};
 use super::histogram::bar_column;
 use super::human;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::model::{Unit, Value};
 use crate::report::rate::{Activity, Evidence, Guarantee, Rate, Verdict, WindowSummary};
 
 const LINE_WIDTH: usize = 80;

@@ -3,8 +3,7 @@
 use super::grid::{BOLD, Column, DIM, grid, paragraph};
 use super::human;
 use crate::model::Value;
-use crate::report::Runs;
-use crate::report::Spread;
+use crate::report::{Runs, Spread};
 
 pub fn render(runs: &Runs) -> String {
     let column = |heading, figure: fn(&Spread) -> Option<f64>| {

@@ -6,8 +6,7 @@ use super::record::Record;
 use super::scan::Scan;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
-use crate::model::Interval;
-use crate::model::timestamp;
+use crate::model::{Interval, timestamp};
 
 /// Anything shorter may be the wall clock being adjusted.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);

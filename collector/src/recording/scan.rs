@@ -10,7 +10,7 @@ use super::frame::{Frames, MARK};
 use super::record::Record;
 use super::version::{Decoder, READABLE};
 use super::{Window, store};
-use crate::error::{Error, Result, refuse};
+use crate::error::{ErrorKind, Failure, Result, refuse};
 
 /// A file is foreign if no record starts within this many bytes.
 const SEARCH_BYTES: u64 = 1 << 20;
@@ -64,7 +64,7 @@ impl Recording {
         }
         let path = self.path.display();
         let nothing = || [vec![format!("{path} holds no finished interval.")], scan.flaws.notes()].concat().join(" ");
-        extent.ok_or_else(|| Error::Input(nothing()))
+        extent.ok_or_else(|| Failure::new(ErrorKind::InvalidInput, nothing()))
     }
 }
 
@@ -195,6 +195,6 @@ fn check_version(path: &Path, version: u16) -> Result<()> {
     Ok(())
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::Input(format!("cannot read the recording {}: {error}", path.display()))
+fn unreadable(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(ErrorKind::InvalidInput, format!("cannot read the recording {}: {error}", path.display()))
 }

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{Header, Writer};
 use crate::error::{Result, refuse};
-use crate::model::Interval;
-use crate::model::timestamp;
+use crate::model::{Interval, timestamp};
 
 const SHARES: u32 = 16;
 const SUFFIX: &str = "Z.slicestat";

@@ -10,20 +10,28 @@ use super::Label;
 use super::rollup::{row_key, rows};
 use crate::model::{Culprit, Delay, Granularity, Interval, Key, TaskIdentity};
 
+/// The part of a victim's wait for a CPU that one culprit caused.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct DelayRow {
+    /// The process or cgroup that waited.
     pub victim: Label,
+    /// What held the CPU meanwhile.
     pub culprit: Label,
+    /// What the culprit is to the victim.
     pub relation: Relation,
+    /// For how long.
     pub wait_ns: u64,
 }
 
 /// What the culprit is to the victim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Relation {
     /// Another of the process's own threads.
     SameProcess,
+    /// Another process in the victim's cgroup.
     SameCgroup,
     /// A task of another cgroup.
     Neighbour,

@@ -2,14 +2,13 @@
 
 use std::cell::Cell;
 
-use slicestat_common::bins::Scheme;
 use slicestat_common::record::Sum;
 
-use super::{Bin, Distribution, Estimate, EstimateKind};
+use super::{Distribution, Estimate, EstimateKind};
 use crate::formula::{Measurements, Metric};
 use crate::model::{
-    Aggregation, Bins, By, Counting, EventCode, HistogramKind, Input, InputKind, Interval, Need, Origin, PERCENTILES,
-    Quantity, Setup, Stats, Value,
+    Aggregation, By, Counting, EventCode, HistogramKind, Input, InputKind, Interval, Need, Origin, Quantity, Setup,
+    Stats, Value,
 };
 
 pub struct Evaluator<'a> {
@@ -110,27 +109,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn distribution(&self, kind: HistogramKind) -> Distribution {
-        let (histogram, bins) = (self.stats.histogram(kind), self.setup.bins(kind));
-        let [p50, p90, p99, p999] = PERCENTILES.map(|(_, share)| histogram.quantile(share, bins));
-        let bin = |&(index, count): &(u8, u64)| Bin {
-            index,
-            lo: bins.lower_edge(index.into()),
-            hi: bins.upper_edge(index.into()),
-            count,
-        };
-        Distribution {
-            scheme: if bins == Bins::Exponential { "exp" } else { "linear" },
-            count: histogram.count(),
-            sum: histogram.sum,
-            max: Some(histogram.max).filter(|_| !histogram.bins.is_empty()),
-            max_exact: histogram.max_exact,
-            p50,
-            p90,
-            p99,
-            p999,
-            coverage: self.sample_coverage(kind),
-            bins: histogram.bins.iter().map(bin).collect(),
-        }
+        Distribution::new(self.stats.histogram(kind), self.setup.bins(kind), self.sample_coverage(kind))
     }
 
     /// A percentile of a histogram or, without a share, its maximum.

@@ -2,6 +2,7 @@
 //! for live data and for a recording.
 
 mod delays;
+mod distribution;
 mod document;
 mod evaluator;
 
@@ -21,8 +22,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::delays::{DelayRow, Relation, share_out};
+pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
-pub use self::label::Label;
+pub use self::label::{Label, RowKind};
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
 pub use self::reporter::{Reporter, View};
@@ -55,6 +57,8 @@ pub struct Report {
     pub(crate) notes: Vec<String>,
     /// The name, unit and help of each metric, in order.
     pub(crate) metrics: Arc<[Metric]>,
+    /// The name of every metric that could have been asked for. Only the library keeps them.
+    pub(crate) known_metrics: Option<Arc<[String]>>,
 }
 
 /// The work of one thread, process, cgroup or CPU, or of all that no other row shows.
@@ -78,15 +82,18 @@ pub struct Figures {
 
 /// Why a figure is not an exact count.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Estimate {
+    /// How it was estimated.
     pub how: EstimateKind,
     /// The share of the time on a CPU, or of the switches, that was measured, where that is known.
     pub coverage: Option<f64>,
 }
 
-/// In rising order of doubt. A figure that is several of these shows the last.
+/// How a figure was estimated, from the most reliable way to the least. A figure that is several of these shows the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum EstimateKind {
     /// Credited at overflows or timer ticks.
     Sampled,
@@ -96,33 +103,6 @@ pub enum EstimateKind {
     Split,
     /// Some processes ran without the probes, or some work was lost, so it may be too low.
     Partial,
-}
-
-/// A histogram with its percentiles.
-#[derive(Clone, Debug, Serialize)]
-pub struct Distribution {
-    pub scheme: &'static str,
-    pub count: u64,
-    pub sum: u64,
-    pub max: Option<u64>,
-    pub max_exact: bool,
-    pub p50: Option<u64>,
-    pub p90: Option<u64>,
-    pub p99: Option<u64>,
-    pub p999: Option<u64>,
-    /// The share of the switches that gave a sample, when some did not.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub coverage: Option<f64>,
-    pub bins: Vec<Bin>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Bin {
-    #[serde(skip)]
-    pub index: u8,
-    pub lo: u64,
-    pub hi: Option<u64>,
-    pub count: u64,
 }
 
 impl Figures {

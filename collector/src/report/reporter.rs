@@ -131,6 +131,7 @@ impl Reporter {
             lost: interval.lost,
             notes: self.notes(interval).into_iter().chain(probes::notes(&self.setup, &total)).collect(),
             metrics: self.metrics.clone(),
+            known_metrics: None,
             unavailable,
         }
     }

@@ -8,9 +8,7 @@ use serde::Serialize;
 use super::{Pending, Reporter, View};
 use crate::error::Result;
 use crate::formula::Metric;
-use crate::model::By;
-use crate::model::Unit;
-use crate::model::{Counting, Interval, Setup};
+use crate::model::{By, Counting, Interval, Setup, Unit};
 
 /// The steps into which a histogram cuts the range from the least value to the greatest.
 const STEPS: f64 = 100_000.0;

@@ -6,6 +6,13 @@ use std::os::fd::OwnedFd;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+pub use self::malloc::{keep_little_free_memory, release_free_memory};
+pub use self::maps::{RawMap, RecordMap, try_bpf};
+pub use self::perf::{enable_perf_event, open_perf_event};
+pub use self::programs::{
+    attach_iterator, attach_perf_event, attach_tracepoint, open_iterator, run_program, run_program_on, skipped_runs,
+};
+
 mod bpf;
 mod malloc;
 mod maps;
@@ -14,13 +21,6 @@ pub mod probes;
 #[cfg(feature = "cli")]
 pub mod process;
 mod programs;
-
-pub use self::malloc::{keep_little_free_memory, release_free_memory};
-pub use self::maps::{RawMap, RecordMap, try_bpf};
-pub use self::perf::{enable_perf_event, open_perf_event};
-pub use self::programs::{
-    attach_iterator, attach_perf_event, attach_tracepoint, open_iterator, run_program, run_program_on, skipped_runs,
-};
 
 /// Turns a negative result into the error in `errno`.
 fn check(result: i64) -> io::Result<i64> {

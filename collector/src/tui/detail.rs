@@ -15,11 +15,7 @@ use crate::output::grid::shorten;
 use crate::output::histogram::{even_bars, sample, statistics};
 use crate::output::human::{self, printable};
 use crate::output::table::{full_name, whose};
-use crate::report::DelayRow;
-use crate::report::Distribution;
-use crate::report::Figures;
-use crate::report::Relation;
-use crate::report::share_out;
+use crate::report::{DelayRow, Distribution, Figures, Relation, share_out};
 
 const NARROWEST_HISTOGRAM: usize = 38;
 const WIDEST_BAR: usize = 4;

@@ -1,7 +1,7 @@
 //! Keys in, changes to the view out.
 
-use ratatui::crossterm::event::KeyCode::{self, Char};
-use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
+use ratatui::crossterm::event::KeyCode::Char;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Mode, Top, VIEWS};
 

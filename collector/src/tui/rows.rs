@@ -7,8 +7,7 @@ use slicestat_common::record::Sum;
 
 use super::snapshot::Snapshot;
 use super::tree;
-use crate::model::By;
-use crate::model::{Granularity, Key, Stats, TaskIdentity};
+use crate::model::{By, Granularity, Key, Stats, TaskIdentity};
 use crate::report::Label;
 use crate::report::rollup::{self, Summed};
 

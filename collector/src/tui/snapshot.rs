@@ -7,8 +7,7 @@ use slicestat_common::record::Sum;
 
 use super::rows::Subject;
 use crate::model::{Interval, Key, Stats, TaskIdentity};
-use crate::report::Report;
-use crate::report::Reporter;
+use crate::report::{Report, Reporter};
 
 /// History goes back this many intervals, or fewer if they hold more entries than this between them.
 const HISTORY_LENGTH: usize = 120;

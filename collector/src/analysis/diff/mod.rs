@@ -14,11 +14,8 @@ pub use self::causes::{Time, TimePart};
 pub use self::gate::{Gate, Outcome, Threshold};
 pub use self::statistics::FEWEST_SAMPLES;
 use self::statistics::Ratio;
-use crate::model::Unit;
-use crate::model::{Counting, Host, Setup};
-use crate::report::MetricSamples;
-use crate::report::MetricSeries;
-use crate::report::mean_and_variance;
+use crate::model::{Counting, Host, Setup, Unit};
+use crate::report::{MetricSamples, MetricSeries, mean_and_variance};
 
 /// That all of a diff's intervals hold at once. Among twenty at 95% each, one would be wrong as a rule.
 pub const CONFIDENCE: f64 = 0.95;

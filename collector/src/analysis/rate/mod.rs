@@ -13,12 +13,10 @@ use std::borrow::Cow;
 
 use self::distribution::WindowRates;
 use self::windows::CauseAnalysis;
-use crate::report::rate::{Guarantee, Rate, Verdict};
-
 use crate::formula::Metric;
 use crate::model::Interval;
-use crate::report::Evaluator;
-use crate::report::Reporter;
+use crate::report::rate::{Guarantee, Rate, Verdict};
+use crate::report::{Evaluator, Reporter};
 
 /// What to sample, and what to hold it to.
 #[derive(Clone, Debug)]

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use crate::cli::args::{CollectArgs, MetricArgs, ScopeArgs, histogram_parser, parse_duration};
 use crate::collect::Shedding;
-use crate::model::By;
-use crate::model::HistogramKind;
+use crate::model::{By, HistogramKind};
 
 const EXAMPLES: &str = "\
 Examples:

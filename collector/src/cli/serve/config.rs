@@ -3,7 +3,6 @@
 //! A key becomes the option of its name, so the file can hold every option and is checked as they are.
 
 use std::ffi::OsString;
-
 use std::path::Path;
 
 use anyhow::Result;

@@ -13,9 +13,7 @@ use super::perf::{Opener, PerfEvent};
 use super::sampling::SamplingRate;
 use super::validation::{self, CounterValue, ValidatedEvents};
 use crate::bpf::Kernel;
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::Plan;
+use crate::model::{Event, EventCode, Plan};
 use crate::sys::{self, RawMap};
 
 /// The perf event arrays, one per slot, and the programs that read the events in them.

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -21,14 +21,11 @@ use self::cpu_events::{CpuEvents, EventArrays};
 use self::perf::Opener;
 use self::sampling::SamplingRate;
 use self::validation::ValidatedEvents;
+use super::source::{Source, State};
 use crate::bpf::Kernel;
-use crate::host::Cpu;
-use crate::host::cpus;
-use crate::host::file_limit;
 use crate::host::procfs::context_switches;
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::{Counting, Plan};
+use crate::host::{Cpu, cpus, file_limit};
+use crate::model::{Counting, Event, EventCode, Plan};
 
 /// How hardware counters are to be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -95,6 +92,8 @@ pub struct Pmu {
     sampling_rate: Option<SamplingRate>,
     /// The group whose turn it is, from 1, or 0 if there are none.
     group: usize,
+    multiplexing_interval: Duration,
+    next_rotation: Instant,
     paused: bool,
     /// Why counters last failed to open on some CPU.
     obstacle: String,
@@ -104,7 +103,13 @@ pub struct Pmu {
 
 impl Pmu {
     /// Loads what counting needs. Nothing counts until [`Pmu::start`].
-    pub fn new(probe: PmuProbe, kernel: &mut Kernel, flush: &OwnedFd, may_sample: bool) -> Result<Self> {
+    pub fn new(
+        probe: PmuProbe,
+        kernel: &mut Kernel,
+        flush: &OwnedFd,
+        may_sample: bool,
+        multiplexing_interval: Duration,
+    ) -> Result<Self> {
         let against_sampling = kernel.features.against_perf_links("sampled counters");
         let may_sample = may_sample && against_sampling.is_none();
         let arrays = (probe.plan.rows() > 0).then(|| EventArrays::new(kernel, flush, may_sample)).transpose()?;
@@ -116,6 +121,8 @@ impl Pmu {
             counting: Counting::Off,
             sampling_rate: None,
             group,
+            multiplexing_interval,
+            next_rotation: Instant::now(),
             paused: false,
             obstacle: validation::NO_FREE_COUNTER.into(),
             against_sampling,
@@ -191,7 +198,7 @@ impl Pmu {
     }
 
     /// Opens counters on CPUs that have come online, and reopens those that have stopped or overflow too often.
-    pub fn reopen_stopped(&mut self) -> Result<()> {
+    fn reopen_stopped(&mut self) -> Result<()> {
         let Some(arrays) = self.arrays.as_ref().filter(|_| self.counting != Counting::Off && !self.paused) else {
             return Ok(());
         };
@@ -243,12 +250,12 @@ impl Pmu {
         self.switch_to(Counting::Off)
     }
 
-    pub fn rotates(&self) -> bool {
+    fn rotates(&self) -> bool {
         self.probe.plan.groups.len() > 1 && !self.paused
     }
 
     /// Gives the next group its turn.
-    pub fn rotate(&mut self) {
+    fn rotate(&mut self) {
         let Some(arrays) = &self.arrays else { return };
         self.group = self.group % self.probe.plan.groups.len().max(1) + 1;
         self.per_cpu.values_mut().for_each(|events| events.select(self.group, arrays));
@@ -280,5 +287,25 @@ impl Pmu {
         }
         let silent = plan.events().filter(|event| !validated.is_validated(event.code));
         silent.map(|event| (event.code, validation::silent(event))).chain(missing.clone()).collect()
+    }
+}
+
+impl Source for Pmu {
+    fn poll(&mut self, _: &mut State, now: Instant) -> Result<Option<Instant>> {
+        if self.rotates() && now >= self.next_rotation {
+            self.rotate();
+            self.next_rotation = now + self.multiplexing_interval;
+        }
+        Ok(self.rotates().then_some(self.next_rotation))
+    }
+
+    fn housekeep(&mut self, _: &mut State) -> Result<()> {
+        self.reopen_stopped()
+    }
+
+    fn end_interval(&mut self, state: &mut State, _: u64) -> Result<()> {
+        state.interval.counting = state.interval.counting.max(self.counting);
+        state.interval.missing_events = self.missing();
+        Ok(())
     }
 }

@@ -12,9 +12,7 @@ use super::sampling::{Overflows, SamplingRate};
 use super::validation::{CounterValue, TRIAL_ROUNDS};
 use crate::host::cpus;
 use crate::host::privileges::Privileges;
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
+use crate::model::{Event, EventCode, EventKind};
 use crate::sys;
 
 const CYCLES: EventCode = EventCode { kind: EventKind::Hardware, config: perf::PERF_COUNT_HW_CPU_CYCLES as u64 };

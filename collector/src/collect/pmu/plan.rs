@@ -3,10 +3,7 @@
 use slicestat_common::counters::{MAX_GROUPS, SLOTS};
 
 use crate::error::{Result, refuse};
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
-use crate::model::Plan;
+use crate::model::{Event, EventCode, EventKind, Plan};
 
 /// Stands in for another tool's event, to see whether a counter would be left for it.
 const SPARE: EventCode = EventCode { kind: EventKind::Hardware, config: 1 };

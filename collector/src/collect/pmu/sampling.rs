@@ -5,8 +5,7 @@
 
 use perf_event_open_sys::bindings as perf;
 
-use crate::model::EventCode;
-use crate::model::EventKind;
+use crate::model::{EventCode, EventKind};
 
 /// The target rate for each event on a busy CPU. It is prime, to avoid lockstep with periodic work.
 pub const SAMPLES_PER_S: u64 = 1999;

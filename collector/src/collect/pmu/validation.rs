@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
+use crate::model::{Event, EventCode, EventKind};
 
 pub const NO_FREE_COUNTER: &str = "other tools or the NMI watchdog hold the counters that it needs; stop one of them";
 

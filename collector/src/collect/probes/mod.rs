@@ -18,12 +18,13 @@ mod tracefs;
 mod tracker;
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use slicestat_common::config::{Config, scope};
-use slicestat_common::record::ProcessKey;
 
 use self::cost::{Trap, UprobeCosts};
+pub use self::follower::confine_followers;
 use self::follower::{EventHandler, Follower};
 use self::hold::Holds;
 use self::link::Link;
@@ -31,13 +32,13 @@ use self::program::GcProgram;
 pub use self::spec::Probe;
 use self::tracefs::Tracefs;
 use self::tracker::{Tracker, Wanted};
+use super::source::{Scan, Source, State};
 use crate::bpf::Kernel;
 use crate::model::{Coverage, Interval, Need, Setup, advance};
 use crate::sys::{self, RawMap};
 
 #[cfg(fuzzing)]
 pub(crate) use self::binary::exercise;
-pub use self::follower::confine_followers;
 pub(crate) use self::targets::ProbeTargets;
 
 /// Dropping it detaches everything. The default probes nothing.
@@ -120,12 +121,17 @@ impl Probes {
         self.follower.is_some()
     }
 
-    /// How well a process has been covered in this interval. One that is new here is probed now.
-    pub fn coverage(&self, process_key: ProcessKey) -> Coverage {
-        let Some(follower) = &self.follower else { return Coverage::default() };
-        let mut handler = follower.handler();
-        handler.catch_up();
-        handler.tracker.coverage(process_key, self.interval_began_ns)
+    /// Marks each entry that was just read with how well its process was covered. A process that is new here is probed now.
+    fn cover(&self, State { interval, processes_read, .. }: &mut State) {
+        let (Some(follower), Some(processes)) = (&self.follower, processes_read) else { return };
+        for (process_key, entry) in std::mem::take(processes) {
+            let mut handler = follower.handler();
+            handler.catch_up();
+            let coverage = handler.tracker.coverage(process_key, self.interval_began_ns);
+            if let Some((_, entry)) = entry.and_then(|index| interval.entries.get_index_mut(index)) {
+                entry.stats.coverage.add(&coverage);
+            }
+        }
     }
 
     /// Fails if a process that is still there could not be given the user's probes.
@@ -138,7 +144,7 @@ impl Probes {
 
     /// Ends the interval as of `ended_ns`. Gives the coverage of all the processes together, among
     /// them those that slept throughout and so have no entry.
-    pub fn end_interval(&mut self, ended_ns: u64) -> Coverage {
+    fn coverage_of_all(&mut self, ended_ns: u64) -> Coverage {
         let began_ns = std::mem::replace(&mut self.interval_began_ns, ended_ns);
         let Some(follower) = &self.follower else { return Coverage::default() };
         let tracker = &mut follower.handler().tracker;
@@ -150,13 +156,31 @@ impl Probes {
 
     /// Casts doubt on every count of a tracepoint if the kernel has skipped a hit since the last call,
     /// because whose hit it was is not known.
-    pub fn mark_skipped_hits(&mut self, interval: &mut Interval) {
+    fn mark_skipped_hits(&mut self, interval: &mut Interval) {
         let Some(Tracepoints { program, probes, skipped }) = &mut self.tracepoints else { return };
         if sys::skipped_runs(program.as_fd()).is_ok_and(|now| advance(skipped, now) > 0) {
             let all_stats =
                 interval.entries.values_mut().map(|entry| &mut entry.stats).chain([&mut interval.remainder]);
             all_stats.for_each(|stats| stats.coverage.late_probes |= *probes);
         }
+    }
+}
+
+impl Source for Probes {
+    fn poll(&mut self, state: &mut State, _: Instant) -> Result<Option<Instant>> {
+        self.cover(state);
+        Ok(None)
+    }
+
+    fn read(&mut self, state: &mut State, _: Scan) -> Result<()> {
+        self.cover(state);
+        Ok(())
+    }
+
+    fn end_interval(&mut self, State { interval, .. }: &mut State, ended_ns: u64) -> Result<()> {
+        interval.remainder.coverage = self.coverage_of_all(ended_ns);
+        self.mark_skipped_hits(interval);
+        Ok(())
     }
 }
 

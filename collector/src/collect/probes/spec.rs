@@ -1,6 +1,7 @@
 //! Parses a `--probe` option into a counter's name and its target.
 
-use std::{path::PathBuf, str::FromStr};
+use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail, ensure};
 

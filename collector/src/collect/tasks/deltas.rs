@@ -3,18 +3,15 @@
 //! An account can be in both streams or, briefly, in neither. So absence means no change, and a
 //! thread is forgotten only after its close.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use slicestat_common::record::{Header, Identity, ThreadId, kind};
 use slicestat_common::table::SegmentId;
 
 use super::quotas::QuotaTracker;
-use crate::collect::probes::Probes;
+use crate::collect::identity;
 use crate::collect::record::{Layout, Values};
-use crate::host::cgroups::Cgroups;
-use crate::model::{Interval, Process, Stats, TaskIdentity, Thread};
-use crate::text;
+use crate::collect::source::State;
+use crate::model::{Stats, TaskIdentity};
 
 struct Tracked {
     identity: Identity,
@@ -39,7 +36,7 @@ pub struct DeltaTracker {
     /// The segments that have ended since this was last taken.
     pub ended: usize,
     quotas: QuotaTracker,
-    pub probing: Probes,
+
     pub pass: u32,
     last_full_pass: u32,
 }
@@ -54,7 +51,7 @@ impl DeltaTracker {
             closed: Vec::new(),
             ended: 0,
             quotas: QuotaTracker::default(),
-            probing: Probes::default(),
+
             pass: 0,
             last_full_pass: 0,
         }
@@ -62,13 +59,7 @@ impl DeltaTracker {
 
     /// Credits whole records of either stream, in any order. The ring must have been emptied after
     /// the other records were read, so that an earlier segment is nowhere but in the `backlog`.
-    pub fn ingest(
-        &mut self,
-        streams: [&[u64]; 2],
-        backlog: impl Fn(SegmentId) -> Option<Vec<u64>>,
-        cgroups: &mut Cgroups,
-        interval: &mut Interval,
-    ) {
+    pub fn ingest(&mut self, streams: [&[u64]; 2], backlog: impl Fn(SegmentId) -> Option<Vec<u64>>, state: &mut State) {
         let layout = self.layout;
         let records = streams.iter().flat_map(|words| words.chunks_exact(layout.record_words()));
         let mut records: Vec<_> = records.map(|words| layout.split(words)).collect();
@@ -77,17 +68,18 @@ impl DeltaTracker {
             let first_due =
                 if segment == 0 { 0 } else { self.threads.get(&thread).map_or(0, |tracked| tracked.segment) };
             for earlier in (first_due..segment).filter_map(|it| backlog(SegmentId { thread, segment: it.into() })) {
-                self.ingest_record(layout.split(&earlier), cgroups, interval);
+                self.ingest_record(layout.split(&earlier), state);
             }
-            self.ingest_record(record, cgroups, interval);
+            self.ingest_record(record, state);
         }
     }
 
-    fn ingest_record(&mut self, (header, values): (&Header, Values), cgroups: &mut Cgroups, interval: &mut Interval) {
+    fn ingest_record(&mut self, (header, values): (&Header, Values), state: &mut State) {
+        let State { interval, cgroups, processes_read } = state;
         let tracked = self.threads.entry(header.thread).or_insert_with(|| {
             Box::new(Tracked {
                 identity: header.identity,
-                task: task(header, cgroups),
+                task: identity::of_thread(header, cgroups),
                 seen: Stats::default(),
                 segment: 0,
                 pass: 0,
@@ -102,7 +94,7 @@ impl DeltaTracker {
         self.ended += usize::from(header.kind != kind::SNAPSHOT);
         tracked.segment = header.segment + u32::from(header.kind != kind::SNAPSHOT);
         if tracked.identity != header.identity {
-            (tracked.identity, tracked.task) = (header.identity, task(header, cgroups));
+            (tracked.identity, tracked.task) = (header.identity, identity::of_thread(header, cgroups));
         }
         let growth = &mut self.growth;
         self.layout.advance(&mut tracked.seen, values, growth);
@@ -110,12 +102,12 @@ impl DeltaTracker {
             return;
         }
         self.quotas.add_stats(header, &tracked.task, cgroups, interval);
-        growth.coverage = self.probing.coverage(header.identity.process_key);
-        if self.keeps_idle || !growth.is_idle() {
+        let entry = (self.keeps_idle || !growth.is_idle()).then(|| {
             let page_bytes = rustix::param::page_size() as u64;
             (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
-            interval.add_stats_copy(&tracked.task, growth);
-        }
+            interval.add_stats_copy(&tracked.task, growth)
+        });
+        processes_read.iter_mut().for_each(|read| read.push((header.identity.process_key, entry)));
     }
 
     /// Call it when no pass is under way.
@@ -125,10 +117,10 @@ impl DeltaTracker {
         }
     }
 
-    /// `pass` has written every account. Forgets the threads that have had no record since before
-    /// the previous such pass: their closes were lost.
-    pub fn forget_unseen(&mut self, pass: u32) {
-        let previous = std::mem::replace(&mut self.last_full_pass, pass);
+    /// Call it after a pass that wrote every account. It forgets the threads that have had no record since before the
+    /// previous such pass, because their closes were lost. One pass is not enough, since it can miss a thread that is exiting.
+    pub fn forget_unseen(&mut self) {
+        let previous = std::mem::replace(&mut self.last_full_pass, self.pass);
         self.threads.retain(|_, tracked| tracked.pass >= previous);
         self.quotas.retain_seen();
     }
@@ -147,22 +139,6 @@ impl DeltaTracker {
     }
 }
 
-fn task(header: &Header, cgroups: &mut Cgroups) -> TaskIdentity {
-    let Identity { process_key, tid, name, process_name, .. } = header.identity;
-    let thread_name: Arc<str> = text::from_bytes(&name).into();
-    let process_name = if process_name == name { thread_name.clone() } else { text::from_bytes(&process_name).into() };
-    TaskIdentity {
-        thread: Some(Thread { tid, start_ns: header.thread.start_ns, name: thread_name }),
-        process: Some(Process {
-            pid: process_key.pid,
-            start_ns: process_key.start_ns,
-            exec_id: process_key.exec_id,
-            name: process_name,
-        }),
-        cgroup: cgroups.find(process_key.cgroup_id),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::SystemTime;
@@ -171,7 +147,7 @@ mod tests {
     use slicestat_common::record::Sum;
 
     use super::*;
-    use crate::model::Granularity;
+    use crate::model::{Granularity, Interval};
 
     /// A record of one thread, whose segments are successive execs.
     fn record(kind: u32, segment: u32, cpu_ns: u64) -> Vec<u64> {
@@ -187,12 +163,13 @@ mod tests {
     }
 
     fn cpu_ns_with_backlog(batches: &[[Vec<u64>; 2]], backlog: fn(SegmentId) -> Option<Vec<u64>>) -> Vec<u64> {
-        let (mut tracker, mut interval) =
+        let (mut tracker, interval) =
             (DeltaTracker::new(Layout::default(), false), Interval::new(SystemTime::UNIX_EPOCH, Granularity::Thread));
+        let mut state = State { interval, cgroups: Default::default(), processes_read: None };
         for [iterator, ring] in batches {
-            tracker.ingest([iterator, ring], backlog, &mut Cgroups::default(), &mut interval);
+            tracker.ingest([iterator, ring], backlog, &mut state);
         }
-        interval.entries.values().map(|entry| entry.stats.sums[Sum::CpuNs]).collect()
+        state.interval.entries.values().map(|entry| entry.stats.sums[Sum::CpuNs]).collect()
     }
 
     #[test]

@@ -6,10 +6,10 @@ use bytemuck::Zeroable;
 use slicestat_common::record::{LossCounters, Name, ProcessKey};
 
 use crate::bpf::Kernel;
-use crate::collect::delays::task;
+use crate::collect::identity;
 use crate::collect::record::{Layout, advance_all, advance_sums};
-use crate::host::cgroups::Cgroups;
-use crate::model::{Coverage, Incompleteness, Interval, LossCounts, Stats, advance};
+use crate::collect::source::State;
+use crate::model::{Coverage, Incompleteness, LossCounts, Stats, advance};
 use crate::sys::RawMap;
 
 pub struct Losses {
@@ -44,7 +44,7 @@ impl Losses {
         Ok(all)
     }
 
-    pub fn harvest(&mut self, layout: Layout, cgroups: &mut Cgroups, interval: &mut Interval) -> Result<()> {
+    pub fn harvest(&mut self, layout: Layout, State { interval, cgroups, .. }: &mut State) -> Result<()> {
         let (now, seen) = (self.read()?, &mut self.seen);
         interval.lost.add(LossCounts {
             accounts: advance(&mut seen.unsent, now.unsent),
@@ -59,7 +59,7 @@ impl Losses {
         interval.incompleteness.add(incompleteness);
         if incompleteness.marked_rows {
             for (process_key, name) in self.incomplete.take_entries() {
-                interval.add_stats(task(process_key, &name, cgroups), Stats::incomplete());
+                interval.add_stats(identity::of_process(process_key, &name, cgroups), Stats::incomplete());
             }
         }
 

@@ -1,25 +1,30 @@
-//! The ring buffer, the backlog and the task iterator in, credits to the interval under way out.
+//! The source that reads each thread's account, from the task iterator, the ring buffer and the backlog.
 
 mod backlog;
 mod deltas;
-pub mod losses;
+mod losses;
 mod quotas;
 pub mod table;
 
 use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
-use slicestat_common::config::Pass;
+use rustix::thread::{Pid, gettid};
+use slicestat_common::config::{Pass, flush, scope};
 use slicestat_common::record::kind;
 
 use self::backlog::Backlog;
 use self::deltas::DeltaTracker;
+use self::losses::Losses;
+use super::flush::Flush;
+use super::source::{Scan, Source, State};
 use crate::bpf::Kernel;
 use crate::collect::record::Layout;
-use crate::host::cgroups::Cgroups;
-use crate::model::Interval;
+use crate::host::update_own_runtime;
+use crate::model::TaskIdentity;
 use crate::sys::{self, RawMap};
 
 /// What the iterator gives at most in one read, where pages are 4 KiB.
@@ -28,29 +33,30 @@ const CHUNK_WORDS: usize = 4096;
 /// The entries and delays of an interval that is worth ending early, in order to free them.
 const CROWD: usize = 2000;
 
-/// How much of the backlog to read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    All,
-    /// The rest waits for the next interval.
-    UntilCrowded,
-}
-
-pub struct Reader {
+pub struct Tasks {
     layout: Layout,
-    pub ring: RingBuf<MapData>,
-    pub backlog: Backlog,
+    ring: RingBuf<MapData>,
+    backlog: Backlog,
     iterator: OwnedFd,
     pass: RawMap<u32, Pass>,
-    pub tracker: DeltaTracker,
-    pub cgroups: Cgroups,
-    /// Threads have changed cgroup, and a pass should find them soon.
-    pub threads_moved: bool,
+    flush: Flush,
+    /// Whether running tasks must be flushed before a read, since some of their work is counted per CPU.
+    needs_flush: bool,
+    /// The thread of `Scope::ThisThread`, which can read its own account without the iterator.
+    own_thread: Option<Pid>,
+    tracker: DeltaTracker,
+    losses: Losses,
+    /// Threads have changed cgroup, and a pass of the iterator should find them soon.
+    threads_moved: bool,
+    /// The earliest time for such a pass.
+    next_search: Instant,
+    /// How thorough the reads between snapshots are.
+    pub routine_scan: Scan,
 }
 
-impl Reader {
+impl Tasks {
     /// Call it once every program that writes to the ring is loaded.
-    pub fn new(kernel: &mut Kernel, layout: Layout, cgroups: Cgroups, keeps_idle: bool) -> Result<Self> {
+    pub fn new(kernel: &mut Kernel, layout: Layout, flush: Flush) -> Result<Self> {
         let iterator = sys::attach_iterator(kernel.load("on_visit", "task")?.as_fd())
             .context("cannot attach the task iterator")?;
         Ok(Self {
@@ -59,43 +65,71 @@ impl Reader {
             iterator,
             pass: RawMap::new(kernel.map_fd("PASS")?)?,
             ring: kernel.take_map("RING")?.try_into()?,
-            tracker: DeltaTracker::new(layout, keeps_idle),
-            cgroups,
+            flush,
+            needs_flush: layout.counter_rows > 0 || kernel.config.per_cpu != 0,
+            own_thread: (kernel.config.scope == scope::THREADS).then(gettid),
+            tracker: DeltaTracker::new(layout, kernel.config.scope != scope::ALL),
+            losses: Losses::new(kernel)?,
             threads_moved: false,
+            next_search: Instant::now(),
+            routine_scan: Scan::Changes,
         })
     }
 
+    pub fn ring_fd(&self) -> std::io::Result<OwnedFd> {
+        self.ring.as_fd().try_clone_to_owned()
+    }
+
+    /// The threads that have run and not yet exited.
+    pub fn threads(&self) -> impl Iterator<Item = &TaskIdentity> {
+        self.tracker.threads()
+    }
+
+    /// Whether the last full scan found no open account.
+    pub fn is_empty(&self) -> bool {
+        self.tracker.is_empty()
+    }
+
+    pub fn exits_are_complete(&self) -> Result<bool> {
+        self.losses.read().map(|counters| counters.exits_finished >= counters.exits_begun)
+    }
+
+    /// When the launched command's last thread exited, by the monotonic clock.
+    pub fn command_exited_ns(&self) -> Result<u64> {
+        self.losses.read().map(|counters| counters.ended_ns)
+    }
+
+    /// Whether much of the memory in use is for tasks that have exited.
+    pub fn is_crowded(&self, State { interval, processes_read, .. }: &State) -> bool {
+        let is_large = interval.entries.len() + interval.delays.len() >= CROWD;
+        self.tracker.ended >= self.tracker.threads().len().max(CROWD / 2) && (is_large || processes_read.is_some())
+    }
+
+    /// Forgets the threads and cgroups whose end was lost. Call it right after a full scan.
+    pub fn forget_lost(&mut self, state: &mut State) {
+        self.tracker.forget_unseen();
+        state.cgroups.find_removed();
+    }
+
     /// Empties the ring, and reads the backlog.
-    pub fn drain(&mut self, depth: Depth, interval: &mut Interval) {
-        self.ingest(&[], interval);
+    pub fn drain(&mut self, state: &mut State, scan: Scan) {
+        self.ingest(&[], state);
         self.tracker.forget_closed();
-        // A round that is under way may have passed some records' places already.
+        // A round of the backlog that is under way may have passed some records already.
         let mut rounds = 2;
-        while rounds > 0 && self.backlog.may_hold_any() && (depth == Depth::All || !self.is_crowded(interval)) {
+        while rounds > 0 && self.backlog.may_hold_any() && !(scan == Scan::UntilCrowded && self.is_crowded(state)) {
             let (records, ends_round) = self.backlog.take_batch();
-            self.ingest(&records, interval);
+            self.ingest(&records, state);
             self.tracker.forget_closed();
             rounds -= u8::from(ends_round);
         }
     }
 
-    /// Whether much of the memory in use is for tasks that have ended.
-    pub fn is_crowded(&self, interval: &Interval) -> bool {
-        let is_large = interval.entries.len() + interval.delays.len() >= CROWD;
-        self.tracker.ended >= self.tracker.threads().len().max(CROWD / 2)
-            && (is_large || self.tracker.probing.follows_processes())
-    }
-
-    /// Gives pods and containers the names that came after their cgroups.
-    pub fn catch_up_on_names(&mut self, interval: &mut Interval) {
-        self.cgroups.catch_up(self.tracker.identities_mut().chain(interval.identities_mut()));
-    }
-
-    /// Opens the accounts that are missing, and reads those that have changed, or else all.
-    pub fn pass(&mut self, everything: bool, depth: Depth, interval: &mut Interval) -> Result<()> {
+    /// Makes one pass of the task iterator, which also opens the accounts that are missing.
+    pub fn iterate(&mut self, state: &mut State, scan: Scan) -> Result<()> {
         self.threads_moved = false;
         self.tracker.pass += 1;
-        self.pass.set(&0, &[Pass { number: self.tracker.pass, everything: everything.into() }])?;
+        self.pass.set(&0, &[Pass { number: self.tracker.pass, everything: (scan == Scan::Full).into() }])?;
         let mut file = sys::open_iterator(self.iterator.as_fd()).context("cannot start the task iterator")?;
         let (mut chunk, mut filled) = (vec![0u64; CHUNK_WORDS], 0);
         loop {
@@ -103,32 +137,74 @@ impl Reader {
                 Ok(0) => break,
                 Ok(length) => filled += length,
                 // The kernel pauses after a million tasks that wrote nothing.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    continue;
-                }
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => continue,
                 Err(error) => return Err(error).context("cannot read the task iterator"),
             }
             let whole = filled / 8 - filled / 8 % self.layout.record_words();
-            self.ingest(&chunk[..whole], interval);
+            self.ingest(&chunk[..whole], state);
             chunk.copy_within(whole..filled.div_ceil(8), 0);
             filled -= 8 * whole;
         }
-        self.drain(depth, interval);
+        self.drain(state, scan);
         Ok(())
     }
 
-    /// Posts records of the iterator or the backlog together with all that the ring holds by now.
-    fn ingest(&mut self, others: &[u64], interval: &mut Interval) {
+    /// Ingests records of the iterator or the backlog, together with all that the ring holds by now.
+    fn ingest(&mut self, others: &[u64], state: &mut State) {
         let mut records = Vec::new();
-        // Producers could keep the ring from ever running dry, but not from being read once round.
+        // Producers could keep the ring from ever running empty, so this reads at most one ringful.
         for _ in 0..1 << 13 {
             let Some(message) = self.ring.next() else { break };
             match message.first_chunk().map(|word| u32::from_ne_bytes(*word)) {
                 Some(kind::CHECKPOINT | kind::CLOSE) => records.extend_from_slice(bytemuck::cast_slice(&message)),
-                Some(kind::CGROUP_MADE | kind::CGROUP_REMOVED) => self.cgroups.handle(bytemuck::from_bytes(&message)),
+                Some(kind::CGROUP_MADE | kind::CGROUP_REMOVED) => state.cgroups.handle(bytemuck::from_bytes(&message)),
                 _ => self.threads_moved = true,
             }
         }
-        self.tracker.ingest([others, &records], |id| self.backlog.take(id), &mut self.cgroups, interval);
+        self.tracker.ingest([others, &records], |id| self.backlog.take(id), state);
+    }
+
+    /// Gives pods and containers the names that the kubelet logged after their cgroups were made.
+    fn update_names(&mut self, State { interval, cgroups, .. }: &mut State) {
+        cgroups.catch_up(self.tracker.identities_mut().chain(interval.identities_mut()));
+    }
+}
+
+impl Source for Tasks {
+    fn poll(&mut self, state: &mut State, now: Instant) -> Result<Option<Instant>> {
+        self.drain(state, self.routine_scan);
+        if self.threads_moved && now >= self.next_search {
+            update_own_runtime();
+            self.read(state, self.routine_scan)?;
+            // However many threads move, searching for them takes a twentieth of a CPU at most.
+            self.next_search = now + 20 * now.elapsed();
+        }
+        Ok(self.threads_moved.then_some(self.next_search))
+    }
+
+    fn housekeep(&mut self, state: &mut State) -> Result<()> {
+        self.update_names(state);
+        if !self.backlog.may_hold_any() {
+            state.cgroups.sweep();
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, state: &mut State, scan: Scan) -> Result<()> {
+        if self.own_thread == Some(gettid()) && self.flush.run_here(flush::PUBLISH) {
+            self.drain(state, scan);
+            return Ok(());
+        }
+        if self.needs_flush {
+            self.flush.run_on_every_cpu()?;
+        }
+        self.iterate(state, scan)
+    }
+
+    fn end_interval(&mut self, state: &mut State, _: u64) -> Result<()> {
+        self.tracker.ended = 0;
+        self.losses.harvest(self.layout, state)?;
+        self.update_names(state);
+        Ok(())
     }
 }

@@ -8,12 +8,9 @@ use slicestat_common::config::Config;
 use slicestat_common::delays::PAIRS;
 use slicestat_common::table::{SLOT_BITS, entry_bytes};
 
-use crate::Scope;
-use crate::bpf::Features;
-use crate::bpf::Kernel;
-use crate::bpf::MapShape;
-use crate::collect::Options;
+use crate::bpf::{Features, Kernel, MapShape};
 use crate::collect::record::Layout;
+use crate::collect::{Options, Scope};
 use crate::host::{pid_namespace, procfs};
 
 /// The capacities that can be chosen. No kernel has more threads.

@@ -5,9 +5,7 @@ use std::fs;
 use super::{assert_says, one};
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::Event;
-use crate::model::EventCode;
-use crate::model::EventKind;
+use crate::model::{Event, EventCode, EventKind};
 
 fn detect(files: &[(impl AsRef<str>, impl AsRef<str>)]) -> Cpu {
     let root = tempfile::tempdir().unwrap();

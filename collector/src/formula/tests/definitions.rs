@@ -1,11 +1,8 @@
 //! Formulas, closures and selection.
 
 use super::{Row, assert_says, catalogue, names, one};
-use crate::formula::Error;
-use crate::formula::Metric;
-use crate::model::EventCode;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::formula::{Error, Metric};
+use crate::model::{EventCode, Unit, Value};
 
 const ROW: Row = Row { inputs: &[("switches", 0), ("cpu_ns", 500)], events: &[(0x08, 3000), (0x11, 2000)] };
 

@@ -3,10 +3,8 @@
 use std::fs;
 
 use super::{Row, assert_says, catalogue, names, one};
-use crate::formula::Catalogue;
-use crate::formula::Error;
-use crate::model::Unit;
-use crate::model::Value;
+use crate::formula::{Catalogue, Error};
+use crate::model::{Unit, Value};
 
 const CLEAN: &str = r#"# Memory traffic
 [metrics.bytes_per_instruction]

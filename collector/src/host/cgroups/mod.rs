@@ -61,8 +61,7 @@ impl Cgroups {
             Some((metadata, inside)) if metadata.is_dir() => {
                 Ok((metadata.ino(), join(&mount.root, inside.as_os_str().as_bytes())))
             }
-            _ => refuse!(
-                "there is no cgroup {path:?} in the v2 tree; its cgroups are the folders under {}",
+            _ => refuse!(NotFound: "there is no cgroup {path:?} in the v2 tree; its cgroups are the folders under {}",
                 mount.point.display()
             ),
         }

@@ -11,7 +11,7 @@ use procfs::{CpuInfo, FromBufRead as _};
 use self::models::{CoreId, Model};
 pub use self::models::{GENERIC, MODELS};
 use self::pmu::{CorePmu, entries, number};
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Failure, Result};
 use crate::model::{Event, EventCode, EventKind};
 use crate::text::{quoted, suggestion};
 
@@ -49,7 +49,10 @@ impl Cpu {
         let model = MODELS.into_iter().find(|model| model.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
             let names = MODELS.map(|model| model.name);
             let guess = suggestion(name, names).map_or(".".to_owned(), |guess| format!("; {guess}"));
-            Error::Input(format!("no CPU model is named {}{guess} The models are {}", quoted(name), names.join(", ")))
+            Failure::new(
+                ErrorKind::InvalidInput,
+                format!("no CPU model is named {}{guess} The models are {}", quoted(name), names.join(", ")),
+            )
         })?;
         Ok(Self { model, events: Vec::new(), arm_codes: None })
     }

@@ -9,9 +9,7 @@ use super::{card, percent};
 use crate::output::grid::shorten;
 use crate::output::human::{self, printable};
 use crate::output::table::{display_name, full_name};
-use crate::report::DelayRow;
-use crate::report::Label;
-use crate::report::Relation;
+use crate::report::{DelayRow, Label, Relation};
 
 const VICTIMS: usize = 15;
 const CULPRITS: usize = 8;

@@ -7,7 +7,7 @@ use super::chart::{Chart, Tick, bars, rectangle, round, shares};
 use super::timeline::TimeStep;
 use super::trends::{over_time, span};
 use super::{card, cards, percent};
-use crate::model::{HistogramKind, Unit, Value};
+use crate::model::{Bins, HistogramKind, Unit, Value};
 use crate::output::histogram::{STATISTICS, even_bars, sample, statistics};
 use crate::output::human;
 use crate::output::table::full_name;
@@ -144,7 +144,7 @@ fn histogram(kind: HistogramKind, total: &Distribution) -> Chart {
         let share = bin.count as f64 / total.count as f64;
         (share, vec![range, format!("{} samples, {}", human::exact(bin.count), percent(share))])
     };
-    let x = if total.scheme == "exp" {
+    let x = if total.scheme == Bins::Exponential {
         let (zeros, last) = (usize::from(bins[0].index == 0), bins[bins.len() - 1]);
         let edges = [bins.get(zeros).map_or(0, |first| first.lo), Exponential.lower_edge(usize::from(last.index) + 1)];
         decades(kind, edges, zeros as f64 / bins.len() as f64)

@@ -8,13 +8,8 @@ use super::{delays, percent};
 use crate::model::Value;
 use crate::output::human::{self, printable};
 use crate::output::table::{Extras, caveats, full_name};
-use crate::report::DelayRow;
-use crate::report::Figures;
-use crate::report::Label;
-use crate::report::Relation;
-use crate::report::Report;
-use crate::report::Row;
 use crate::report::rate::Verdict;
+use crate::report::{DelayRow, Figures, Label, Relation, Report, Row};
 
 /// A share of the time that is worth a warning.
 const NOTABLE: f64 = 0.1;

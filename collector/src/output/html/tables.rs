@@ -4,15 +4,11 @@ use maud::{Markup, html};
 
 use super::card;
 use crate::formula::Metric;
-use crate::model::By;
-use crate::model::Value;
+use crate::model::{By, Value};
 use crate::output::columns::columns;
 use crate::output::human::{self, printable};
 use crate::output::table::{Extras, cell, display_name};
-use crate::report::Figures;
-use crate::report::Label;
-use crate::report::Report;
-use crate::report::Runs;
+use crate::report::{Figures, Label, Report, Runs};
 
 const TILES: [(&str, &str); 8] = [
     ("cpu_percent", "CPU"),

@@ -5,13 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use slicestat_common::record::Sum;
 
-use crate::model::By;
-use crate::model::{Granularity, Interval, Stats, TaskIdentity};
+use crate::model::{By, Granularity, Interval, Stats, TaskIdentity};
 use crate::output::table::display_name;
-use crate::report::Figures;
-use crate::report::Label;
-use crate::report::Report;
-use crate::report::Reporter;
+use crate::report::{Figures, Label, Report, Reporter};
 
 const MOST_POINTS: usize = 256;
 /// The names that a point keeps. The work of the rest is only in its total.

@@ -2,12 +2,15 @@
 //!
 //! The Go runtime needs this table itself, so stripping leaves it.
 
-use std::{collections::BTreeMap, ffi::CStr};
+use std::collections::BTreeMap;
+use std::ffi::CStr;
 
 use anyhow::{Context as _, Result};
-use object::{Bytes, LittleEndian as LE, Pod, ReadRef, U32, U64, pod, read::elf::SectionHeader as _};
+use object::read::elf::SectionHeader as _;
+use object::{Bytes, LittleEndian as LE, Pod, ReadRef, U32, U64, pod};
 
-use super::{Elf, elf::DAMAGED};
+use super::Elf;
+use super::elf::DAMAGED;
 
 const GO_1_18: u32 = 0xffff_fff0;
 const GO_1_20: u32 = 0xffff_fff1;

@@ -1,9 +1,12 @@
 //! Finds the sites of a USDT probe in the `.note.stapsdt` section.
 
 use anyhow::{Context as _, Result, ensure};
-use object::{Bytes, LittleEndian as LE, ReadRef, U64, read::elf::SectionHeader as _};
+use object::read::elf::SectionHeader as _;
+use object::{Bytes, LittleEndian as LE, ReadRef, U64};
 
-use super::{Elf, Site, elf::DAMAGED, names::did_you_mean};
+use super::elf::DAMAGED;
+use super::names::did_you_mean;
+use super::{Elf, Site};
 
 const NT_STAPSDT: u32 = 3;
 

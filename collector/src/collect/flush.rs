@@ -1,0 +1,44 @@
+//! The program that user space runs on a CPU, so that the running task's account is up to date when it is read.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use slicestat_common::config::flush;
+
+use crate::host::cpus;
+use crate::sys;
+
+pub struct Flush(pub OwnedFd);
+
+impl Flush {
+    pub fn try_clone(&self) -> std::io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// Runs the flush in this thread. False if it could not carry out the command.
+    pub fn run_here(&self, command: u64) -> bool {
+        sys::run_program(self.0.as_fd(), None, [command, 0]).is_ok_and(|result| result == 0)
+    }
+
+    /// Credits each running task with what it has done so far.
+    pub fn run_on_every_cpu(&self) -> Result<()> {
+        cpus::online()?.into_iter().try_for_each(|cpu| {
+            sys::run_program_on(self.0.as_fd(), cpu, [flush::CREDIT, 0])
+                .with_context(|| format!("cannot read the task that runs on CPU {cpu}"))
+        })
+    }
+
+    /// What a switch costs without counters. The switch hook cannot be timed without privileges that
+    /// slow every BPF program, so a program that finds an account is, through a system call. That
+    /// call stands in for the hook's arithmetic and cache misses, and errs on the high side.
+    pub fn calibrate_switch_ns(&self) -> f64 {
+        const CALLS: u32 = 16;
+        let batch_ns = |_| {
+            let began = Instant::now();
+            (0..CALLS).for_each(|_| _ = self.run_here(flush::CREDIT));
+            began.elapsed().as_nanos() as f64 / f64::from(CALLS)
+        };
+        (0..8).map(batch_ns).fold(f64::INFINITY, f64::min)
+    }
+}

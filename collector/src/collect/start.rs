@@ -1,0 +1,108 @@
+//! Loads the kernel programs, and makes the sources that the options call for.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use slicestat_common::config::scope;
+
+use super::delays::Delays;
+use super::describe::{configure, describe_host, note_absences};
+use super::hooks::Hooks;
+use super::per_cpu::CpuAccounts;
+use super::pmu::{CounterMode, Pmu, PmuProbe};
+use super::probes::{ProbeTargets, Probes};
+use super::record::Layout;
+use super::session::Sources;
+use super::shedding::Shedder;
+use super::source::{Scan, Source, State};
+use super::tasks::Tasks;
+use super::tasks::table::Table;
+use super::{Options, Scope};
+use crate::bpf::{Kernel, MapShape};
+use crate::host::cgroups::Cgroups;
+use crate::host::{Cpu, cpus, monotonic_ns, update_own_runtime};
+use crate::model::{Interval, ScopeInfo, Setup};
+use crate::sys::RawMap;
+
+/// A collection that is counting.
+pub struct Started {
+    pub setup: Setup,
+    pub sources: Sources,
+    pub state: State,
+    /// When its first interval began.
+    pub began_ns: u64,
+    pub logger: aya_log::EbpfLogger<&'static dyn log::Log>,
+    pub kernel: Kernel,
+}
+
+pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
+    // Whatever can be wrong with the options shows before anything is loaded.
+    let (scope, kind, chosen) = options.tasks()?;
+    options.check()?;
+    let mut cgroups = Cgroups::of_this_process();
+    let subtree = if let Scope::Cgroup(path) = &options.scope { Some(cgroups.resolve(path)?) } else { None };
+    let targets = ProbeTargets::locate(&options.probes)?;
+    let pmu_probe = PmuProbe::take(&options.events, cpu, options.counters, options.user_only)?;
+    let layout = Layout {
+        counter_rows: pmu_probe.plan.rows(),
+        probes: options.has_probes(),
+        instruction_bins: options.instruction_bins,
+    };
+    let (cgroup_id, cgroup) = subtree.unzip();
+    let mut setup = Setup {
+        host: describe_host(cpu)?,
+        scope: ScopeInfo { kind, pids: chosen.clone(), cgroup, cpus: options.cpus.iter().copied().collect() },
+        user_only: options.user_only,
+        instruction_bins: options.instruction_bins,
+        plan: pmu_probe.plan.clone(),
+        per_cpu: options.per_cpu,
+        delays: options.delays,
+        ..Setup::default()
+    };
+
+    let config = configure(options, scope, layout, cgroup_id.unwrap_or(0));
+    let (table, last_cpu) = (Table::plan(options, layout), cpus::possible()?.last().copied().unwrap_or(0));
+    let shapes = [MapShape::new("CHOSEN", chosen.len() as u32), MapShape::new("EXCLUDED", last_cpu + 1)];
+    let mut kernel = Kernel::open(config, |features, config| [&shapes, &table.shape(features, config)[..]].concat())?;
+    table.free_slots(&mut kernel)?;
+    let chosen_map = RawMap::<u32, u64>::new(kernel.map_fd("CHOSEN")?)?;
+    chosen.iter().try_for_each(|id| chosen_map.set(id, &[0]))?;
+
+    let mut optional: Vec<Box<dyn Source>> = Vec::new();
+    if config.per_cpu != 0 {
+        // It also tells the kernel programs which CPUs count, so it comes before they are attached.
+        let accounts = CpuAccounts::new(&kernel, &options.cpus, layout)?;
+        optional.extend(options.per_cpu.then(|| Box::new(accounts) as _));
+    }
+    if options.delays {
+        optional.push(Box::new(Delays::new(&kernel)?));
+    }
+    let hooks = Hooks::attach(&mut kernel)?;
+    let may_sample = options.shedding.is_some() || matches!(options.counters, CounterMode::Auto | CounterMode::Sampled);
+    let pmu =
+        Pmu::new(pmu_probe, &mut kernel, &hooks.flush.0, may_sample, options.multiplexing_interval(setup.host.cpus))?;
+    note_absences(&mut setup, &mut kernel, options, &cgroups);
+    cgroups.walk();
+    let mut tasks = Tasks::new(&mut kernel, layout, hooks.flush.try_clone()?)?;
+    let mut probes = Probes::start(targets, options.gc, &mut kernel, &mut setup)?;
+    let logger = kernel.logger()?;
+    kernel.finish_loading();
+
+    let processes_read = probes.follows_processes().then(Vec::new);
+    let mut state = State { interval: Interval::new(SystemTime::now(), options.granularity), cgroups, processes_read };
+    let began_ns = monotonic_ns();
+    if scope != scope::LAUNCH {
+        update_own_runtime();
+        tasks.iterate(&mut state, Scan::Changes)?;
+        probes.read(&mut state, Scan::Changes)?;
+    }
+    let shedder = Shedder::start(hooks, pmu, options, &kernel, &mut setup)?;
+    if layout.probes && scope != scope::LAUNCH {
+        // A process is probed once its account has been read.
+        tasks.read(&mut state, Scan::Full)?;
+        probes.read(&mut state, Scan::Full)?;
+        probes.check()?;
+    }
+    optional.push(Box::new(probes));
+    Ok(Started { setup, sources: Sources { shedder, tasks, optional }, state, began_ns, logger, kernel })
+}
