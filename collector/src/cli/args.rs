@@ -203,11 +203,11 @@ impl ReportArgs {
     /// Gives the exit status. If reports go to a file, it also prints the verdict, which explains that status.
     pub fn conclude(&self, outcome: &Outcome) -> u8 {
         if let Some(verdict) =
-            outcome.rate.as_ref().filter(|_| self.output.is_some()).and_then(crate::output::rate::verdict)
+            outcome.rate.as_deref().filter(|_| self.output.is_some()).and_then(crate::output::rate::verdict)
         {
             say(&verdict);
         }
-        match outcome.rate.as_ref().map_or(status::DONE, super::rate::exit_status) {
+        match outcome.rate.as_deref().map_or(status::DONE, super::rate::exit_status) {
             status::DONE if outcome.has_lost_intervals => status::NOT_MEASURED,
             status => status,
         }

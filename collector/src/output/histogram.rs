@@ -141,7 +141,7 @@ mod tests {
             Bin { index, lo, hi: Some(lo + 10), count: u64::MAX }
         };
         let of = Distribution {
-            scheme: Bins::Linear { width: 1000 },
+            scheme: Bins::Linear { width: 10 },
             count: u64::MAX,
             sum: 0,
             max: None,

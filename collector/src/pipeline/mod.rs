@@ -31,7 +31,7 @@ pub struct Pipeline {
 
 /// What decides the exit status once the last report is written.
 pub struct Outcome {
-    pub rate: Option<Rate>,
+    pub rate: Option<Box<Rate>>,
     pub has_lost_intervals: bool,
 }
 
@@ -106,7 +106,7 @@ impl Pipeline {
     pub fn finish(&mut self, amend: impl FnOnce(&mut Report)) -> Result<Outcome> {
         self.emit(amend).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
         let has_lost_intervals = self.sinks.iter().any(|sink| sink.lost_intervals() > Some(0));
-        Ok(Outcome { rate: self.rate.as_ref().map(RateAnalysis::rate), has_lost_intervals })
+        Ok(Outcome { rate: self.rate.as_ref().map(|rate| rate.rate().into()), has_lost_intervals })
     }
 
     /// Frees what the next report will not show. `alive` gives the tasks that may do more work.
