@@ -14,7 +14,7 @@ const SERVER_STEPS: &str = "nice 0 pin 1";
 /// The work of a request, on any machine: three tenths of a CPU at the offered rate.
 const REQUEST_NS: f64 = 150e3;
 /// As much work as the key `rounds` sets, and a write.
-const REQUEST: [&str; 3] = ["eval", "for i = 1, server.call('get', 'rounds') do end server.call('incr', 'done')", "0"];
+const REQUEST: [&str; 3] = ["eval", "for i = 1, redis.call('get', 'rounds') do end redis.call('incr', 'done')", "0"];
 /// Calls `getppid` once per request, at a fixed pace. After SIGUSR1 each request also runs a statement.
 /// Its log is in /var/tmp, because /tmp may be in memory. What others have written is flushed first.
 const PYTHON_SERVER: &str = "

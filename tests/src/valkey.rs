@@ -1,4 +1,4 @@
-//! A Valkey server of the caller's own, on a unix socket, and its benchmark.
+//! Runs a private Valkey server on a unix socket, and puts load on it. Debian's Redis may stand in for it.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -31,6 +31,11 @@ impl Valkey {
         self.server.pid()
     }
 
+    /// Which of the two servers it is.
+    pub fn product(&self) -> &'static str {
+        if self.ask("info server").contains("valkey_version:") { "Valkey" } else { "Redis" }
+    }
+
     /// Where it listens.
     pub fn socket(&self) -> PathBuf {
         self.folder.path().join("socket")
@@ -60,10 +65,9 @@ impl Valkey {
         info.lines().find_map(|line| line.strip_prefix("total_commands_processed:")?.parse().ok()).unwrap()
     }
 
-    /// Starts `valkey-benchmark` on CPU 0, sending `command` at a fixed rate until it is dropped.
+    /// Starts a client on CPU 0, sending `command` at a fixed rate until it is dropped.
     pub fn load(&self, per_second: u32, command: &[&str]) -> Workload {
-        // It prints its progress, which nobody reads, unless it is to print CSV.
-        let steps = format!("nice 0 pin 0 say exec valkey-benchmark --csv -c 4 --duration 600 --rps {per_second} -s");
+        let steps = format!("nice 0 pin 0 say send {per_second}");
         let before = self.commands();
         let client = Workload::spawn(Command::new("workload").args(steps.split(' ')).arg(self.socket()).args(command));
         let mut own = 0.0;

@@ -14,9 +14,10 @@ const T_95: f64 = 2.228;
 pub fn run() {
     let server = Valkey::start("pin 0");
     let socket = server.socket().display().to_string();
+    let gets = format!("{}, GET from 50 clients", server.product());
     let workloads = [
         ("perf bench sched pipe", "taskset -c 0 perf bench sched pipe -l 100000".to_owned()),
-        ("Valkey, GET from 50 clients", format!("taskset -c 0 valkey-benchmark -s {socket} -t get -n 100000 -q")),
+        (&gets, format!("taskset -c 0 valkey-benchmark -s {socket} -t get -n 100000 -q")),
         ("a fork loop", "workload pin 0 repeat 3000 [ fork [ ] wait ]".to_owned()),
     ];
     let tools = [Tool::Nothing, Tool::Slicestat(""), Tool::Libbpf("runqlat"), Tool::PerfSchedRecord];

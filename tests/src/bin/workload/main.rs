@@ -10,9 +10,11 @@
 //! | `repeat N [ STEPS ]`, `thread [ STEPS ]`, `fork [ STEPS ]` | A loop, a new thread, a new process |
 //! | `wait`, `audit` | Joins threads and reaps children; also prints the kernel's figures for each child |
 //! | `relay THREADS LAPS` | A ring of threads that wake each other, for each line of input |
+//! | `send PER_SECOND SOCKET COMMAND...` | Sends Valkey this command until it is killed |
 //! | `exec ARGS...` | Becomes another program |
 
 mod audit;
+mod client;
 mod relay;
 mod steps;
 
@@ -74,6 +76,7 @@ impl Worker {
                     self.children.push(steps::fork(|| Self::default().finish(body)));
                 }
                 "wait" | "audit" => self.wait(step == "audit"),
+                "send" => client::send(number(), word(), words),
                 "exec" => {
                     panic!("{}", std::process::Command::new(words[0]).args(&words[1..]).exec())
                 }
