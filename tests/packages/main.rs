@@ -4,6 +4,7 @@
 mod deb;
 mod image;
 mod manifests;
+mod with_api_server;
 
 use std::path::PathBuf;
 use std::process::Command;
