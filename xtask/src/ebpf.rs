@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use xshell::{Cmd, cmd};
 
 use crate::project::{Project, path_with};
+use crate::setup::Missing;
 use crate::setup::rust::{self, BPF_LINKER_VERSION, Rustc};
 use crate::shared_target::SharedTarget;
 
@@ -35,34 +36,43 @@ pub fn build(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless the object was built from today's source.
-pub fn check(project: &Project) -> Result<()> {
-    let stale = format!("{OBJECT} does not match its source: run `cargo xtask build-ebpf`");
-    let stamp = project.sh.read_file(STAMP).context(stale.clone())?;
-    let checksums = checksums(project).context(stale.clone())?;
-    let built_with = stamp.strip_suffix(&checksums).context(stale.clone())?;
-
-    let rustc = Rustc::describe(project)?;
-    if built_with == toolchain(&rustc) {
-        ensure!(compile(project, &rustc)? == project.sh.read_binary_file(OBJECT)?, stale);
-        println!("The object equals a rebuild, byte for byte.");
-    } else {
-        println!("The object and its source match their checksums. It was not rebuilt to compare");
-        print!("bytes, which takes the same {built_with}");
-    }
+/// Fails unless the stamp has the checksums of today's source and object.
+pub fn check_stamp(project: &Project) -> Result<()> {
+    let stamp = project.sh.read_file(STAMP).with_context(stale)?;
+    ensure!(stamp.ends_with(&checksums(project).with_context(stale)?), stale());
+    println!("The object and its source match their checksums.");
     Ok(())
 }
 
+/// Fails unless a rebuild gives the same bytes. That takes the toolchain in the stamp.
+pub fn check_bytes(project: &Project) -> Result<()> {
+    let (stamp, rustc) = (project.sh.read_file(STAMP)?, Rustc::describe(project)?);
+    if !stamp.starts_with(&toolchain(&rustc)) {
+        let built_with = stamp.lines().next().with_context(stale)?;
+        bail!(Missing(format!(
+            "the object is from another {built_with}. Use that one, or run `cargo xtask build-ebpf`"
+        )));
+    }
+    ensure!(compile(project, &rustc)? == project.sh.read_binary_file(OBJECT)?, stale());
+    println!("The object equals a rebuild, byte for byte.");
+    Ok(())
+}
+
+fn stale() -> String {
+    format!("{OBJECT} does not match its source: run `cargo xtask build-ebpf`")
+}
+
 pub fn clippy(project: &Project) -> Result<()> {
+    rust::require_component(project, "clippy", "clippy")?;
     let target = SharedTarget::claim(project, PROFILE, TRIPLE)?;
     let clippy = for_bpf(project, &Rustc::describe(project)?, target.cargo("clippy"))?;
     Ok(clippy.args(["--", "-D", "warnings"]).run()?)
 }
 
 fn compile(project: &Project, rustc: &Rustc) -> Result<Vec<u8>> {
-    let path = path_with([rust::bpf_linker(project)?])?;
     let target = SharedTarget::claim(project, PROFILE, TRIPLE)?;
-    for_bpf(project, rustc, target.cargo("build"))?.env("PATH", path).run()?;
+    let build = for_bpf(project, rustc, target.cargo("build"))?;
+    build.env("PATH", path_with([rust::bpf_linker(project)?])?).run()?;
 
     // The linker derives BTF from DWARF, which is of no use after that.
     let objcopy = rustc.rustlib(&rustc.host).join("bin/rust-objcopy");

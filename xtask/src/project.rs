@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use xshell::{Cmd, Shell, cmd};
 
+/// The file that marks a folder of the cache as complete.
+const COMPLETE: &str = ".complete";
+
 pub struct Project {
     /// Runs commands in `root`.
     pub sh: Shell,
@@ -54,15 +57,18 @@ impl Project {
     /// The cache's folder `name`. Unless that is complete, `fill` first creates it from nothing.
     pub fn cached(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let folder = self.cache.join(name);
-        let complete = folder.join(".complete");
         let _lock = self.lock(name)?;
-        if !complete.exists() {
+        if !self.is_cached(name) {
             eprintln!("Setting up {}", folder.display());
             self.sh.remove_path(&folder)?;
             fill(&folder).with_context(|| format!("could not set up {name}"))?;
-            self.sh.write_file(complete, "")?;
+            self.sh.write_file(folder.join(COMPLETE), "")?;
         }
         Ok(folder)
+    }
+
+    pub fn is_cached(&self, name: &str) -> bool {
+        self.cache.join(name).join(COMPLETE).exists()
     }
 
     /// Keeps other xtasks away from the cache's entry `name` until the result is dropped.

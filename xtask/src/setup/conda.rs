@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
+use super::Missing;
 use crate::project::{Project, is_on_path};
 
 /// The prefix of `package`, which is `NAME` or `NAME=VERSION`. `options` are micromamba's.
 pub fn install(project: &Project, package: &str, options: &[&str]) -> Result<PathBuf> {
+    ensure!(
+        is_installed(project, package) || is_on_path("micromamba"),
+        Missing(format!("{package} comes from conda-forge: install micromamba"))
+    );
     project.cached(&entry(package), |prefix| {
-        ensure!(is_on_path("micromamba"), "{package} comes from conda-forge: install micromamba");
         cmd!(project.sh, "micromamba create --yes --quiet --prefix {prefix} {options...}")
             .args(["--override-channels", "--channel", "conda-forge", package])
             .env("MAMBA_ROOT_PREFIX", project.cache.join("micromamba"))
@@ -22,7 +26,7 @@ pub fn install(project: &Project, package: &str, options: &[&str]) -> Result<Pat
 }
 
 pub fn is_installed(project: &Project, package: &str) -> bool {
-    project.cache.join(entry(package)).exists()
+    project.is_cached(&entry(package))
 }
 
 /// Has no `=`, because `env` would take a program under such a folder for a variable.

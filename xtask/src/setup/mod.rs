@@ -2,21 +2,35 @@
 
 pub mod apt;
 mod conda;
+pub mod kubernetes;
 pub mod metrics_stack;
 pub mod rust;
+mod valkey;
 
 use std::ffi::OsString;
+use std::fmt::{self, Display};
 use std::path::Path;
 
 use anyhow::Result;
 
 use crate::project::{Project, path_with};
 
+/// The error for a tool that cannot be installed here. Its text names the tool and the fix.
+#[derive(Debug)]
+pub struct Missing(pub String);
+
+impl Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Missing {}
+
 /// Other people's programs that one of ours runs.
 pub struct Tools {
     debian: &'static [&'static str],
-    /// `NAME` or `NAME=VERSION`
-    conda_forge: &'static [&'static str],
+    valkey: bool,
 }
 
 pub const HOST_TEST_TOOLS: Tools = Tools {
@@ -31,24 +45,22 @@ pub const HOST_TEST_TOOLS: Tools = Tools {
         "systemtap-sdt-dev",
         "tmux",
     ],
-    conda_forge: &["valkey-server"],
+    valkey: true,
 };
 
-pub const PACKAGE_TEST_TOOLS: Tools = Tools {
-    debian: &["curl", "man-db", "openssl", "podman", "runc", "systemd"],
-    conda_forge: &["etcd", "kubernetes-server=1.34"],
-};
+pub const PACKAGE_TEST_TOOLS: Tools =
+    Tools { debian: &["curl", "man-db", "openssl", "podman", "runc", "systemd"], valkey: false };
 
 pub const BENCH_TOOLS: Tools =
-    Tools { debian: &["libbpf-tools", "linux-perf", "stress-ng", "time", "tmux"], conda_forge: &["valkey-server"] };
+    Tools { debian: &["libbpf-tools", "linux-perf", "stress-ng", "time", "tmux"], valkey: true };
 
 impl Tools {
     /// Installs the tools, and gives a PATH that finds the programs in `first` and then them.
     pub fn install(&self, project: &Project, first: &Path) -> Result<OsString> {
         apt::install(project, self.debian)?;
         let mut folders = vec![first.to_owned()];
-        for package in self.conda_forge {
-            folders.push(conda::install(project, package, &[])?.join("bin"));
+        if self.valkey {
+            folders.push(valkey::install(project)?);
         }
         // Debian's builds, such as its Python with USDT probes, come before the user's own.
         folders.extend(["/usr/sbin".into(), "/usr/bin".into()]);

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use xshell::{Cmd, cmd};
 
-use super::conda;
+use super::{Missing, conda};
 use crate::project::Project;
 
 /// The newest that borrows rustc's LLVM, and so needs none on the system.
@@ -47,12 +47,24 @@ impl Rustc {
         if has_source(&self.sysroot) {
             return Ok(self.sysroot.clone());
         }
-        let sysroot = conda::install(project, &package, &["--no-deps"])
-            .context("rust-src is missing, and `rustup component add rust-src` failed")?;
+        let sysroot = conda::install(project, &package, &["--no-deps"]).map_err(|error| {
+            Missing(format!("rust-src is missing: `rustup component add rust-src` failed, and {}", error.root_cause()))
+        })?;
         let host_rustlib = self.rustlib(&self.host);
         cmd!(project.sh, "ln --symbolic --force {host_rustlib} {sysroot}/lib/rustlib").quiet().run()?;
         Ok(sysroot)
     }
+}
+
+/// Adds the toolchain's `component` unless `cargo SUBCOMMAND` works already.
+pub fn require_component(project: &Project, component: &str, subcommand: &str) -> Result<()> {
+    let works = || project.cargo(subcommand).arg("--version").ignore_stdout().ignore_stderr().run().is_ok();
+    let add = || cmd!(project.sh, "rustup component add {component}").ignore_stderr().run().is_ok();
+    ensure!(
+        works() || add() && works(),
+        Missing(format!("{component} is missing, and `rustup component add {component}` failed: install it"))
+    );
+    Ok(())
 }
 
 /// Lets a stable cargo compile `crates` of the standard library from the source in `sysroot`.

@@ -8,8 +8,11 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use super::list;
+use super::{NotRun, list};
+use crate::option_value;
+use crate::programs::Programs;
 use crate::project::Project;
+use crate::setup::Missing;
 use crate::vm::Arch::{self, Arm64, X86_64};
 use crate::vm::Kernel::{self, V5_10, V6_1, V6_12, V7_3};
 use crate::vm::{Boot, Job, Machine, cross, qemu};
@@ -66,9 +69,8 @@ impl Guest {
     }
 }
 
-pub fn run(project: &Project, filter: &str) -> Result<()> {
-    let boots = prepare(project, filter)?;
-    ensure!(!boots.is_empty(), "no guest test has `{filter}` in its name");
+pub fn run(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<()> {
+    let boots = prepare(project, filter, not_run)?;
 
     let (waiting, failed) = (Mutex::new(boots.into_iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
@@ -89,23 +91,39 @@ pub fn run(project: &Project, filter: &str) -> Result<()> {
 }
 
 /// A boot for each guest that has a test to run.
-fn prepare(project: &Project, filter: &str) -> Result<Vec<(Machine, Boot)>> {
+fn prepare(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<Vec<(Machine, Boot)>> {
     let mut boots = Vec::new();
     for guests in GUESTS.chunk_by(|a, b| a.arch == b.arch) {
         let arch = guests[0].arch;
-        let programs = cross::build(project, arch, &["--examples", "--test", "guest"])?;
-        let mut binary = qemu::user(project, arch, &programs.path("guest"))?;
-        binary.arg(filter);
-        let tests = list(binary)?;
-        if let Some(test) = tests.iter().find(|test| !GUESTS.iter().any(|g| g.runs(test))) {
-            bail!("no VM runs {test}: move it, or give its module a row in {}", file!());
-        }
+        let (programs, tests) = match build(project, arch, filter) {
+            Err(error) if error.is::<Missing>() => {
+                // The names come from the build for the host, which needs no further tool.
+                let (_, mut tests) = build(project, Arch::HOST, filter)?;
+                tests.retain(|test| guests.iter().any(|guest| guest.runs(test)));
+                not_run.excuse(tests.iter().map(|test| format!("guest, {}: {test}", option_value(&arch))), error)?;
+                continue;
+            }
+            built => built?,
+        };
         for job in guests.iter().filter_map(|guest| guest.job(&tests)) {
             let boot = Boot::prepare(project, &job, &programs)?;
             boots.push((job.machine, boot));
         }
     }
     Ok(boots)
+}
+
+/// Gives the guests' programs, and the tests that `filter` selects.
+fn build(project: &Project, arch: Arch, filter: &str) -> Result<(Programs, Vec<String>)> {
+    let programs = cross::build(project, arch, &["--examples", "--test", "guest"])?;
+    let mut binary = qemu::user(project, arch, &programs.path("guest"))?;
+    binary.arg(filter);
+    let tests = list(binary)?;
+    ensure!(!tests.is_empty(), "no guest test has `{filter}` in its name");
+    if let Some(test) = tests.iter().find(|test| !GUESTS.iter().any(|g| g.runs(test))) {
+        bail!("no VM runs {test}: move it, or give its module a row in {}", file!());
+    }
+    Ok((programs, tests))
 }
 
 /// Prints the output in one piece, so that it does not mix with another guest's.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
-use super::list;
+use super::{NotRun, list};
 use crate::programs::Programs;
 use crate::project::Project;
 use crate::setup::HOST_TEST_TOOLS;
@@ -13,7 +13,7 @@ use crate::setup::HOST_TEST_TOOLS;
 /// The tests here are marked as ignored, so that they never pass without having run.
 const NEEDS_PMU: &str = "with_pmu::";
 
-pub fn run(project: &Project, filter: &str) -> Result<()> {
+pub fn run(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<()> {
     let build = project.cargo("build").args(["--examples", "--test", "host"]);
     let programs = Programs::build(project, build)?;
     let path = HOST_TEST_TOOLS.install(project, programs.folder())?;
@@ -33,7 +33,8 @@ pub fn run(project: &Project, filter: &str) -> Result<()> {
     if has_pmu(project, &path)? {
         tests().args(["--ignored", "--exact"]).args(selected).run()?;
     } else {
-        println!("Did not run, because this host has no PMU: {}", selected.join(", "));
+        // No tool can make up for hardware, so this is allowed in CI too.
+        not_run.add(selected.iter().map(|name| format!("host: {name}")), "this host has no PMU");
     }
     Ok(())
 }

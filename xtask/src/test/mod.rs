@@ -1,18 +1,22 @@
 //! Every check and test, in stages that can also run alone.
 
+mod checks;
 mod guest;
 mod host;
 mod install;
+mod not_run;
 mod packages;
 
+use std::env;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::ValueEnum;
 
+use self::not_run::NotRun;
+use crate::option_value;
 use crate::project::Project;
-use crate::{ebpf, option_value};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Stage {
@@ -30,33 +34,33 @@ pub enum Stage {
     Install,
 }
 
-/// Runs one stage or all. `filter` is a part of the names of the tests to run.
+/// Runs one stage or all, and then names what could not run. `filter` is a part of the names of the tests to run.
 pub fn run(project: &Project, only: Option<Stage>, filter: &str) -> Result<()> {
-    for stage in only.as_ref().map_or(Stage::value_variants(), std::slice::from_ref) {
-        let (name, start) = (option_value(stage), Instant::now());
-        println!("== {name}");
-        match stage {
-            Stage::Checks => checks(project),
-            Stage::Unit => unit(project, filter),
-            Stage::Host => host::run(project, filter),
-            Stage::Guest => guest::run(project, filter),
-            Stage::Packages => packages::run(project, filter),
-            Stage::Install => install::run(project),
-        }
-        .with_context(|| format!("`cargo xtask test {name}` failed"))?;
-        println!("== {name} passed in {} s", start.elapsed().as_secs());
-    }
-    Ok(())
+    let mut not_run = NotRun::new(env::var_os("CI").is_some_and(|value| value == "true"));
+    let stages = only.as_ref().map_or(Stage::value_variants(), std::slice::from_ref);
+    let outcome = stages.iter().try_for_each(|stage| run_stage(project, *stage, filter, &mut not_run));
+    print!("{not_run}");
+    outcome
 }
 
-fn checks(project: &Project) -> Result<()> {
-    project.cargo("fmt").args(["--all", "--check"]).run()?;
-    project.cargo("check").args(["--locked", "--workspace"]).run()?;
-    for selection in [["--workspace", "--all-targets"], ["-pslicestat", "--no-default-features"]] {
-        project.cargo("clippy").args(selection).args(["--", "-D", "warnings"]).run()?;
+fn run_stage(project: &Project, stage: Stage, filter: &str, not_run: &mut NotRun) -> Result<()> {
+    let (name, start, not_run_before) = (option_value(&stage), Instant::now(), not_run.count());
+    println!("== {name}");
+    match stage {
+        Stage::Checks => checks::run(project, not_run),
+        Stage::Unit => unit(project, filter),
+        Stage::Host => host::run(project, filter, not_run),
+        Stage::Guest => guest::run(project, filter, not_run),
+        Stage::Packages => packages::run(project, filter, not_run),
+        Stage::Install => install::run(project),
     }
-    ebpf::clippy(project)?;
-    ebpf::check(project)
+    .with_context(|| format!("`cargo xtask test {name}` failed"))?;
+    let seconds = start.elapsed().as_secs();
+    match not_run.count() - not_run_before {
+        0 => println!("== {name} passed in {seconds} s"),
+        count => println!("== {name} ended in {seconds} s: nothing failed, and {count} did not run"),
+    }
+    Ok(())
 }
 
 fn unit(project: &Project, filter: &str) -> Result<()> {
