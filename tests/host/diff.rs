@@ -1,6 +1,6 @@
 //! Staged slowdowns, and the cause that `diff` names for each. More work is staged in the VM, which counts instructions.
 
-use slicestat_tests::{Scratch, Watch, Workload, diff, outcome, run, slicestat, undisturbed};
+use slicestat_tests::{Sandbox, Scratch, Watch, Workload, diff, outcome, run, slicestat, undisturbed};
 
 /// Records eight runs of a workload.
 fn record(scratch: &Scratch, name: &str, steps: &str) -> String {
@@ -23,8 +23,34 @@ fn a_cpu_hog_shows_as_waiting_and_added_sleeps_as_blocking() {
         assert_eq!((status, &found["time"]["cause"]), (123, &cause.into()), "{found}");
         assert_eq!([0, 1].map(|gate| &found["gates"][gate]["outcome"]), ["failed", "passed"]);
     }
-    let (status, same) = diff(&format!("{alone} {alone} --fail-above duration_ns=0%"));
-    assert!(status == 0 && same["metrics"].as_object().unwrap().values().all(|it| it["significant"] == false));
+}
+
+/// A machine that is busier during one recording really does change its times. It changes neither of these figures.
+#[test]
+fn two_recordings_of_the_same_work_raise_no_alarm() {
+    let scratch = Scratch::default();
+    let [first, second] = ["first", "second"].map(|name| record(&scratch, name, "touch 20000"));
+    let (status, found) = diff(&format!("{first} {second} --fail-above page_faults=1%,max_rss_bytes=1%"));
+    assert_eq!(status, 0, "{found}");
+    for metric in ["page_faults", "max_rss_bytes"] {
+        assert_eq!(found["metrics"][metric]["significant"], false, "{metric} in {found}");
+    }
+}
+
+/// The noise is staged, so that it is the same on any machine: each run of one script touches the next number of pages.
+#[test]
+fn a_rise_within_the_scatter_of_the_runs_raises_no_alarm() {
+    let sandbox = Sandbox::prepare(
+        r#"printf '%s\n' 4000 6000 4500 5500 5000 4200 5800 5000  6200 4300 5300 5900 4600 6100 4400 5600 > pages
+           echo 'read next < $1; sed -i 1d $1; exec workload touch $next' > script"#,
+    );
+    for name in ["first", "second"] {
+        sandbox.run(&format!("--repeat 8 --record @/{name}"), "sh @/script @/pages");
+    }
+    let (status, found) = diff(&sandbox.expand("@/first @/second --fail-above page_faults=1%"));
+    let faults = &found["metrics"]["page_faults"];
+    assert!((3.0..9.0).contains(&faults["percent"].as_f64().unwrap()), "the rise was not staged: {faults}");
+    assert_eq!((status, &faults["significant"]), (0, &false.into()), "{found}");
 }
 
 #[test]
