@@ -40,9 +40,9 @@ fn two_programs_sharing_a_cpu_each_get_their_own_count() {
 #[test]
 fn a_task_that_never_yields_has_instructions_in_every_interval() {
     let spinner = Workload::start("say spin 60000");
-    for report in
-        Watch::start(&format!("--counters exact -p {} -i 100ms -d 500ms", spinner.pid())).finish().iter().skip(1)
-    {
+    let reports = Watch::start(&format!("--counters exact -p {} -i 100ms -d 500ms", spinner.pid())).finish();
+    assert_eq!(reports.len(), 5);
+    for report in &reports[1..] {
         // The guest's clock advances one nanosecond per instruction.
         assert_near("instructions", report.total().get("instructions"), report.total().get("cpu_ns"), 0.05);
         assert_near("cpu_ns", report.total().get("cpu_ns"), 100e6, 0.1);
