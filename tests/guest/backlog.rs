@@ -12,6 +12,7 @@ fn nothing_is_lost_of_processes_that_end_unread_whether_or_not_they_are_reaped()
     parent.tell();
     (0..50).for_each(|_| drop(parent.listen()));
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid())).unwrap();
+    assert_eq!(children.split_whitespace().count(), 50);
     let read = |pid, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
     let is_dead = |pid| read(pid, "stat").contains(") Z ") && !read(pid, "syscall").starts_with("running");
     wait_until("the last have ended", || children.split_whitespace().all(is_dead));

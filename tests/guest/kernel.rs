@@ -58,7 +58,11 @@ fn a_thread_that_execs_keeps_its_account() {
         "workload fork [ name main spin 20 thread [ name side spin 50 exec workload name after spin 100 ] ] audit";
     let (report, audit) = run("--by thread", steps);
     let [main, side, after] = ["main", "side", "after"].map(|name| report.row("name", name));
-    assert!(side.get("cpu_ns") >= 50e6 && after.get("cpu_ns") >= 100e6 && after["tid"] == main["tid"], "{}", report.0);
+    assert!(
+        side.get("cpu_ns") >= 50e6 && after.get("cpu_ns") >= 100e6 && after["tid"] == main["tid"].as_u64().unwrap(),
+        "{}",
+        report.0
+    );
     // The task that is left has the side thread's own time, and none of the main thread's.
     let kernels_ns = serde_json::from_str::<Value>(&audit).unwrap()["runtime_ns"].as_f64().unwrap();
     assert_eq!(side.get("cpu_ns") + after.get("cpu_ns"), kernels_ns);

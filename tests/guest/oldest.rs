@@ -13,7 +13,7 @@ fn what_the_kernel_lacks_is_named() {
     let (report, _) = run(&format!("{options} --counters sampled"), "workload spin 5");
     for (metric, version) in [("gc_count", "5.15"), ("calls", "5.15"), ("faults", "5.15"), ("final_rss_bytes", "5.11")]
     {
-        assert!(report.total()["metrics"][metric].is_null(), "{metric}");
+        assert!(report.total().has_null(metric), "{metric}");
         assert!(report["unavailable"][metric].as_str().unwrap().contains(version), "{}", report["unavailable"]);
     }
     assert_diagnosed(slicestat, "limited", &["--probe, -m gc and sampled counters", "5.15", "final_rss_bytes"]);

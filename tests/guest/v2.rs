@@ -18,7 +18,7 @@ fn missing_events_are_unavailable_and_never_zero() {
     ];
     for metric in metrics {
         assert!(report["unavailable"][metric].is_string(), "{metric} is not in {}", report["unavailable"]);
-        assert!(report.rows().chain([report.total()]).all(|row| row["metrics"].get(metric).unwrap().is_null()));
+        assert!(report.rows().chain([report.total()]).all(|row| row.has_null(metric)));
     }
     assert!(report.total().get("instructions") > 1e6 && report["total"]["estimated"]["instructions"].is_null());
 }

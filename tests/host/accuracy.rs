@@ -1,12 +1,13 @@
 //! slicestat's figures against the kernel's own, from `wait4` and procfs.
 
 use serde_json::Value;
-use slicestat_tests::{Report, assert_near, run};
+use slicestat_tests::{Report, Workload, assert_near, command, measured, run, stolen_ns, undisturbed};
 
 /// Measures children of a workload, and holds their sums against its audit of them.
 fn audited(options: &str, steps: &str) -> (Report, Vec<Value>) {
     let (report, audit) = run(options, &format!("workload {steps}"));
     let children: Vec<Value> = audit.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(!children.is_empty(), "nothing was audited");
     let pids: std::collections::HashSet<_> = children.iter().map(|child| &child["pid"]).collect();
     let ours = |metric| report.rows().filter(|row| pids.contains(&row["pid"])).map(|row| row.get(metric)).sum();
     let theirs = |figure| children.iter().map(|child| child[figure].as_f64().unwrap()).sum();
@@ -92,12 +93,26 @@ fn user_and_system_time() {
     }
 }
 
+/// The reference is the sleep that the workload asks for. It also runs and waits for far longer than the margin.
 #[test]
-fn wall_time_is_running_waiting_and_blocked() {
-    let (report, _) = run("", "workload spin 100 sleep 200");
+fn blocked_time_is_the_sleep_and_neither_running_nor_waiting() {
+    let _hog = Workload::start("nice -20 pin 0 say spin 60000");
+    // The start and the exit count as blocked too. The priority keeps a busy machine from drawing them out.
+    let line = "nice -n -20 slicestat run --format json -- workload pin 1 sleep 300 pin 0 spin 300";
+    let (report, stolen_ns) = undisturbed(|| {
+        let before_ns = stolen_ns();
+        (measured(&mut command(line)).0, stolen_ns() - before_ns)
+    });
     let [cpu_ns, wait_ns, blocked_ns] = ["cpu_ns", "wait_ns", "blocked_ns"].map(|metric| report.total().get(metric));
-    assert_eq!(cpu_ns + wait_ns + blocked_ns, report.duration_ns());
-    assert!(cpu_ns >= 100e6 && blocked_ns >= 199e6, "{cpu_ns} {blocked_ns}");
+    assert!(cpu_ns >= 300e6 && wait_ns >= 150e6, "it ran for {cpu_ns} ns and waited for {wait_ns} ns");
+    assert!(
+        (290e6..360e6 + stolen_ns).contains(&blocked_ns),
+        "blocked for {blocked_ns} ns, with {stolen_ns} ns stolen"
+    );
+}
+
+#[test]
+fn blocked_time_is_unavailable_for_several_threads() {
     let (threaded, _) = run("", "workload thread [ spin 1 ]");
-    assert!(threaded.total()["metrics"]["blocked_ns"].is_null() && threaded["unavailable"]["blocked_ns"].is_string());
+    assert!(threaded.total().has_null("blocked_ns") && threaded["unavailable"]["blocked_ns"].is_string());
 }

@@ -122,7 +122,7 @@ fn an_exec_from_a_thread_other_than_the_main_one() {
         run("--by thread", "workload name main thread [ name side spin 50 exec workload name after spin 100 ]");
     assert_spun(report.row("name", "side"), 50.0);
     assert_spun(report.row("name", "after"), 100.0);
-    assert_eq!(report.row("name", "after")["tid"], report.row("name", "main")["pid"]);
+    assert_eq!(report.row("name", "after")["tid"], report.row("name", "main")["pid"].as_u64().unwrap());
 }
 
 #[test]

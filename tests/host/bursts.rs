@@ -64,6 +64,7 @@ fn the_first_rows_stay_exact_as_the_others_are_folded() {
     let file = scratch.path("recording");
     for options in ["--delays", "--by thread", &format!("--record {file}")] {
         let (report, audits) = run(&format!("--top 4 {options}"), &format!("workload {CHURN}"));
+        assert_eq!(audits.lines().count(), 3);
         for child in audits.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
             assert_eq!(report.row("pid", child["pid"].clone()).get("cpu_ns"), child["runtime_ns"].as_f64().unwrap());
         }

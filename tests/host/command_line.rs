@@ -93,6 +93,7 @@ fn a_command_inherits_what_it_would_without_slicestat() {
     {
         let [alone, measured] =
             ["", "slicestat run --"].map(|prefix| shell(&format!("exec 7<&0; env {setting} {prefix} {view}")));
+        assert!(alone.status == 0 && !alone.stdout.is_empty(), "{alone:?}");
         assert_eq!((measured.status, measured.stdout), (0, alone.stdout), "{setting} {view}");
     }
 }
@@ -190,13 +191,17 @@ fn a_table_fits_and_has_colour_and_a_progress_bar_only_on_a_terminal() {
 
 #[test]
 fn without_a_pmu_the_rest_is_there_and_one_line_says_why() {
-    let has_pmu = !shell("perf stat -e instructions true").stderr.contains("<not supported>");
+    let perf = shell("LC_ALL=C perf stat -x, -e instructions true");
+    let counts = || perf.stderr.lines().filter_map(|line| line.split(',').next());
+    let has_pmu = counts().any(|count| count.parse::<u64>().is_ok());
+    assert!(perf.status == 0 && (has_pmu || counts().any(|count| count == "<not supported>")), "perf failed: {perf:?}");
     let (options, reason) = if has_pmu { ("--counters off", "turned off") } else { ("", "has no hardware counters") };
     let (report, _) = run(options, "workload spin 10");
-    for metric in ["instructions", "cycles", "ipc", "instructions_per_switch", "cspki", "slice_instructions"] {
-        assert!(report["total"]["metrics"][metric].is_null() && report["total"]["histograms"][metric].is_null());
-        assert!(report["unavailable"][metric].as_str().unwrap().contains(reason), "{}", report["unavailable"]);
+    let has_reason = |name: &str| report["unavailable"][name].as_str().is_some_and(|text| text.contains(reason));
+    for metric in ["instructions", "cycles", "ipc", "instructions_per_switch", "cspki"] {
+        assert!(report.total().has_null(metric) && has_reason(metric), "{metric} in {}", report.0);
     }
+    assert!(report["total"]["histograms"].get("slice_instructions").is_none() && has_reason("slice_instructions"));
     assert!(report.total().get("cpu_ns") >= 10e6 && report["counters"] == "off");
     let table = outcome(&mut slicestat(&format!("run {options} -- true"))).stderr;
     assert!(table.matches(reason).count() == 1 && !table.contains("IPC"), "{table}");

@@ -82,6 +82,7 @@ impl Runtime {
         let script = format!("for n in 12 31; do {} $n > @/$n.out & echo $n $!; done; wait", self.command);
         std::fs::write(sandbox.expand("@/both"), sandbox.expand(&script)).unwrap();
         let (report, started) = sandbox.run("-m gc", "sh @/both");
+        assert_eq!(started.lines().count(), 2, "{started}");
         let mut total = 0.0;
         for (forced, pid) in started.lines().map(|line| line.split_once(' ').unwrap()) {
             let output = std::fs::read_to_string(sandbox.expand(&format!("@/{forced}.out"))).unwrap();
@@ -149,7 +150,7 @@ fn what_cannot_be_seen_is_null_with_the_reason_also_in_a_recording() {
     for (command, reason) in [("true", "no CPython, HotSpot, Go or Node"), ("@/bare @/collect.py 3", "no USDT probes")]
     {
         let (report, _) = sandbox.run("-m gc", command);
-        assert!(report.total()["metrics"]["gc_count"].is_null());
+        assert!(report.total().has_null("gc_count"));
         for name in ["gc_count", "gc_ns", "gc_pause_ns"] {
             assert!(report["unavailable"][name].to_string().contains(reason), "{}", report.0);
         }
@@ -158,7 +159,7 @@ fn what_cannot_be_seen_is_null_with_the_reason_also_in_a_recording() {
     let report =
         Report::parse(&outcome(&mut sandbox.command("slicestat report @/recording -m gc --format json")).stdout);
     let bare = report.row("name", "bare");
-    assert!(bare["metrics"]["gc_count"].is_null() && bare["histograms"].get("gc_pause_ns").is_none());
+    assert!(bare.has_null("gc_count") && bare["histograms"].get("gc_pause_ns").is_none());
     assert!(bare["unavailable"]["gc_count"].to_string().contains("no USDT probes"));
     assert_eq!(report.total().get("gc_count"), report.row("name", "program").get("gc_count"));
     assert_eq!(report.total()["estimated"]["gc_count"]["how"], "partial");

@@ -47,8 +47,8 @@ fn with_a_pid_no_other_process_gets_a_breakpoint() {
     // A breakpoint takes a private copy of a page of code.
     let has_breakpoint = |workload: &Workload| {
         let smaps = std::fs::read_to_string(format!("/proc/{}/smaps", workload.pid())).unwrap();
-        let code = smaps.lines().skip_while(|line| !(line.contains("r-xp") && line.ends_with("/caller")));
-        !code.filter(|line| line.starts_with("Anonymous:")).take(1).all(|line| line.ends_with(" 0 kB"))
+        let mut code = smaps.lines().skip_while(|line| !(line.contains("r-xp") && line.ends_with("/caller")));
+        !code.find(|line| line.starts_with("Anonymous:")).expect("a mapping of the code").ends_with(" 0 kB")
     };
     assert_eq!([&chosen, &other].map(has_breakpoint), [true, false]);
     other.finish();

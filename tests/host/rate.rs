@@ -37,7 +37,7 @@ fn the_mean_is_the_servers_own_and_an_easy_target_is_met() {
     // The two spans differ at their ends, by more if time is stolen there.
     let stolen = (stolen_ns() - stolen_before_ns) / began.elapsed().as_nanos() as f64;
     assert_near("the mean", number(&rate, "mean"), own_rate, 0.02 + stolen);
-    assert_eq!((status, &rate["verdict"], &rate["cause"]), (0, &"met".into(), &Value::Null), "{rate}");
+    assert_eq!((status, &rate["verdict"], rate.get("cause")), (0, &"met".into(), Some(&Value::Null)), "{rate}");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_hog_is_named() {
 
 #[test]
 fn a_quota_is_throttling_and_blames_nobody() {
-    assert_eq!(assert_cause(Trouble::Quota, Onset::Midway, "throttled")["culprit"], Value::Null);
+    assert_eq!(assert_cause(Trouble::Quota, Onset::Midway, "throttled").get("culprit"), Some(&Value::Null));
 }
 
 #[test]
@@ -188,5 +188,6 @@ fn a_recording_gives_the_same_finding() {
         outcome(&mut slicestat(&format!("run --record {file} {goal} -- workload repeat 90 [ touch 10 sleep 10 ]")));
     let replayed = outcome(&mut slicestat(&format!("report {file} {goal}")));
     assert_eq!((live.status, replayed.status), (123, 123), "{live:?} {replayed:?}");
-    assert_eq!(Report::parse(&replayed.stdout)["rate"], Report::parse(live.stderr.lines().last().unwrap())["rate"]);
+    let [replayed, live] = [&replayed.stdout, live.stderr.lines().last().unwrap()].map(Report::parse);
+    assert_eq!((&replayed["rate"], &live["rate"]["verdict"]), (&live["rate"], &"severe".into()));
 }

@@ -55,7 +55,8 @@ fn a_loss_is_marked_in_every_view_and_in_a_recording() {
         let (report, _) = run(&format!("--max-threads 1 --by {by} --record {file} --force"), steps);
         let recorded = Report::parse(&outcome(&mut slicestat(&format!("report {file} --format json"))).stdout);
         for report in [&report, &recorded] {
-            assert!(report.rows().filter(|row| row["name"] != "(other)").all(is_marked), "{}", report.0);
+            let named = || report.rows().filter(|row| row["name"] != "(other)");
+            assert!(named().count() > 0 && named().all(is_marked), "{}", report.0);
             assert!(report.total().get("cpu_ns") >= 15e6 || is_marked(report.total()), "{}", report.0);
         }
     }

@@ -152,7 +152,7 @@ fn awkward_names_stay_text_and_keep_the_columns() {
     top.wait_until(|screen| AWKWARD_NAMES.iter().all(|(_, shown)| screen.contains(shown)));
     let screen = pause(&top);
     let width = |line: &str| line.chars().map(|c| if c > '\u{3000}' { 2 } else { 1 }).sum::<usize>();
-    assert!(rows(&screen).all(|line| width(line) == 79), "{screen}");
+    assert!(rows(&screen).count() >= AWKWARD_NAMES.len() && rows(&screen).all(|line| width(line) == 79), "{screen}");
     top.press("/ [ 2 J Enter Enter");
     top.wait_for("── \\x1b[2J\\x1b[31mred (");
 }

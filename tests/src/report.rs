@@ -6,6 +6,10 @@ use serde_json::Value;
 
 const SUMS: [&str; 7] =
     ["cpu_ns", "wait_ns", "switches", "voluntary_switches", "involuntary_switches", "migrations", "page_faults"];
+const COUNTERS: [&str; 2] = ["instructions", "cycles"];
+/// Each with the metric that its samples add up to.
+const HISTOGRAMS: [(&str, &str); 3] =
+    [("slice_ns", "cpu_ns"), ("wait_ns", "wait_ns"), ("slice_instructions", "instructions")];
 
 /// A report's JSON.
 #[derive(Clone, Debug)]
@@ -30,21 +34,42 @@ impl Deref for Row<'_> {
 }
 
 impl Report {
-    /// Reads one line, and checks that the rows add up to the total exactly.
+    /// Reads one line, and checks that no figure is missing without a reason and that the rows add up to the total exactly.
     #[track_caller]
     pub fn parse(line: &str) -> Self {
         let report = Self(serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")));
-        let counters =
-            ["instructions", "cycles"].into_iter().filter(|name| report["total"]["estimated"].get(name).is_none());
-        let counts = SUMS.into_iter().chain(counters).map(|name| format!("/metrics/{name}"));
-        let histograms = ["slice_ns", "wait_ns", "slice_instructions"].into_iter();
-        for path in
-            counts.chain(histograms.flat_map(|name| ["count", "sum"].map(|part| format!("/histograms/{name}/{part}"))))
-        {
-            let of = |row: Row| row.pointer(&path).and_then(Value::as_u64).unwrap_or(0);
-            assert_eq!(report.rows().map(of).sum::<u64>(), of(report.total()), "rows do not add up in {path}");
+        // Tests take the absence of a key from these as a statement, so they must be there themselves.
+        let estimates = report.rows().chain([report.total()]).map(|row| &row.0["estimated"]);
+        assert!(estimates.chain([&report["unavailable"]]).all(Value::is_object), "no estimated or unavailable: {line}");
+        for metric in SUMS.into_iter().chain(COUNTERS) {
+            let [rows, total] = report.sums(metric, &format!("/metrics/{metric}"));
+            let is_scaled = COUNTERS.contains(&metric) && report["total"]["estimated"].get(metric).is_some();
+            assert!(rows == total || is_scaled, "the rows have {rows} {metric}, and the total {total}");
+        }
+        for (histogram, _) in HISTOGRAMS {
+            for part in ["count", "sum"] {
+                let [rows, total] = report.sums(histogram, &format!("/histograms/{histogram}/{part}"));
+                assert_eq!(rows, total, "rows do not add up in the {part} of {histogram}");
+            }
         }
         report
+    }
+
+    /// The rows' sum and the total of the figure `name`, which is at `path` in each.
+    #[track_caller]
+    fn sums(&self, name: &str, path: &str) -> [u64; 2] {
+        let is_unavailable = self["unavailable"][name].is_string();
+        let of = |row: Row| match row.pointer(path) {
+            None | Some(Value::Null) if is_unavailable => 0,
+            // A task may have run only while the counters were not to be had.
+            Some(Value::Null) if COUNTERS.contains(&name) => 0,
+            Some(value) if !is_unavailable => {
+                value.as_u64().unwrap_or_else(|| panic!("{path} is {value} in {}", row.0))
+            }
+            Some(value) => panic!("{name} is said to be unavailable, and {path} is {value}"),
+            None => panic!("no {path}, and no reason for that, in {}", row.0),
+        };
+        [self.rows().map(of).sum(), of(self.total())]
     }
 
     /// The total.
@@ -80,6 +105,12 @@ impl<'a> Row<'a> {
         self["metrics"][metric].as_f64().unwrap_or_else(|| panic!("no {metric} in {}", self["metrics"]))
     }
 
+    /// Whether a metric is null. Its key must be there.
+    #[track_caller]
+    pub fn has_null(self, metric: &str) -> bool {
+        self["metrics"].get(metric).unwrap_or_else(|| panic!("no key {metric} in {}", self["metrics"])).is_null()
+    }
+
     /// A histogram's `count`, `sum`, `max` or percentile.
     #[track_caller]
     pub fn statistic(self, histogram: &str, name: &str) -> f64 {
@@ -94,10 +125,8 @@ impl<'a> Row<'a> {
     /// Checks what holds of a row once its tasks have exited.
     #[track_caller]
     pub fn assert_histograms_agree(self) {
-        for (histogram, metric) in
-            [("slice_ns", "cpu_ns"), ("wait_ns", "wait_ns"), ("slice_instructions", "instructions")]
-        {
-            if self["metrics"][metric].is_null() {
+        for (histogram, metric) in HISTOGRAMS {
+            if metric == "instructions" && self.has_null(metric) {
                 continue;
             }
             let found = [self.statistic(histogram, "count"), self.statistic(histogram, "sum")];

@@ -100,7 +100,7 @@ fn with_no_free_counter_the_reason_is_given() {
         "{}",
         report["unavailable"]
     );
-    assert!(report["total"]["metrics"]["instructions"].is_null() && report.total().get("cycles") > 0.0);
+    assert!(report.total().has_null("instructions") && report.total().get("cycles") > 0.0);
 }
 
 #[test]
@@ -117,11 +117,12 @@ fn a_counter_that_is_taken_away_credits_nothing_and_counting_resumes() {
     let per_ns = |report: slicestat_tests::Report| report.total().get("instructions") / report.total().get("cpu_ns");
     let before = per_ns(watch.next_report());
     enable(perf_event_open_sys::ioctls::ENABLE);
-    let failing =
-        std::iter::repeat_with(|| watch.next_report()).take(20).find(|report| report["lost"]["counter_reads"] != 0);
+    let failing = std::iter::repeat_with(|| watch.next_report())
+        .take(20)
+        .find(|report| report["lost"]["counter_reads"].as_u64().unwrap() > 0);
     assert!(failing.is_some());
     let blind = watch.next_report();
-    assert!(blind["total"]["metrics"]["instructions"].is_null(), "{}", blind["total"]);
+    assert!(blind.total().has_null("instructions"), "{}", blind["total"]);
     enable(perf_event_open_sys::ioctls::DISABLE);
     let is_whole = |report: &slicestat_tests::Report| {
         report["total"]["metrics"]["instructions"].is_u64() && report["total"]["estimated"]["instructions"].is_null()
@@ -154,7 +155,7 @@ fn an_event_that_counts_nothing_is_unavailable_and_the_others_work() {
         "{}",
         report["unavailable"]
     );
-    assert!(report["total"]["metrics"]["stalls"].is_null() && report.total().get("present") > 0.0);
+    assert!(report.total().has_null("stalls") && report.total().get("present") > 0.0);
 }
 
 #[test]

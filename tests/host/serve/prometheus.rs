@@ -139,7 +139,10 @@ fn dashboard_queries() -> Vec<String> {
     queries
 }
 
-fn recorded_series() -> impl Iterator<Item = String> {
+fn recorded_series() -> Vec<String> {
     let rules = include_str!("../../../deploy/prometheus/rules.yml");
-    rules.lines().filter_map(|line| Some(line.trim().strip_prefix("- record: ")?.to_owned()))
+    let names = rules.lines().filter_map(|line| line.trim().strip_prefix("- record: "));
+    let names: Vec<_> = names.map(str::to_owned).collect();
+    assert!(!names.is_empty());
+    names
 }
