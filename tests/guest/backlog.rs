@@ -1,4 +1,4 @@
-//! More accounts end than the ring holds. Before Linux 6.1 the switch hook cannot put them in the backlog itself.
+//! Tests more task exits than the ring buffer holds. Before Linux 6.1 the switch hook cannot fill the backlog itself.
 
 use slicestat_tests::{Watch, Workload, signal, wait_until};
 

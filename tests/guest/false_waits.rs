@@ -1,4 +1,4 @@
-//! A fault in Linux 6.12's own figures, which slicestat corrects.
+//! Tests that slicestat corrects the sleeps that Linux 6.12 wrongly counts as run-queue waits.
 
 use slicestat_tests::{Watch, Workload, wait_until};
 

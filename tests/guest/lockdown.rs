@@ -1,4 +1,4 @@
-//! Lockdown lasts until the next boot, so it has a guest to itself.
+//! Tests slicestat under kernel lockdown, which lasts until the next boot and so has a guest to itself.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! On every guest but Linux 5.10: what takes a later kernel.
+//! Tests the features that need a kernel later than Linux 5.10, on every guest that has one.
 
 use slicestat_tests::{Sandbox, assert_diagnosed, assert_near, run, slicestat};
 

@@ -1,4 +1,4 @@
-//! On Linux 5.10: what takes a later kernel is unavailable, with the reason, and the rest works.
+//! Tests that on Linux 5.10 the features of later kernels are unavailable with a reason, and the rest works.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! On a kernel that skips a program on a CPU while a task is preempted in it there.
+//! Tests a kernel that skips a BPF program on a CPU where a task was preempted inside that program.
 
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};

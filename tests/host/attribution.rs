@@ -1,4 +1,4 @@
-//! Work goes to the right row, however awkwardly tasks behave.
+//! Tests that work is credited to the right row across execs, reused pids, and moves between cgroups and CPUs.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! Many tasks end at once, or one after another for long.
+//! Tests that totals stay exact when many tasks exit at once, or keep exiting for a long time.
 
 use serde_json::Value;
 use slicestat_tests::{Agent, Cgroup, Report, Scratch, Watch, Workload, assert_near, outcome, run, signal, slicestat};

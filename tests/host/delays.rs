@@ -1,4 +1,4 @@
-//! `--delays`: who kept whom waiting.
+//! Tests that `--delays` attributes a task's run-queue wait to the tasks that caused it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Hosts that are not the usual one: it works, or the message names that very obstacle and its fix.
+//! Tests that on a restricted or unusual host slicestat either works, or names the obstacle and its fix.
 
 use std::process::Command;
 

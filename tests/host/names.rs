@@ -1,4 +1,4 @@
-//! Names that operators know, from cgroups and logs laid out as the kubelet lays them out.
+//! Tests that rows get their pod and container names from cgroups and logs laid out as the kubelet does.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Recordings of real work, against the live reports of the same collections.
+//! Tests that a recording gives the same reports as the live run that wrote it.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! A snapshot passes over threads that have long been asleep, and must lose nothing by it.
+//! Tests that no work is lost when a snapshot skips threads that have long been asleep.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The table of accounts: what it is made of, and what happens when it is full. Guests run these too.
+//! Tests the kernel's per-task table: its map types, and what happens when it is full. Guests run these too.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The image under Podman, with what the manifests give it and no more.
+//! Runs the image under Podman, with only the privileges that the manifests give it.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

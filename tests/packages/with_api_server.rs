@@ -1,4 +1,4 @@
-//! The Kubernetes manifests, judged by a real API server on loopback.
+//! Submits the Kubernetes manifests to a real API server on loopback.
 
 use std::fs::{self, File};
 use std::net::TcpListener;

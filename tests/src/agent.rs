@@ -1,4 +1,4 @@
-//! A running `slicestat serve`, and what a scrape of it says.
+//! Starts `slicestat serve`, and scrapes and parses its metrics.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -1,4 +1,4 @@
-//! Commands that find the host changed, while nothing changes for any other process.
+//! Starts commands with fewer privileges or in their own namespaces, without affecting other processes.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! A report as a script would read it, and the checks that hold for every one.
+//! Parses a JSON report, and checks what must hold for every report.
 
 use std::ops::Deref;
 

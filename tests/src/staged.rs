@@ -1,4 +1,4 @@
-//! A server that holds its rate until something known is done to it, and what slicestat makes of that.
+//! Runs a server at a steady rate, causes a known bottleneck, and returns slicestat's diagnosis.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! The kernel programs' source in; the committed object and its stamp out.
+//! Builds the committed eBPF object and its stamp, and checks that they match the source.
 //!
 //! One toolchain gives the same bytes in any folder. Another gives other bytes, so the stamp
 //! records the toolchain and the checksums of the source and the object for its users to check.

@@ -1,4 +1,4 @@
-//! A cargo build in; its executables out, in one temporary folder that can go on a PATH.
+//! Runs a cargo build, and copies its executables to one temporary folder that can go on a PATH.
 
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, IsTerminal as _, Write};

@@ -1,4 +1,4 @@
-//! The checkout and the cache beside it: where they are, and commands that run in them.
+//! Locates the checkout and the cache, and makes the commands that run in them.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

@@ -1,4 +1,4 @@
-//! More events than counters, and other users of the PMU.
+//! Tests counting with more events than counters, and beside other users of the PMU.
 
 use std::os::fd::{FromRawFd, OwnedFd};
 

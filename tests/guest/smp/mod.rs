@@ -1,4 +1,4 @@
-//! On two CPUs with a PMU.
+//! Tests hardware counting on a guest with two CPUs.
 
 mod hotplug;
 mod migration;

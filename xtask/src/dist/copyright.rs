@@ -1,4 +1,4 @@
-//! The checkout in; our licences and those of what a static binary has in it, with their texts, out.
+//! Collects our licences and those of everything linked into a static binary, with their texts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! A static binary in; a Debian package with its service, man pages and completions out.
+//! Packs a static binary into a Debian package, with its service, man pages and completions.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! A static binary in, the image of `deploy/Containerfile` out, as the archive that `docker save` writes.
+//! Packs a static binary into the image of `deploy/Containerfile`, in the format that `docker save` writes.
 //! It needs no container engine.
 
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The checkout in; static binaries, Debian packages and container images out.
+//! Builds the static binaries, Debian packages and container images.
 
 mod copyright;
 mod deb;

@@ -1,4 +1,4 @@
-//! conda-forge packages in, a private prefix for each out.
+//! Installs each conda-forge package into its own prefix in the cache.
 
 use std::path::PathBuf;
 

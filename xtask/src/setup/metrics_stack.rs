@@ -1,4 +1,4 @@
-//! What the tests of `serve` export to: Prometheus, and OpenTelemetry's reference decoder.
+//! Installs Prometheus and OpenTelemetry's reference decoder for the tests of `serve`.
 
 use std::ffi::{OsStr, OsString};
 

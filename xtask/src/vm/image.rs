@@ -1,4 +1,4 @@
-//! What a guest boots: Debian's kernel, and an initramfs of busybox, our files and one command.
+//! Prepares what a guest boots: Debian's kernel, and an initramfs of busybox, our files and one command.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};

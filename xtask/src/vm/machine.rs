@@ -1,4 +1,4 @@
-//! What a guest is: its architecture, kernel and CPUs.
+//! Describes a guest's architecture, kernel and CPUs.
 
 use std::fmt;
 

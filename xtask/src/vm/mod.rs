@@ -1,4 +1,4 @@
-//! A machine, files and a command in; the command's output and exit status out.
+//! Runs a command in a VM, and passes on its output and exit status.
 
 pub mod cross;
 mod image;

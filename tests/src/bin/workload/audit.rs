@@ -1,4 +1,4 @@
-//! The kernel's own figures for a child, which tests hold slicestat's against.
+//! Prints the kernel's own figures for a child, which tests compare with slicestat's.
 
 /// Reaps a child. With `audits`, prints what `wait4` and procfs say of it, as a line of JSON.
 pub fn reap(pid: i32, audits: bool) {
