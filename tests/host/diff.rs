@@ -15,7 +15,7 @@ fn a_cpu_hog_shows_as_waiting_and_added_sleeps_as_blocking() {
     let scratch = Scratch::default();
     let alone = record(&scratch, "alone", "pin 0 spin 60");
     let sleepy = record(&scratch, "sleepy", "pin 0 repeat 6 [ spin 10 sleep 40 ]");
-    let hogs = Workload::start("nice -20 pin 0 repeat 3 [ thread [ spin 60000 ] ] say");
+    let hogs = Workload::start("nice -20 pin 0 repeat 3 [ thread [ spin 600000 ] ] say");
     let crowded = record(&scratch, "crowded", "pin 0 spin 60");
     drop(hogs);
     for (after, cause) in [(&crowded, "waiting"), (&sleepy, "blocking")] {
