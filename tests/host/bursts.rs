@@ -1,4 +1,4 @@
-//! Many tasks end at once, or one after another for long.
+//! Tests that totals stay exact when many tasks exit at once, or keep exiting for a long time.
 
 use serde_json::Value;
 use slicestat_tests::{Agent, Cgroup, Report, Scratch, Watch, Workload, assert_near, outcome, run, signal, slicestat};
@@ -64,6 +64,7 @@ fn the_first_rows_stay_exact_as_the_others_are_folded() {
     let file = scratch.path("recording");
     for options in ["--delays", "--by thread", &format!("--record {file}")] {
         let (report, audits) = run(&format!("--top 4 {options}"), &format!("workload {CHURN}"));
+        assert_eq!(audits.lines().count(), 3);
         for child in audits.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
             assert_eq!(report.row("pid", child["pid"].clone()).get("cpu_ns"), child["runtime_ns"].as_f64().unwrap());
         }
