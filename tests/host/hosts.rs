@@ -63,6 +63,8 @@ fn a_seccomp_filter_is_named_and_costs_only_what_it_refuses() {
 fn missing_btf_and_missing_sysfs_are_named() {
     let hiding = |folder| move |arguments: &str| unshared("", &format!("mount -t tmpfs none {folder}"), arguments);
     assert_stopped(hiding("/sys/kernel/btf"), &["/sys/kernel/btf/vmlinux", "CONFIG_DEBUG_INFO_BTF"]);
+    let doctor = outcome(&mut hiding("/sys/kernel/btf")("doctor")).stdout;
+    assert!(doctor.starts_with("failed  kernel"), "{doctor}");
     assert_stopped(hiding("/sys"), &["sysfs"]);
 }
 
