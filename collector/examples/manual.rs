@@ -1,4 +1,4 @@
-//! The command's options in, man pages and shell completions out, under a prefix such as `/usr/local`.
+//! Writes the command's man pages and shell completions under a prefix such as `/usr/local`.
 //!
 //!     cargo run --example manual -- PREFIX
 

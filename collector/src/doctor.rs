@@ -1,4 +1,4 @@
-//! Tries each thing that collection needs, and names what is in the way.
+//! Checks each prerequisite of collection, and explains what is missing.
 
 use std::path::Path;
 
@@ -60,7 +60,7 @@ pub fn examine() -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-/// Collects for this process alone, and looks at what came of it.
+/// Runs a short collection of this process, and checks the result.
 fn collect(cpu: &Cpu) -> Result<Vec<Check>> {
     let metrics = Catalogue::with_inputs(cpu, [])?.select(&DEFAULT_METRICS)?;
     let view = View { by: By::Process, metrics, sort: "cpu_ns".into(), top: None };

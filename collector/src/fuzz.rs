@@ -1,4 +1,4 @@
-//! Entry points for the targets in `fuzz/`: arbitrary input goes in, and only a bug makes a panic come out.
+//! Entry points for the targets in `fuzz/`. They take arbitrary input, and any panic is a bug.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ impl Measurements for Echo {
     }
 }
 
-/// Defines, links and evaluates the formulas in `text`. They are parted by `;`, and named `a`, `b` and so on.
+/// Defines, links and evaluates the formulas in `text`. They are separated by `;`, and named `a`, `b` and so on.
 pub fn formula(text: &str) {
     static BUILT_IN: LazyLock<Catalogue> =
         LazyLock::new(|| Catalogue::new(&Cpu::named("neoverse-v2").expect("a known model")));

@@ -1,4 +1,4 @@
-//! Each interval in, the agent's own figures out: its mode, coverage, cost and losses.
+//! Tracks the agent's own metrics: its mode, coverage, cost and losses.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
@@ -18,7 +18,7 @@ pub struct Health {
     shedding: Option<Shedding>,
     unhooked_ns: u64,
     lost: LossCounts,
-    /// The rest is about the latest interval.
+    /// This and the following fields describe the latest interval.
     cost: Cost,
     counting: Counting,
     hooked_share: f64,

@@ -1,5 +1,5 @@
-//! HTTP requests in, the agent's answers out. No client can hold more than one connection's worth
-//! of anything, nor hold that for long.
+//! Serves `/metrics`, `/healthz` and `/readyz` over HTTP. Connections are limited in number, buffer size and lifetime,
+//! so that no client can tie up the agent.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -17,11 +17,11 @@ use tokio::task::JoinHandle;
 use super::requests::{Encoding, ExportRequest, RequestChannel};
 use crate::output::export::prometheus::Format;
 
-/// One more ends the oldest, so that idle connections cannot shut a scraper out.
+/// A connection beyond this closes the oldest, so that idle connections cannot shut a scraper out.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
-/// A connection serves one request, and has this long to take the answer.
+/// A connection serves one request, and is closed after this long.
 const LIFETIME: Duration = Duration::from_secs(15);
 
 pub async fn serve(listener: TcpListener, channel: RequestChannel) {
@@ -51,7 +51,7 @@ async fn converse(stream: TcpStream, channel: RequestChannel) {
         .keep_alive(false)
         .half_close(true)
         .serve_connection(TokioIo::new(stream), service);
-    // A client's faults are its own.
+    // Client errors and timeouts do not concern the agent.
     let _ = tokio::time::timeout(LIFETIME, connection).await;
 }
 

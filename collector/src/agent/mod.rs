@@ -1,4 +1,4 @@
-//! The agent behind `slicestat serve`. It stays on, and exports to Prometheus and OpenTelemetry.
+//! The long-running agent behind `slicestat serve`, which exports to Prometheus and OpenTelemetry.
 
 mod health;
 mod http;
@@ -32,7 +32,7 @@ use crate::pipeline::live;
 use crate::report::{Reporter, View};
 use crate::sys;
 
-/// How long the last push may take, of the two seconds in which the agent exits.
+/// How long the last push may take. The agent must exit within two seconds.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What to collect, and where to export it.

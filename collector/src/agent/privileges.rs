@@ -1,7 +1,7 @@
-//! A session that has attached in; a process with only the capabilities that it will need again out.
+//! Drops the capabilities that the agent no longer needs once its session has attached.
 //!
-//! Capabilities belong to a thread, so this comes before any other thread starts. The exception is
-//! the session's own thread for probing new processes, which drops its own as it starts.
+//! Capabilities are per thread, so this must happen before any other thread starts. The exception is the session's own
+//! thread for probing new processes, which drops its capabilities as it starts.
 
 use std::path::Path;
 
@@ -12,10 +12,10 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use crate::collect::Session;
 use crate::host::privileges::Privileges;
 
-/// Drops the others for good, and gives those that are kept.
+/// Permanently drops the capabilities that are not needed, and returns those that are kept.
 pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySet> {
     let Privileges { capabilities: held, perf_event_paranoid, .. } = Privileges::of_this_thread();
-    // CAP_SYS_ADMIN does the work of either of the narrow ones.
+    // CAP_SYS_ADMIN can stand in for CAP_BPF or CAP_PERFMON.
     let narrow = |capability| if held.contains(capability) { capability } else { CapabilitySet::SYS_ADMIN };
     empty_bounding_set(held);
     let mut kept = CapabilitySet::empty();
@@ -23,12 +23,12 @@ pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySe
     if session.setup.plan.rows() > 0 {
         kept |= if perf_event_paranoid > 2 { CapabilitySet::SYS_ADMIN } else { narrow(CapabilitySet::PERFMON) };
     }
-    // Whichever thread meets a process first inspects and probes it.
+    // A new process is inspected and probed by whichever thread sees it first.
     if session.follows_processes() {
         kept |= for_probing(held);
     }
     set(CapabilitySet::empty(), held)?;
-    // Older kernels refuse even the use of a map that is open already.
+    // Without the capability, older kernels refuse access even to a map that is already open.
     if session.exits_are_complete().is_err() {
         kept |= narrow(CapabilitySet::BPF);
     }
@@ -41,21 +41,21 @@ pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySe
     Ok(kept)
 }
 
-/// The same for the thread that probes new processes, which needs nothing else.
+/// Drops capabilities in the thread that probes new processes, keeping only those for probing.
 pub fn shed_in_follower() -> Result<()> {
     let held = Privileges::of_this_thread().capabilities;
     empty_bounding_set(held);
     keep_only(for_probing(held))
 }
 
-/// Those of `held` that it takes to read any process's files, to hook them, and to lease them meanwhile.
+/// The capabilities in `held` that are needed to read, probe and lease the files of any process.
 fn for_probing(held: CapabilitySet) -> CapabilitySet {
     let or_else = |first, others| if held.contains(first) { first } else { others };
     let hook = or_else(
         CapabilitySet::SYS_ADMIN,
         CapabilitySet::BPF | CapabilitySet::PERFMON | CapabilitySet::CHECKPOINT_RESTORE,
     );
-    // Docker grants only the wider one by default.
+    // By default Docker grants only the broader CAP_DAC_OVERRIDE.
     let read = or_else(CapabilitySet::DAC_READ_SEARCH, CapabilitySet::DAC_OVERRIDE);
     held & (hook | read | CapabilitySet::SYS_PTRACE | CapabilitySet::LEASE)
 }
@@ -74,7 +74,7 @@ fn keep_only(kept: CapabilitySet) -> Result<()> {
     thread::set_no_new_privs(true).context("cannot give up new privileges")
 }
 
-/// With nothing inheritable, nothing stays ambient.
+/// The inheritable set is emptied, which also clears the ambient set.
 fn set(effective: CapabilitySet, permitted: CapabilitySet) -> Result<()> {
     thread::set_capabilities(None, CapabilitySets { effective, permitted, inheritable: CapabilitySet::empty() })
         .context("cannot drop capabilities; allow capset() in the seccomp profile")

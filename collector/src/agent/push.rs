@@ -1,6 +1,6 @@
 //! Pushes to an OTLP/HTTP receiver, on threads of its own, so that no receiver can stall collection.
 //!
-//! There is no queue. A request is retried until the next is due, which holds all that it held.
+//! There is no queue. A request is retried until the next one is due, which includes all of its data.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::output::export::otlp;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A receiver cannot ask for a longer pause.
+/// The longest `Retry-After` that is honoured.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_RESPONSE_BYTES: u64 = 64 << 10;
 
@@ -51,7 +51,7 @@ impl Outcome {
 pub struct Pusher {
     pub receiver: Receiver,
     client: ureq::Agent,
-    /// By [`Outcome`].
+    /// Request counts, indexed by [`Outcome`].
     pub requests: [AtomicU64; 4],
     pub rejected_points: AtomicU64,
 }
@@ -80,7 +80,7 @@ impl Pusher {
         ExportRequest { encoding: Encoding::Otlp, gzip: self.receiver.gzip }
     }
 
-    /// Pushes at every interval, until the agent has gone.
+    /// Starts a thread that pushes at every interval until the agent stops.
     pub fn start(self: Arc<Self>, channel: RequestChannel) -> Result<()> {
         spawn(move || {
             let (mut due, mut last) = (Instant::now() + self.receiver.interval, Outcome::Accepted);
@@ -98,7 +98,7 @@ impl Pusher {
         })
     }
 
-    /// Makes one last try, whatever the other thread is waiting for.
+    /// Makes one last attempt on a new thread, since the pushing thread may be blocked.
     pub async fn flush(self: Arc<Self>, body: Bytes, patience: Duration) -> Result<()> {
         let (reply, answer) = oneshot::channel();
         spawn(move || drop(reply.send(self.send(&body))))?;
@@ -164,7 +164,7 @@ impl Pusher {
     }
 }
 
-/// Seconds, or a date.
+/// Parses a `Retry-After` header, which holds seconds or a date.
 fn retry_after(header: &str) -> Option<Duration> {
     let until = || httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).ok();
     Some(header.trim().parse().ok().map(Duration::from_secs).or_else(until)?.min(MAX_RETRY_AFTER))

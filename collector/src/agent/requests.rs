@@ -19,7 +19,7 @@ pub struct ExportRequest {
 
 pub type PendingRequest = (ExportRequest, oneshot::Sender<Bytes>);
 
-/// A request gives None once the agent has stopped.
+/// Requests return None once the agent has stopped.
 #[derive(Clone)]
 pub struct RequestChannel(mpsc::Sender<PendingRequest>);
 

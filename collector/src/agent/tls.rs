@@ -17,7 +17,7 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
 pub fn identity(chain_path: &Path, key_path: &Path) -> Result<ClientCert> {
     let is_key = |item| if let PemItem::PrivateKey(key) = item { Some(key) } else { None };
     let (chain, key) = (certificates(chain_path)?, pem(key_path, "private key", is_key)?.remove(0));
-    // The client would panic at its first connection.
+    // With a key that does not match the certificate, the client would panic at its first connection.
     let own = vec![chain[0].der().to_vec().into()];
     let fits = |key| CertifiedKey::from_der(own, key, &crypto()).is_ok();
     if !key.der().to_vec().try_into().is_ok_and(fits) {
@@ -30,7 +30,7 @@ pub fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>> {
     pem(path, "certificate", |item| if let PemItem::Certificate(found) = item { Some(found) } else { None })
 }
 
-/// At least one item of a PEM file.
+/// Reads the items of a PEM file that `pick` accepts. Fails if there are none.
 fn pem<T>(path: &Path, what: &str, pick: impl Fn(PemItem<'static>) -> Option<T>) -> Result<Vec<T>> {
     let text = small_file::read(path, what)?;
     let items: Vec<_> = parse_pem(text.as_bytes()).map_while(Result::ok).filter_map(pick).collect();

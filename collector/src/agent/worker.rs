@@ -1,7 +1,7 @@
-//! Orders for the series in, their encodings out, each from a snapshot taken after it was placed.
+//! The agent's main loop. It answers each export request from a snapshot taken after the request arrived.
 //!
-//! Snapshots are taken on demand, so an agent that nobody asks does next to nothing. Orders that
-//! wait together share one snapshot and one encoding.
+//! Snapshots are taken on demand, so an agent that nobody scrapes does almost nothing. Requests that are waiting at the
+//! same time share one snapshot and one encoding.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -27,25 +27,25 @@ use crate::output::{LazyReport, Sink, Sinks};
 use crate::report::Reporter;
 use crate::sys;
 
-/// However many ask, snapshots are this far apart.
+/// The minimum time between snapshots, however many requests arrive.
 const MIN_AGE: Duration = Duration::from_millis(250);
-/// If nobody asks, they are this far apart, or closer while many tasks end.
+/// The time between snapshots when there are no requests. It is shorter while many tasks are exiting.
 const MAX_AGE: Duration = Duration::from_secs(31);
-/// After an interval of this many entries, the memory that it took is worth giving back.
+/// After an interval with this many entries, freed memory is returned to the system.
 const LARGE_INTERVAL: usize = 1000;
 
 pub struct Agent {
     pub monitor: Rc<Monitor>,
     pub reporter: Reporter,
     pub export: SeriesSink,
-    /// Any others.
+    /// The sinks other than `export`.
     pub sinks: Sinks,
     pub health: Health,
     pub pusher: Option<Arc<Pusher>>,
 }
 
 impl Agent {
-    /// Fills orders until `end`.
+    /// Answers requests until `end` completes.
     pub async fn work(
         &mut self,
         mut pending: mpsc::Receiver<PendingRequest>,
@@ -100,7 +100,7 @@ impl Agent {
         let report = LazyReport::new(&self.reporter, &interval);
         for sink in self.sinks.iter_mut().map(|sink| &mut **sink).chain([&mut self.export as &mut dyn Sink]) {
             sink.write_interval(&interval);
-            // The agent stays on whatever becomes of one output.
+            // A failing output must not stop the agent.
             sink.write_report(&report).unwrap_or_else(|error| log::warn!("{error:#}"));
         }
         drop(report);

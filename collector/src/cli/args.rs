@@ -79,12 +79,12 @@ impl CollectArgs {
         self.probes.iter().map(|probe| probe.name.clone()).collect()
     }
 
-    /// What reports go by. Delays that were collected only to find a cause are left out of them.
+    /// The setup as reports should see it. Delays that were collected only for cause analysis are hidden.
     pub fn shown(&self, setup: &Setup) -> Setup {
         Setup { delays: self.delays, ..setup.clone() }
     }
 
-    /// What it takes to show `view`.
+    /// The collection options that are needed to show `view`.
     pub fn options(&self, scope: Scope, view: &View, default_counters: CounterMode) -> Options {
         Options {
             scope,
@@ -200,7 +200,7 @@ impl ReportArgs {
         Ok(Pipeline::new(reporter, vec![sink], every, goal))
     }
 
-    /// Gives the exit status. If reports go to a file, it also prints the verdict, which explains that status.
+    /// Returns the exit status. If reports go to a file, it also prints the verdict, which explains that status.
     pub fn conclude(&self, outcome: &Outcome) -> u8 {
         if let Some(verdict) =
             outcome.rate.as_deref().filter(|_| self.output.is_some()).and_then(crate::output::rate::verdict)

@@ -1,4 +1,4 @@
-//! `slicestat diff`: two recordings in, cut into samples; their comparison and the gates' exit status out.
+//! `slicestat diff`: cuts two recordings into samples, compares them, and sets the exit status from the gates.
 
 use std::path::{Path, PathBuf};
 
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<u8> {
     let (before, after) = (open(&args.before)?, open(&args.after)?);
     let mut output = open_output(args.output.as_deref(), &[&before.recording, &after.recording])?;
     let headers = [&before.header, &after.header];
-    // A command that does twice the work in twice the time has not changed by the second.
+    // Compare by run where possible: per second, twice the work in twice the time would look unchanged.
     let has_runs = |replay: &Replay| replay.header.command.is_some() && replay.window == Window::default();
     let basis = if !args.per_second && has_runs(&before) && has_runs(&after) { Basis::Runs } else { Basis::Intervals };
     let probes: indexmap::IndexSet<_> = headers.iter().flat_map(|header| header.setup.probes.clone()).collect();

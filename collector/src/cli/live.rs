@@ -26,7 +26,7 @@ pub struct LiveArgs {
 }
 
 impl LiveArgs {
-    /// Adds what `--rate` and `--record` need to have collected.
+    /// Adds the collection options that `--rate` and `--record` need.
     pub fn equip(&self, options: Options) -> Options {
         self.record.widen(self.report.rate.equip(options))
     }

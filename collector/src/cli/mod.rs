@@ -1,4 +1,4 @@
-//! The `slicestat` command: arguments in; reports and an exit status out.
+//! Parses the command line of `slicestat`, runs the subcommand, and chooses the exit status.
 
 mod args;
 mod diff;
@@ -23,7 +23,7 @@ use clap::{Parser, Subcommand};
 
 use crate::error::Failure;
 
-/// The exit statuses that are not a command's own.
+/// The exit statuses of slicestat itself, as opposed to those of a measured command.
 mod status {
     pub const DONE: u8 = 0;
     pub const BAD_INPUT: u8 = 2;
@@ -121,7 +121,8 @@ fn say(message: &str) {
 struct Logger;
 
 impl log::Log for Logger {
-    /// The libraries' warnings are about what we go on to explain, or do on purpose.
+    /// Messages from libraries are shown only at debug level. They warn of things that we explain
+    /// ourselves or do on purpose.
     fn enabled(&self, metadata: &log::Metadata) -> bool {
         metadata.target().starts_with("slicestat") || log::max_level() >= log::Level::Debug
     }

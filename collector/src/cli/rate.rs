@@ -1,4 +1,4 @@
-//! The options of `--rate` in; a goal for the judge, and what collection must do for it, out.
+//! The `--rate` options. They set the goal of the rate analysis, and what must be collected for it.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -70,7 +70,7 @@ impl RateArgs {
         }))
     }
 
-    /// Reports and windows are cut from the same snapshots.
+    /// Reports and rate windows share their snapshots, so one length must be a multiple of the other.
     pub fn check_interval(&self, interval: Option<Duration>) -> Result<()> {
         let (Some(interval), Some(_), window) = (interval, &self.metric, self.rate_window) else { return Ok(()) };
         if !interval.max(window).as_nanos().is_multiple_of(interval.min(window).as_nanos()) {
@@ -79,7 +79,7 @@ impl RateArgs {
         Ok(())
     }
 
-    /// Adds what it takes to time windows well and, given a target, to find a cause.
+    /// Adds the collection options for accurately timed windows and, if there is a target, for cause analysis.
     pub fn equip(&self, options: Options) -> Options {
         let options = Options { punctual: self.metric.is_some(), ..options };
         if self.target.is_none() {

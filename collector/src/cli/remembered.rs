@@ -13,8 +13,8 @@ use crate::formula::Catalogue;
 use crate::model::{By, HistogramKind};
 use crate::recording::{Header, ReportOptions};
 
-/// Adds no option to a command, and sees which of the others were typed. Flatten it before them, since clap takes values
-/// out of the matches as it goes.
+/// Records which options were typed on the command line, and adds none of its own. Flatten it before the others, since
+/// clap removes values from the matches as it goes.
 #[derive(Clone, Debug, Default)]
 pub struct Given(ArgMatches);
 
@@ -45,7 +45,7 @@ impl Given {
         self.0.ids().any(|typed| typed == id) && self.0.value_source(id) == Some(ValueSource::CommandLine)
     }
 
-    /// What was typed of the options that `top` shares with reports.
+    /// The options that were typed, among those that `top` shares with reports.
     pub fn typed_rows(&self, by: By, sort: &str, metrics: &MetricArgs) -> Result<ReportOptions> {
         Ok(ReportOptions {
             by: self.has("by").then(|| crate::text::word(&by)),
@@ -54,9 +54,9 @@ impl Given {
         })
     }
 
-    /// What was typed of a report's options. A recording has no say in the format and the output file.
+    /// The report options that were typed. The format and the output file are never recorded.
     pub fn typed(&self, args: &ReportArgs) -> Result<ReportOptions> {
-        // Naming every field makes a new option an error here, until it is stored or left out.
+        // Listing every field makes a new option a compile error here, until it is stored or explicitly ignored.
         let ReportArgs { by, sort, top, hist, metrics, rate, format: _, output: _ } = args;
         let RateArgs { metric, target, guarantee, rate_window, warmup } = rate;
         Ok(ReportOptions {
@@ -71,7 +71,7 @@ impl Given {
         })
     }
 
-    /// `typed`, with the live report's options wherever it has none.
+    /// Returns `typed`, with the recorded live report's options filling in those that were not typed.
     pub fn over(&self, header: &Header, typed: &ReportArgs) -> ReportArgs {
         let (recorded, rate) = (&header.options, &typed.rate);
         let time = |ns, least| Some(Duration::from_nanos(ns)).filter(|time| (least..=LONGEST).contains(time));
@@ -119,7 +119,7 @@ impl MetricArgs {
     pub fn stored(&self) -> Result<ReportOptions> {
         let mut metrics_files = Vec::new();
         for path in &self.metrics_file {
-            // It has been read once already, which a pipe allows only once.
+            // This is the file's second read, which would not work on a pipe.
             let Some(text) = path.is_file().then(|| std::fs::read_to_string(path).ok()).flatten() else {
                 refuse!("cannot copy {} into the recording; give --metrics-file a plain file", path.display());
             };
@@ -142,8 +142,8 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    /// Adds them, and gives their names. One whose name is taken gives way: to a new formula of the user's, or to a
-    /// metric that a later release has built in.
+    /// Adds the definitions to the catalogue, and returns their names. A definition is skipped if its name is taken, by
+    /// a new formula of the user's or by a built-in metric of a later release.
     pub fn add_to(&self, catalogue: &mut Catalogue) -> Vec<String> {
         let mut loaded: Vec<_> = self.files.iter().map(|(path, text)| catalogue.load_text(path, text)).collect();
         loaded.extend(self.defines.iter().map(|text| catalogue.define(text).map(|name| vec![name])));

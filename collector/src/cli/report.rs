@@ -1,4 +1,4 @@
-//! `slicestat report`: a recording in, and the reports that a live command would have written out.
+//! `slicestat report`: reads a recording, and writes the reports that a live command would have written.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(options.conclude(&outcome))
 }
 
-/// Rows can be no finer than what was recorded, and by default are as fine as that.
+/// Rows cannot be finer than the recording's granularity. A default that is too fine falls back to that granularity.
 fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
     let (finest, name) = match header.granularity {
         Granularity::Thread => (By::Thread, "thread"),
@@ -104,7 +104,7 @@ fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
     Ok(finest)
 }
 
-/// Stdout, or a file that is no part of the recordings.
+/// Opens stdout or the file of `-o`. It refuses a file that belongs to one of the recordings.
 pub fn open_output(path: Option<&std::path::Path>, recordings: &[&Recording]) -> Result<Destination> {
     let mut files = recordings.iter().flat_map(|recording| &recording.files);
     if let Some(path) = path.filter(|path| files.any(|file| is_same_file(file, path))) {

@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<u8> {
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &RUN_METRICS)?;
     let output = Destination::open(live.report.output.as_deref(), std::io::stderr().as_fd())?;
-    // Whether the command had one thread is known only at the finest grain.
+    // Thread granularity is needed to tell whether the command had one thread.
     let options =
         Options { granularity: Granularity::Thread, ..live.collect.options(Scope::Host, &view, CounterMode::Exact) };
     let command = launch.command();

@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Result<u8> {
         metrics: catalogue.select(&asked)?.into_iter().map(|metric| metric.name).collect(),
         ..Extras::default()
     };
-    // The report has the totals. Its rows are made as they come on screen.
+    // The report holds only the totals. Rows are computed as they come on screen.
     let metrics = catalogue.select(&[&DEFAULT_METRICS[..], &columns::METRICS, &asked].concat())?;
     let view = View { by: By::Process, metrics, sort: args.sort.clone(), top: Some(0) };
     let options = Options {
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
 
     let sinks = tui::run(options, &cpu, args.interval, &args.scope.pids, |setup| {
-        // Delays are shared out only for the row whose detail is open, so the report goes without them.
+        // Delays are attributed only for the row whose detail pane is open, so the report omits them.
         let reporter = Reporter::new(Setup { delays: false, ..setup.clone() }, view)?;
         let header = || {
             let options = args.record.given.typed_rows(args.by, &args.sort, &args.metrics)?;

@@ -1,4 +1,4 @@
-//! `--from` and `--to`: the user's text in, a window of a recording out.
+//! Turns `--from` and `--to` into a time window of a recording.
 
 use std::time::{Duration, SystemTime};
 

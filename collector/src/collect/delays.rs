@@ -1,4 +1,4 @@
-//! The kernel's map of who kept whom waiting in, its growth out.
+//! Reads the kernel's map of who kept whom waiting, and adds its growth to the interval.
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -22,8 +22,8 @@ impl Delays {
         Ok(Self { map: RawMap::new(kernel.map_fd("DELAYS")?)?, seen_ns: HashMap::default(), harvested: false })
     }
 
-    /// Also makes room, by removing the pairs that have not grown since the last time. A wait that
-    /// is added in that very moment stays unattributed.
+    /// Adds each pair's growth to the interval, and frees map space by removing the pairs that have not grown. A wait
+    /// that is added just as its pair is removed stays unattributed.
     fn harvest(&mut self, State { interval, cgroups, .. }: &mut State) {
         let before_ns = std::mem::take(&mut self.seen_ns);
         self.harvested = true;

@@ -1,4 +1,4 @@
-//! [`Options`] in; what the kernel programs and the readers of reports are told of a collection out.
+//! Derives the kernel programs' configuration from the [`Options`], and describes the collection for reports.
 
 use anyhow::{Context, Result};
 use slicestat_common::config::{ABSENT, Config};
@@ -37,7 +37,7 @@ pub fn describe_host(cpu: &Cpu) -> Result<Host> {
     })
 }
 
-/// Says what this kernel and these options leave unmeasured.
+/// Records in `setup` what cannot be measured with this kernel and these options.
 pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, cgroups: &Cgroups) {
     if !cgroups.is_mounted() {
         setup.unavailable.insert("cgroup".into(), NOT_MOUNTED.into());

@@ -1,4 +1,4 @@
-//! The program that user space runs on a CPU, so that the running task's account is up to date when it is read.
+//! Runs the flush program on a CPU, which brings the running task's account up to date before it is read.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
@@ -29,9 +29,10 @@ impl Flush {
         })
     }
 
-    /// What a switch costs without counters. The switch hook cannot be timed without privileges that
-    /// slow every BPF program, so a program that finds an account is, through a system call. That
-    /// call stands in for the hook's arithmetic and cache misses, and errs on the high side.
+    /// Estimates the cost of one context switch, without counter reads. Timing the switch hook itself
+    /// would take privileges and slow every BPF program. So this times a system call that runs the flush
+    /// program, which also looks up an account. The call's overhead stands in for the hook's arithmetic
+    /// and cache misses, and errs on the high side.
     pub fn calibrate_switch_ns(&self) -> f64 {
         const CALLS: u32 = 16;
         let batch_ns = |_| {

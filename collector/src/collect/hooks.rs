@@ -1,4 +1,4 @@
-//! The kernel programs that every collection attaches. Only the switch hook ever detaches early.
+//! Attaches the kernel programs that every collection needs. Only the switch hook is ever detached before the end.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ pub struct Hooks {
     pub flush: Flush,
     on_switch: OwnedFd,
     switch: Switch,
-    /// Time for which the switch hook was detached, and that no interval has taken yet.
+    /// Time for which the switch hook was detached, and which is not yet assigned to an interval.
     unhooked: Duration,
     _links: Vec<OwnedFd>,
 }
@@ -25,10 +25,10 @@ enum Switch {
 }
 
 impl Hooks {
-    /// The switch hook goes first, so that no account is opened which nothing would close.
+    /// The switch hook is attached first, so that every account that is opened will also be closed.
     pub fn attach(kernel: &mut Kernel) -> Result<Self> {
         let twice = kernel.config.skips_programs != 0;
-        // Each that is needed has a cookie.
+        // Each entry is a program, its tracepoint and its attach cookie. One without a cookie is not needed.
         let hooks = [
             ("on_exit", "sched_process_exit", twice.then_some(FIRST_TRY)),
             ("on_exit", "sched_process_exit", Some(0)),
@@ -62,7 +62,8 @@ impl Hooks {
         Ok(hooks)
     }
 
-    /// A task that has switched meanwhile gives no sample at its next switch, so none spans the gap.
+    /// Attaches or detaches the switch hook. A task that switched while it was detached records no sample at its next
+    /// switch, so no sample spans the gap.
     pub fn hook_switches(&mut self, hooked: bool) -> Result<()> {
         match self.switch {
             Switch::Detached { since } if hooked => {

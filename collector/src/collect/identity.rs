@@ -8,7 +8,7 @@ use crate::host::cgroups::Cgroups;
 use crate::model::{Process, TaskIdentity, Thread};
 use crate::text;
 
-/// The process that the kernel programs know as this party.
+/// The identity of the process with this key.
 pub fn of_process(
     ProcessKey { start_ns, cgroup_id, pid, exec_id }: ProcessKey,
     name: &Name,
@@ -18,7 +18,7 @@ pub fn of_process(
     TaskIdentity { thread: None, process: Some(process), cgroup: cgroups.find(cgroup_id) }
 }
 
-/// The thread whose account this is.
+/// The identity of the thread that owns this account.
 pub fn of_thread(header: &Header, cgroups: &mut Cgroups) -> TaskIdentity {
     let Identity { process_key, tid, name, process_name, .. } = header.identity;
     let thread_name: Arc<str> = text::from_bytes(&name).into();

@@ -1,4 +1,5 @@
-//! The kernel's cumulative accounts in, one [`Interval`](crate::model::Interval) per snapshot out.
+//! Collects from the kernel. Each snapshot turns the growth of the cumulative accounts into an
+//! [`Interval`](crate::model::Interval).
 
 mod delays;
 mod describe;

@@ -1,4 +1,4 @@
-//! A [`Session`] with a thread that tends it, so that its owner need not have an event loop.
+//! Polls a [`Session`] on a background thread, so that its owner needs no event loop.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -41,12 +41,14 @@ impl Monitor {
         lock(&self.session)
     }
 
-    /// Ends when it is time to [relieve](Self::relieve) a session that expects early snapshots.
+    /// Completes when a session that expects early snapshots is crowded, and [`relieve`](Self::relieve)
+    /// should be called.
     pub async fn crowded(&self) {
         self.crowding.notified().await;
     }
 
-    /// Hands `each` early snapshots while the session is crowded, or until a full backlog would have been read.
+    /// Takes early snapshots and passes them to `each`, until the session is no longer crowded or a full backlog's
+    /// worth has been read.
     pub fn relieve(&self, mut each: impl FnMut(Interval)) -> Result<()> {
         let most = 1 + self.session().max_threads() / 1000;
         for _ in 0..most {

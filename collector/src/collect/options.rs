@@ -37,23 +37,23 @@ pub struct Options {
     /// Only work on these CPUs counts. Empty for all.
     pub cpus: BTreeSet<u32>,
     pub granularity: Granularity,
-    /// Also keep a tally per CPU.
+    /// Also keep stats per CPU.
     pub per_cpu: bool,
-    /// Share waits out among those who caused them.
+    /// Attribute waits for a CPU to the tasks that caused them.
     pub delays: bool,
     /// Time uninterruptible sleeps.
     pub sleeps: bool,
-    /// A snapshot that was interrupted is taken again, so that its counts are those of its time.
+    /// Repeat a snapshot's read if the reader lost the CPU during it, so that the counts match the snapshot's time.
     pub punctual: bool,
     /// The events of each metric.
     pub events: Vec<Vec<Event>>,
     pub counters: CounterMode,
     pub user_only: bool,
     pub instruction_bins: Bins,
-    /// How long a group of counters has its turn. By default, as short as the CPU count allows.
+    /// How long each event group counts before the next. By default, as short as the CPU count allows.
     pub multiplexing_interval: Option<Duration>,
     pub shedding: Option<Shedding>,
-    /// The most accounts that the kernel holds, open ones and closed ones each, if not the default.
+    /// Overrides the most accounts that the kernel holds. The limit applies separately to open and closed accounts.
     pub max_threads: Option<u32>,
     /// The user's probes.
     pub probes: Vec<Probe>,
@@ -92,12 +92,13 @@ impl Options {
         self.multiplexing_interval.unwrap_or(Duration::from_millis(u64::from(cpus).max(7)))
     }
 
-    /// Only the switch hook can tell on which CPU work was done.
+    /// Whether the switch hook may be detached to shed load. Per-CPU figures rule that out, since only the hook knows
+    /// on which CPU work was done.
     pub(super) fn may_detach(&self) -> bool {
         self.shedding.is_some() && !self.per_cpu && self.cpus.is_empty()
     }
 
-    /// Checks what can be without privileges.
+    /// Checks the options as far as is possible without privileges.
     pub fn check(&self) -> Result<()> {
         if let Some(threads) = self.max_threads.filter(|threads| !MAX_THREADS.contains(threads)) {
             refuse!("there cannot be room for {threads} threads; choose from 1 to {}", MAX_THREADS.end());

@@ -1,4 +1,4 @@
-//! Each CPU's account in, its growth out.
+//! Reads each CPU's account, and adds its growth to the interval.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ use crate::sys::RawMap;
 pub struct CpuAccounts {
     map: RawMap<u32, CpuAccount>,
     layout: Layout,
-    /// For each possible CPU.
+    /// The values last read, for each possible CPU.
     seen: BTreeMap<u32, Stats>,
 }
 

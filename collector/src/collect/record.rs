@@ -1,4 +1,4 @@
-//! The bytes of an account's record in, its growth since the previous one out.
+//! Decodes an account's record, and computes its growth since the previous record.
 
 use slicestat_common::counters::{Counters, SLOTS};
 use slicestat_common::record::{Header, Probes, Sums, Times, record_bytes};
@@ -8,7 +8,7 @@ use crate::model::{Bins, Stats, advance};
 /// What this collection's records hold.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
-    /// The rows of counters that are in use. With none, records have no counters.
+    /// The event groups in use, including group 0 for the fixed events. If zero, records have no counters.
     pub counter_rows: usize,
     pub probes: bool,
     pub instruction_bins: Bins,
@@ -45,8 +45,8 @@ impl Layout {
         (header, values)
     }
 
-    /// Brings `seen` up to `now`, and overwrites `growth` with the difference. Using one `growth` for every
-    /// record of a layout spares their allocations.
+    /// Updates `seen` to `now`, and overwrites `growth` with the difference. Reusing one `growth` for all records of a
+    /// layout avoids allocations.
     pub fn advance(self, seen: &mut Stats, now: Values, growth: &mut Stats) {
         growth.sums = advance_sums(&mut seen.sums, now.sums);
         let histograms = [
@@ -71,7 +71,7 @@ impl Layout {
 }
 
 pub fn advance_sums(seen: &mut Sums, now: &Sums) -> Sums {
-    // A sum that has wrapped below zero is one that the wake-up hook has just corrected.
+    // A sum can be briefly negative after the wake-up hook has corrected it. That is read as zero.
     std::array::from_fn(|index| advance(&mut seen[index], (now[index] as i64).max(0) as u64))
 }
 

@@ -21,11 +21,12 @@ use crate::model::{Granularity, Interval, ScopeKind, Setup, TaskIdentity};
 
 /// How often sources do their housekeeping.
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
-// Housekeeping waits for the load shedder's next check on a calm host, and so needs no wake-up of its own.
+// On an idle host, housekeeping shares the wake-up of the load shedder's next check.
 const _: () = assert!(CALM_S < 2.0 * HOUSEKEEPING.as_secs_f64());
-/// How often every account is read, so that no bin wraps unseen and threads whose exit was lost are forgotten.
+/// How often every account is read, so that no histogram bin wraps unnoticed, and threads whose exit record was lost
+/// are forgotten.
 const FULL_SCAN: Duration = Duration::from_secs(300);
-/// How long a punctual read may be off the CPU, and how often it is repeated if it was for longer.
+/// A punctual read that is off the CPU for longer than this is repeated, up to `REREADS` times.
 const INTERRUPTION: Duration = Duration::from_micros(300);
 const REREADS: usize = 4;
 
@@ -42,7 +43,7 @@ pub struct Session {
     kernel: Kernel,
 }
 
-/// They detach in this order.
+/// The fields are dropped, and so detached, in this order.
 pub struct Sources {
     /// The hooks and the PMU.
     pub shedder: Shedder,
@@ -113,7 +114,7 @@ impl Session {
         self.sources.tasks.ring_fd()
     }
 
-    /// Does the work that is due, and says when more will be.
+    /// Does the work that is due, and returns when to call it next.
     pub fn poll(&mut self) -> Result<Instant> {
         let (now, mut next_due) = (Instant::now(), None);
         for source in self.sources.all() {
@@ -129,7 +130,7 @@ impl Session {
             self.sources.tasks.forget_lost(&mut self.state);
             self.next_full_scan = now + FULL_SCAN;
         }
-        // Waking up costs more than the housekeeping does, so that waits for other work that is near.
+        // A wake-up costs more than the housekeeping, so housekeeping waits for other work that is due soon.
         Ok(next_due.filter(|&due| due < self.next_housekeeping + HOUSEKEEPING).unwrap_or(self.next_housekeeping))
     }
 
@@ -150,13 +151,13 @@ impl Session {
         Ok(interval)
     }
 
-    /// Says that the owner will take an [early snapshot](Self::early_snapshot) whenever the session is crowded. Until
-    /// then, records may be left to wait in the kernel.
+    /// Declares that the owner will take an [early snapshot](Self::early_snapshot) whenever the session is crowded.
+    /// While it is crowded, records may be left in the kernel's backlog.
     pub fn expect_early_snapshots(&mut self) {
         self.sources.tasks.routine_scan = Scan::UntilCrowded;
     }
 
-    /// Whether an early snapshot would free much of what is kept for tasks that have exited.
+    /// Whether so much memory is held for exited tasks that an early snapshot is worthwhile.
     pub fn is_crowded(&self) -> bool {
         self.sources.tasks.routine_scan == Scan::UntilCrowded && self.sources.tasks.is_crowded(&self.state)
     }
@@ -202,7 +203,8 @@ impl Session {
         Ok(std::mem::replace(&mut self.state.interval, next))
     }
 
-    /// Losing the CPU in the middle of a read would move counts from the next interval into this one, so it reads again.
+    /// Reads, and reads again if this thread lost the CPU meanwhile. Otherwise counts that belong to the next interval
+    /// would land in this one.
     fn read_punctually(&mut self, scan: Scan) -> Result<u64> {
         let cpu_ns = || clock_ns(ClockId::ThreadCPUTime);
         for _ in 0..if self.is_punctual { REREADS } else { 0 } {
@@ -215,7 +217,7 @@ impl Session {
         self.read(scan)
     }
 
-    /// Brings the interval under way up to date, as of the time that it gives.
+    /// Brings the current interval up to date. Returns the monotonic time at which the read began.
     fn read(&mut self, scan: Scan) -> Result<u64> {
         update_own_runtime();
         let now_ns = monotonic_ns();

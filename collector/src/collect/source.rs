@@ -1,4 +1,4 @@
-//! The one interface of every kind of collection.
+//! Defines [`Source`], the interface that every kind of collection implements.
 
 use std::time::Instant;
 
@@ -8,12 +8,13 @@ use slicestat_common::record::ProcessKey;
 use crate::host::cgroups::Cgroups;
 use crate::model::Interval;
 
-/// Something that adds to intervals. It attaches when it is made, and detaches when it is dropped.
+/// Something that adds data to intervals. It attaches when it is created, and detaches when it is dropped.
 ///
-/// The session calls `poll` and `read` on the tasks first, so other sources find their entries. It calls `housekeep` and
-/// `end_interval` on the tasks last, so cgroups are named and forgotten only after all have used them.
+/// The session calls `poll` and `read` on the task source first, so that other sources find its entries. It calls
+/// `housekeep` and `end_interval` on the task source last, so that cgroups are named and forgotten only after every
+/// source has used them.
 pub trait Source: Send {
-    /// Does any work that is due, and says when more will be. It is also called whenever the ring buffer fills.
+    /// Does any work that is due, and returns when more will be. It is also called whenever the ring buffer fills.
     fn poll(&mut self, _state: &mut State, _now: Instant) -> Result<Option<Instant>> {
         Ok(None)
     }
@@ -39,8 +40,8 @@ pub struct State {
     /// The interval under way.
     pub interval: Interval,
     pub cgroups: Cgroups,
-    /// The processes whose accounts were just read, each with the index of the entry that took their work, if any did.
-    /// It is kept only while the probes follow processes, and they empty it.
+    /// The processes whose accounts were just read, each with the index of the entry that received its work, if any. It
+    /// is `Some` only while the probes follow processes, and the probe source empties it.
     pub processes_read: Option<Vec<(ProcessKey, Option<usize>)>>,
 }
 
@@ -51,6 +52,6 @@ pub enum Scan {
     Full,
     /// The accounts that have changed.
     Changes,
-    /// The same, but once the interval is crowded the rest of the backlog waits for the next.
+    /// Like `Changes`, but once the interval is crowded, the rest of the backlog is left for the next interval.
     UntilCrowded,
 }

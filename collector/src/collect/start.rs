@@ -36,7 +36,7 @@ pub struct Started {
 }
 
 pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
-    // Whatever can be wrong with the options shows before anything is loaded.
+    // Check the options before anything is loaded.
     let (scope, kind, chosen) = options.tasks()?;
     options.check()?;
     let mut cgroups = Cgroups::of_this_process();

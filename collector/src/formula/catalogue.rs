@@ -1,4 +1,5 @@
-//! The catalogue: built-in files, declared inputs and users' definitions go in, and selected metrics come out.
+//! The catalogue of metrics. It gathers built-in files, declared inputs and users' definitions, and
+//! selects metrics by name.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -85,7 +86,7 @@ impl Catalogue {
         self.define_in("--define", text)
     }
 
-    /// The same for a text from elsewhere, which errors call `place`.
+    /// Like [`Self::define`], for a text from elsewhere. Errors name `place` as its source.
     pub fn define_in(&mut self, place: &str, text: &str) -> Result<String, Error> {
         let at_start = |error: Error| error.within(place).pointing(text, 0);
         let (name, formula) = text
@@ -118,7 +119,7 @@ impl Catalogue {
         self.load_whole(MetricsFile::read(path)?)
     }
 
-    /// The same for the text of a file, which errors call `label`.
+    /// Like [`Self::load_file`], for the text of a file. Errors name `label` as its source.
     pub fn load_text(&mut self, label: &str, text: &str) -> Result<Vec<String>, Error> {
         self.load_whole(MetricsFile::parse(label, text)?)
     }

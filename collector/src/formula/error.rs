@@ -1,4 +1,4 @@
-//! Errors in definitions: a cause and a place in some text go in, and a whole message comes out.
+//! Errors in metric definitions. A message has the cause, the location and an excerpt with a caret.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Events: a name or a raw code goes in, and what `perf_event_open` needs comes out.
+//! Resolves an event's name or raw code to what `perf_event_open` needs.
 
 use indexmap::IndexMap;
 
@@ -6,7 +6,7 @@ use super::error::Error;
 use crate::model::{Event, EventCode, EventKind};
 use crate::text::{quoted, suggestion};
 
-// Each list is in the order of its enum in linux/perf_event.h. Spaces part the names of one event.
+// Each list is in the order of its enum in linux/perf_event.h. Spaces separate the aliases of one event.
 const HARDWARE: [&str; 10] = [
     "cycles cpu-cycles",
     "instructions",
@@ -63,7 +63,7 @@ impl EventNames {
         self.0.entry(name.to_ascii_lowercase()).or_insert_with(|| Event { name: name.to_owned(), code });
     }
 
-    /// Adds a name or changes its code. A generic event's other names follow it, so that it stays one event.
+    /// Adds a name or changes its code. A generic event's aliases change with it, so that it stays one event.
     pub fn set(&mut self, name: &str, code: EventCode) {
         let old = self.0.insert(name.to_ascii_lowercase(), Event { name: name.to_owned(), code });
         if let Some(old) = old.filter(|old| old.code.kind != EventKind::Raw) {

@@ -1,4 +1,4 @@
-//! Metrics files: TOML goes in, and its definitions come out, each with its line. Built-in files have the same form.
+//! Parses a TOML metrics file into definitions, each with its line number. Built-in files have the same form.
 
 use std::fs;
 use std::io::Read;
@@ -34,7 +34,7 @@ struct Tables {
 #[serde(deny_unknown_fields, expecting = "a table: write [metrics.NAME], then formula = \"...\"")]
 struct Entry {
     formula: Option<Spanned<String>>,
-    /// Why a CPU cannot measure what the file that it extends can.
+    /// Why this CPU cannot measure a metric that the extended file defines.
     unavailable: Option<String>,
     unit: Option<Unit>,
     #[serde(default)]
@@ -70,7 +70,7 @@ impl MetricsFile {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(fail(format!("the file is larger than {} MiB; is it a metrics file?", MAX_FILE_BYTES >> 20)));
         }
-        // UTF-16 without a byte-order mark is valid UTF-8, but for its zero bytes.
+        // UTF-16 without a byte-order mark can pass as UTF-8, so zero bytes are rejected too.
         match str::from_utf8(&bytes) {
             Ok(text) if !text.contains('\0') => Self::parse(&label, text),
             _ => Err(fail("the file is not UTF-8 text; save it as UTF-8".to_owned())),

@@ -1,4 +1,4 @@
-//! Linking: a name and the catalogue's definitions go in, and a metric that needs only events and inputs comes out.
+//! Links a metric: expands the metrics that it uses until only events and inputs remain.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::text::quoted;
 
 /// The longest chain of metrics that use each other.
 pub(super) const MAX_CHAIN: usize = 32;
-/// The most terms in a metric once those that it uses are written out. Each link of a chain can double the number.
+/// The most terms in a metric after expansion. Each level of a chain can double the number.
 pub(super) const MAX_TERMS: usize = 8192;
 
 /// Links a metric that is defined, or that a built-in set names.
@@ -50,7 +50,7 @@ fn describe(catalogue: &Catalogue, name: &str, shape: &Shape, program: Result<Ar
 
 struct Linker<'a> {
     catalogue: &'a Catalogue,
-    /// The metrics being written out, outermost first.
+    /// The metrics being expanded, outermost first.
     chain: Vec<(&'a str, &'a Definition)>,
     terms: usize,
     program: Program,
@@ -133,7 +133,8 @@ impl<'a> Linker<'a> {
         Ok(Shape::COUNTER)
     }
 
-    /// Checks that the innermost metric may use `name`. `as_event` is the same text, read on through any hyphens.
+    /// Checks that the innermost metric may use `name`. `as_event` is the same text read as an event name, which may
+    /// include hyphens.
     fn check_use(&self, name: &str, as_event: &str) -> Result<(), Error> {
         let names = self.chain.iter().map(|&(name, _)| name);
         if names.clone().any(|outer| outer == name) {

@@ -1,4 +1,4 @@
-//! A linked metric: one row's counts go in, and its value comes out.
+//! A linked metric, and its evaluation on one row's counts.
 
 use std::fmt;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub(super) enum Step {
     Reduce(usize, Reducer),
 }
 
-/// A metric with the metrics that it uses written out, so that only events and inputs remain.
+/// A metric with the metrics that it uses expanded, so that only events and inputs remain.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Program {
     pub steps: Vec<Step>,

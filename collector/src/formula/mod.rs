@@ -1,4 +1,4 @@
-//! Metrics: a CPU's identity and the user's definitions go in, and rules that reduce counts to a number come out.
+//! Defines metrics, from the CPU's model and the user's formulas, and evaluates them on counts.
 //!
 //! A [`Catalogue`] gathers definitions, and links those that are selected into [`Metric`]s. A metric names the events
 //! and inputs that it needs, and is evaluated on one row's sums. Nothing here counts anything.

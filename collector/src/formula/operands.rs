@@ -1,4 +1,4 @@
-//! A metric's name in, the metrics that its formula is made of out.
+//! Lists the metrics that a metric's formula is made of.
 
 use super::catalogue::{Catalogue, Definition, Rule};
 use super::error::Error;

@@ -1,4 +1,4 @@
-//! Arithmetic on values. It keeps counts exact, and never gives NaN or infinity.
+//! Arithmetic on values. It keeps counts exact, and never returns NaN or infinity.
 
 use crate::model::Value;
 

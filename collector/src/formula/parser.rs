@@ -1,4 +1,4 @@
-//! The formula parser: text goes in, and its terms come out in postfix order, with names not yet looked up.
+//! Parses a formula into terms in postfix order. Names are not looked up yet.
 //!
 //! ```text
 //! sum     = product (("+" | "-") product)*
@@ -61,7 +61,7 @@ impl Formula {
         one_line(&self.text[self.start..])
     }
 
-    /// What stands at `offset`, read as the name of an event.
+    /// The text at `offset`, read as the name of an event.
     pub fn event_name_at(&self, offset: usize) -> &str {
         self.text[offset..].split(|c| !is_event_char(c)).next().unwrap_or_default()
     }
@@ -187,7 +187,7 @@ impl<'a> Parser<'a> {
         if self.eat(')') { Ok(()) } else { Err(self.expected(expected)) }
     }
 
-    /// Skips white space, and gives the next character.
+    /// Skips white space, and returns the next character.
     fn peek(&mut self) -> Option<char> {
         self.take(char::is_whitespace);
         self.text[self.offset..].chars().next()

@@ -1,4 +1,4 @@
-//! What can be told of a formula without counts: the shapes of two operands go in, and that of the result comes out.
+//! Infers a formula's unit, and whether it is additive, from those of its operands.
 
 use crate::formula::operator::Operator;
 use crate::model::{Unit, Value};

@@ -1,7 +1,7 @@
-//! Starts a command so that it finds everything as it would without us.
+//! Starts a command in the same process state that it would have without slicestat.
 //!
-//! The child is forked before anything is loaded, and waits. So it inherits none of our signal
-//! handling, limits or descriptors, and its peak memory is not ours.
+//! The child is forked before anything is loaded, and waits. So it inherits none of our signal handling, limits or
+//! descriptors, and its peak memory does not include ours.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
@@ -15,14 +15,14 @@ use tokio::io::Interest;
 
 use crate::sys::process::{self, User};
 
-/// What a user or a supervisor might send us, meaning the command.
+/// The signals that a user or a supervisor may send to us, but that are meant for the command.
 const RELAYED: [Signal; 7] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::ALARM];
 
 pub struct Child {
     pid: Pid,
     go: PipeWriter,
-    /// Closed by a successful exec, and otherwise given the error's number.
+    /// A successful exec closes this pipe. A failed one writes its errno to it.
     failure: PipeReader,
 }
 
@@ -56,7 +56,7 @@ impl Child {
         self.go.write_all(&[0]).context("the command's process was killed before it could start")
     }
 
-    /// Waits for the command to end, and passes signals on to it meanwhile. The status is a shell's.
+    /// Waits for the command to exit, and relays signals to it meanwhile. Returns the status as a shell would.
     pub async fn wait(&self, signals: &Signals) -> Result<u8> {
         let signals = crate::sys::readable(signals.0.try_clone()?)?;
         loop {
@@ -76,15 +76,15 @@ impl Child {
         }
     }
 
-    /// Sends the command what it would have got in our place, unless it has got it already.
+    /// Sends the signal to the command, unless the command has already received it.
     fn relay(&self, signal: Signal, is_from_kernel: bool) -> rustix::io::Result<()> {
-        // A terminal that hangs up tells the leader of its session alone. All else goes to the foreground group.
+        // A terminal sends a hangup only to its session leader, and every other signal to the foreground process group.
         let is_to_leader = signal == Signal::HUP && getsid(None)? == getpid();
         if !is_from_kernel || is_to_leader || signal == Signal::ALARM {
             return kill_process(self.pid, signal);
         }
-        // At a prompt the command leads the foreground group, so making a group of its own changes nothing.
-        // Here that takes it out of the terminal's reach.
+        // At a shell prompt the command already leads the foreground group, so creating its own group changes nothing.
+        // Under slicestat it leaves the foreground group by that, and no longer gets the terminal's signals.
         let group = getpgid(Some(self.pid))?;
         if group == self.pid { kill_process_group(group, signal) } else { Ok(()) }
     }
@@ -115,7 +115,7 @@ fn exec(words: &[OsString], user: Option<&User>) -> io::Error {
     process::exec(&mut command)
 }
 
-/// The signals that are meant for the command, and the news of its end.
+/// A signalfd for the signals that are relayed to the command, and for SIGCHLD.
 pub struct Signals(OwnedFd);
 
 impl Signals {

@@ -29,7 +29,7 @@ pub struct Launch {
 pub enum Ending {
     NotStarted(NotStarted),
     Exited {
-        /// That of the last run, as a shell gives it.
+        /// The last run's exit status, as a shell reports it.
         exit_status: u8,
         /// An error if the report could not be written.
         outcome: Result<Outcome>,

@@ -13,7 +13,7 @@ use crate::model::{By, DEFAULT_METRICS};
 use crate::report::{Reporter, View};
 use crate::sys;
 
-/// Adds to a catalogue, and names the metric to report.
+/// Adds a definition to a catalogue, and returns the name of the metric to report.
 type Addition = Box<dyn FnOnce(&mut Catalogue) -> Result<String> + Send>;
 
 /// The choices of a [`Collector`]. Mistakes in them are reported by [`Builder::start`].
@@ -125,7 +125,7 @@ impl Builder {
     /// The same as [`Builder::start`], with an error whose [kind](Failure::kind) says what was in the way.
     pub fn try_start(self) -> Result<Collector, Failure> {
         let mut collector = self.assemble()?;
-        // The first snapshot, and the allocator's tidying after the start, must not fall in a measured region.
+        // Take the first snapshot and trim the heap now, so that neither falls in a measured region.
         sys::release_free_memory();
         collector.held = Some(collector.take()?);
         Ok(collector)

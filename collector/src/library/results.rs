@@ -1,4 +1,4 @@
-//! What a program can ask of a [`Report`] and its [`Row`]s.
+//! The public accessors of a [`Report`] and its [`Row`]s.
 
 use std::time::SystemTime;
 
@@ -78,7 +78,8 @@ impl Report {
         self.start
     }
 
-    /// Who kept whom waiting, from the victim that waited longest. None without [`Builder::delays`](crate::Builder::delays).
+    /// Who kept whom waiting, starting with the victim that waited longest. None without
+    /// [`Builder::delays`](crate::Builder::delays).
     pub fn delays(&self) -> Option<&[DelayRow]> {
         self.delays.as_deref()
     }
@@ -95,7 +96,7 @@ impl Report {
 }
 
 impl Row {
-    /// Whose work the row is: its ids, its cgroup, and the names of its unit, pod and container.
+    /// What the row describes: its ids, its cgroup, and the names of its unit, pod and container.
     pub fn label(&self) -> &Label {
         &self.label
     }

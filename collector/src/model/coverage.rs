@@ -1,4 +1,4 @@
-//! How much of some processes the probes saw, which decides what a count of theirs is worth.
+//! Records how completely the probes covered a set of processes, and so whether their counts may be too low.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// That of tasks which no probe could count for.
+    /// The coverage of tasks that had no account, so that no probe could count for them.
     pub fn of_lost_tasks() -> Self {
         Self { gc_late: true, late_probes: u8::MAX, ..Self::default() }
     }

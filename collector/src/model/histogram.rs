@@ -53,8 +53,8 @@ impl Histogram {
         }
     }
 
-    /// Brings this copy of a kernel histogram up to `now`, and makes `growth` the difference. A part
-    /// of `now` that is older than the copy adds nothing.
+    /// Updates this copy of a kernel histogram to `now`, and sets `growth` to the difference. A value in `now` that is
+    /// older than the copy adds nothing.
     pub fn advance(&mut self, now: &bins::Histogram, scheme: Bins, growth: &mut Self) {
         (growth.sum, growth.max, growth.max_exact) = (super::stats::advance(&mut self.sum, now.sum), 0, false);
         growth.bins.clear();
@@ -71,7 +71,7 @@ impl Histogram {
                 }
             }
         }
-        // A maximum cannot be subtracted: it belongs to this stretch only if it rose during it.
+        // A maximum cannot be subtracted, so it is exact for this interval only if it rose during it.
         if let Some(&(top, _)) = growth.bins.last() {
             let rose = now.max > self.max && scheme.bin(now.max) == usize::from(top);
             growth.max = if rose { now.max } else { scheme.upper_edge(top.into()).unwrap_or(now.max) };
@@ -91,8 +91,8 @@ impl Histogram {
         &mut self.bins[*at].1
     }
 
-    /// The middle of the bin that holds this share of the samples, and never above the maximum.
-    /// None without samples, and in the overflow bin, which has no middle.
+    /// The middle of the bin that holds the quantile `share`, capped at the maximum. None without samples, and in the
+    /// overflow bin, which has no middle.
     pub fn quantile(&self, share: f64, scheme: Bins) -> Option<u64> {
         let mut rank = ((share * self.count() as f64).ceil() as u64).max(1);
         let &(bin, _) = self.bins.iter().find(|&&(_, count)| {

@@ -1,4 +1,4 @@
-//! Whose work a tally is.
+//! Identifies the thread, process and cgroup that some work belongs to.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -46,7 +46,7 @@ pub struct Cgroup {
     pub qos: Option<String>,
 }
 
-/// A cgroup that is compared by its path alone, since its names can come late.
+/// A cgroup that is compared by its path alone, since its pod and container names may be learnt later.
 #[derive(Clone, Debug)]
 pub struct ByPath(pub Arc<Cgroup>);
 
@@ -104,7 +104,7 @@ pub enum By {
 }
 
 impl By {
-    /// The coarsest grain that such rows, and the delays beside them, can be made from.
+    /// The coarsest granularity from which such rows, and their delays, can be made.
     pub(crate) fn granularity(self) -> Granularity {
         match self {
             Self::Thread => Granularity::Thread,

@@ -1,4 +1,4 @@
-//! All that was counted between two snapshots. Intervals add up, and no figure is lost by that.
+//! Holds everything that was counted between two snapshots. Intervals can be added without losing any figure.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -12,7 +12,7 @@ use super::{EventCode, Granularity, Key, Stats, TaskIdentity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
-    /// By the wall clock, which nothing is calculated from.
+    /// By the wall clock. Nothing is calculated from it.
     pub start: SystemTime,
     /// By the monotonic clock.
     pub duration_ns: u64,
@@ -36,7 +36,7 @@ pub struct Interval {
     pub incompleteness: Incompleteness,
 }
 
-/// How hardware counters were read. A sum of intervals has the least exact of their ways.
+/// How hardware counters were read. A sum of intervals takes the least exact of their modes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Counting {
@@ -65,7 +65,7 @@ pub enum Culprit<T> {
     Task(T),
     /// Tasks outside the reader's pid namespace.
     OtherTenants,
-    /// A CPU limit.
+    /// A CPU quota.
     Throttled,
     /// Tasks whose delays were too small to keep apart. Collections and recordings have none.
     Folded {
@@ -108,9 +108,9 @@ impl LossCounts {
 /// Which figures may be too low, because of lost accounts and tasks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Incompleteness {
-    /// Those of the tallies that [lack work](Stats::is_incomplete).
+    /// The figures of the stats that are [marked incomplete](Stats::is_incomplete).
     pub marked_rows: bool,
-    /// Those of any row, since not every loss could be put down to a process.
+    /// The figures of any row, since not every loss could be attributed to a process.
     pub every_row: bool,
     /// The totals, since some work is not even in the remainder.
     pub totals: bool,
@@ -160,7 +160,7 @@ impl Interval {
         }
     }
 
-    /// The same for stats that their owner will use again. It gives the entry's index.
+    /// Like [`Self::add_stats`], but borrows the stats. Returns the entry's index.
     pub fn add_stats_copy(&mut self, task: &TaskIdentity, stats: &Stats) -> usize {
         let task = task.coarsened(self.granularity);
         let slot = self.entries.entry(task.key());
@@ -178,7 +178,7 @@ impl Interval {
         self.delays.insert(key, Delay { victim, culprit, wait_ns: before_ns.saturating_add(wait_ns) });
     }
 
-    /// Everyone whom it names. Only their names may be changed.
+    /// Every task identity in the entries and delays. Only their names may be changed.
     pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut TaskIdentity> {
         let delay_keys = self.delays.values_mut().flat_map(|Delay { victim, culprit, .. }| {
             std::iter::once(victim).chain(if let Culprit::Task(task) = culprit { Some(task) } else { None })
@@ -194,7 +194,7 @@ impl Interval {
         self.duration_ns = self.duration_ns.saturating_add(next.duration_ns);
         self.unhooked_ns = self.unhooked_ns.saturating_add(next.unhooked_ns);
         self.counting = self.counting.max(next.counting);
-        // An event that had counted nothing may have proved itself since.
+        // An event that had counted nothing may have been validated since.
         self.missing_events = next.missing_events;
         for Entry { task, stats } in next.entries.into_values() {
             self.add_stats(task, stats);

@@ -14,10 +14,10 @@ pub struct Setup {
     /// The bins of `slice_instructions`. Every other histogram is exponential.
     pub instruction_bins: Bins,
     pub plan: Plan,
-    /// The name of each probe, in the order of a tally's counts.
+    /// The name of each probe, in the order of the counts in the stats.
     pub probes: Vec<String>,
     pub probe_costs: ProbeCosts,
-    /// Whether intervals have a tally per CPU.
+    /// Whether intervals have stats per CPU.
     pub per_cpu: bool,
     /// Whether intervals say who kept whom waiting.
     pub delays: bool,
@@ -91,17 +91,17 @@ pub struct ProbeCosts {
     pub gc_pause_ns: u64,
 }
 
-/// Which event each slot of a tally's rows holds.
+/// Assigns events to groups and slots. Group 0 holds only the fixed events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
-    /// Counted all the time, in the first slots of every row.
+    /// Counted all the time, in the first slots of every group.
     pub fixed: Vec<Event>,
-    /// Counted in turns, in the slots after those. Group g, from 1, has row g.
+    /// Multiplexed, in the slots after the fixed events. These groups are numbered from 1.
     pub groups: Vec<Vec<Event>>,
 }
 
 impl Plan {
-    /// The rows that a tally has.
+    /// The number of event groups, including group 0. Zero if there are no events.
     pub fn rows(&self) -> usize {
         if self.events().next().is_none() { 0 } else { 1 + self.groups.len() }
     }

@@ -24,11 +24,11 @@ pub struct Stats {
     pub peak_bytes: u64,
     /// The largest resident memory that one of them had as it exited, or zero.
     pub final_bytes: u64,
-    /// Time on a CPU by the counters' clock, and then as many [`GroupCounts`]s as are in use.
+    /// Time on a CPU by the counters' clock, followed by one [`GroupCounts`] for each event group in use.
     pub counters: Vec<u64>,
     /// Laid out as [`slicestat_common::record::ProbeCounts`], or empty.
     pub probes: Vec<u64>,
-    /// What those counts are worth.
+    /// How completely the probes covered this work.
     pub coverage: Coverage,
     /// By [`HistogramKind`].
     pub histograms: [Histogram; HistogramKind::COUNT],
@@ -37,7 +37,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// Nothing but the mark of missing work.
+    /// Empty stats that are marked as incomplete.
     pub fn incomplete() -> Self {
         Self { is_incomplete: true, ..Self::default() }
     }
@@ -64,7 +64,7 @@ impl Stats {
         }
     }
 
-    /// Stats without probes stay without, unless there is a count to keep.
+    /// `probes` stays empty unless there is a non-zero count to store.
     fn set_probe_count(&mut self, index: usize, count: u64) {
         if count > 0 || !self.probes.is_empty() {
             self.probes.resize(GC_NS + 1, 0);
@@ -112,7 +112,7 @@ impl Stats {
         self.counters.first().copied().unwrap_or(0)
     }
 
-    /// Row 0 for the fixed events, and row g for group g.
+    /// The counts of one event group. Group 0 has the fixed events.
     pub fn row(&self, index: usize) -> GroupCounts {
         let words = self.counters.get(1 + index * (1 + SLOTS)..).and_then(<[u64]>::first_chunk::<{ 1 + SLOTS }>);
         words.map_or(bytemuck::Zeroable::zeroed(), |words| bytemuck::cast(*words))
@@ -125,7 +125,7 @@ fn add(totals: &mut [u64], counts: &[u64]) {
     }
 }
 
-/// Raises `seen` to `now` and gives the growth. A copy can tear, and then one value steps back.
+/// Raises `seen` to `now`, and returns the growth. A torn read can make a value step back, which counts as no growth.
 pub fn advance(seen: &mut u64, now: u64) -> u64 {
     let growth = now.saturating_sub(*seen);
     *seen += growth;

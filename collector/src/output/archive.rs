@@ -25,7 +25,7 @@ impl Sink for Archive {
         Schedule { cadence: Some(Cadence::every(self.period)), ..Schedule::default() }
     }
 
-    /// A full disk costs the intervals that do not fit, and one line of the log.
+    /// If the disk is full, the intervals that do not fit are lost, and one warning is logged.
     fn write_interval(&mut self, interval: &Interval) {
         let error = self.store.append(interval).err();
         self.lost_intervals += u64::from(error.is_some());

@@ -1,4 +1,4 @@
-//! A report in, the columns of a table that can be sorted or scrolled out. It has room for more than a printed one.
+//! Chooses the columns of a table that can be sorted or scrolled. It has room for more than a printed table.
 
 use super::table::Extras;
 use crate::formula::Metric;
@@ -18,7 +18,7 @@ const FIRST: [(&str, &str); 7] = [
     ("ipc", "IPC"),
 ];
 
-/// After those that the user asked for.
+/// The columns that come after those that the user asked for.
 const LAST: [(&str, &str); 4] = [
     ("involuntary_switches", "PREEMPTED"),
     ("migrations", "MIGRATIONS"),

@@ -1,4 +1,4 @@
-//! A report in, CSV out: one line per row, and then the total. What was not measured is empty.
+//! Writes a report as CSV: one line per row, and then the total. What was not measured is left empty.
 
 use std::io::{self, Write};
 
@@ -44,7 +44,7 @@ impl Sink for CsvSink {
     }
 }
 
-/// Writes each of `rows`, which stand for the report's own, as it comes.
+/// Streams `rows`, which are written in place of the report's own.
 pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool, out: impl Write) -> io::Result<()> {
     // The columns must not change from one interval to the next, whatever is available in each.
     let has = |kind: &HistogramKind| {
@@ -108,7 +108,7 @@ fn number(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// Text that neither a spreadsheet nor a terminal acts on.
+/// Escapes text so that a spreadsheet does not run it as a formula, and a terminal does not interpret it.
 fn text(text: &str) -> String {
     let quote = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     quote.to_owned() + &text.split('\n').map(human::printable).collect::<Vec<_>>().join("\n")

@@ -11,14 +11,14 @@ use anyhow::{Context, Result};
 
 use crate::error::refuse;
 
-/// The other end of the pipe was closed, which ends the work and is no failure.
+/// The other end of the pipe was closed. That ends the work, but is not a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the reader has left")]
 pub struct ReaderLeft;
 
 pub struct Destination {
     stream: AutoStream<File>,
-    /// Until the first write, a file is as it was, so that a run which fails loses nothing.
+    /// The file is left unchanged until the first write, so that a failed run does not destroy its contents.
     untouched: Option<Untouched>,
 }
 
@@ -72,7 +72,7 @@ impl Destination {
     }
 }
 
-/// Notes that the reader has left, which an encoder's own error would hide.
+/// Remembers a broken pipe, which an encoder's own error would otherwise hide.
 pub struct Stream<'a> {
     stream: &'a mut AutoStream<File>,
     is_broken: bool,

@@ -1,4 +1,4 @@
-//! A diff in, the table that people read out.
+//! Renders a diff as a table.
 
 use indexmap::IndexMap;
 

@@ -1,5 +1,5 @@
-//! Cells in, aligned lines of at most [`WIDTH`] columns out. Styles are ANSI codes, which the
-//! output strips unless it is a terminal.
+//! Lays cells out in aligned lines of at most [`WIDTH`] columns. Styles are ANSI codes, which are stripped unless the
+//! output is a terminal.
 
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -98,7 +98,7 @@ pub fn paragraph(style: Style, text: &str) -> String {
     wrap(style, text, 0)
 }
 
-/// The same, with all of it further in.
+/// Like [`paragraph`], with every line indented further.
 pub fn indented(style: Style, text: &str) -> String {
     wrap(style, text, 2 * GAP)
 }

@@ -1,4 +1,4 @@
-//! One of a report's histograms in; bars for the total, and percentiles for each row, out.
+//! Draws one of a report's histograms as text: bars for the total, and percentiles for each row.
 
 use slicestat_common::bins::{Exponential, Linear, Scheme};
 
@@ -90,7 +90,8 @@ pub fn bar_column(counts: impl Iterator<Item = u64> + Clone) -> Column {
     Column::text("", counts.map(bar), BAR_WIDTH).styled(ACCENT)
 }
 
-/// At most `most` bars, or eight, of equal width on the scheme's axis. Exponential bins' zeros have the first.
+/// Merges bins into bars of equal width on the scheme's axis. There are at most `most` bars, or eight if that is more.
+/// With exponential bins, zeros get the first bar.
 pub fn even_bars(of: &Distribution, most: usize) -> Vec<Bin> {
     let step = |span: u8| usize::from(span).div_ceil(most.max(8) - 3).next_power_of_two();
     let (Some(first), Some(last)) = (of.bins.first(), of.bins.last()) else { return Vec::new() };

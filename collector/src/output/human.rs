@@ -1,8 +1,8 @@
-//! Numbers and names as people read them.
+//! Formats numbers and names for people to read.
 
 use crate::model::{Unit, Value};
 
-/// Stands for a value that there is not.
+/// Shown for a missing value.
 pub const NONE: &str = "-";
 
 /// Three significant digits, with the smallest prefix that leaves less than 1,000.
@@ -50,7 +50,7 @@ pub fn exact(count: u64) -> String {
     groups.join(",")
 }
 
-/// Text that a terminal shows rather than obeys.
+/// Escapes control characters, so that a terminal displays them rather than interprets them.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

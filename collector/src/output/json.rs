@@ -19,13 +19,13 @@ pub fn json(value: &impl serde::Serialize) -> io::Result<String> {
     String::from_utf8(bytes).map_err(io::Error::other)
 }
 
-/// The same, written as it is made.
+/// Like [`json`], but streams to `out`.
 fn write_json(value: &impl serde::Serialize, mut out: impl Write) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
     out.write_all(b"\n")
 }
 
-/// Escapes every character that a terminal would obey, as JSON allows.
+/// Uses JSON escapes for every character that a terminal would interpret.
 struct Inert;
 
 impl serde_json::ser::Formatter for Inert {

@@ -1,4 +1,4 @@
-//! A rate's finding in; its guarantees, histogram, line over time, verdict and evidence out.
+//! Draws a rate analysis as text: its guarantees, histogram, time line, verdict and evidence.
 
 use anstyle::Style;
 

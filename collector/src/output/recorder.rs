@@ -17,13 +17,14 @@ pub struct Recorder {
     /// None after a failure.
     writer: Option<Writer<File>>,
     path: PathBuf,
-    /// Until the first interval, whether the file existed. It is left as it was, so that a run which fails loses nothing.
+    /// Whether the file already existed, until the first interval is written. The file is left unchanged until then, so
+    /// that a failed run does not destroy it.
     untouched: Option<bool>,
     lost_intervals: u64,
 }
 
 impl Recorder {
-    /// How often it wants a snapshot, which is how much a recorder that is killed may lose.
+    /// How often it asks for a snapshot, and so the most that is lost if the process is killed.
     pub const PERIOD: Duration = Duration::from_secs(1);
 
     pub fn create(path: &Path, may_replace: bool, header: &Header) -> Result<Self> {

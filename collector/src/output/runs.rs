@@ -1,4 +1,4 @@
-//! The spread of each metric over a command's runs in, a table out.
+//! Renders a table of how each metric varied over a command's runs.
 
 use super::grid::{BOLD, Column, DIM, grid, paragraph};
 use super::human;

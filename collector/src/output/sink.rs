@@ -1,4 +1,4 @@
-//! The one interface of every output.
+//! Defines [`Sink`], the interface that every output implements.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub trait Sink {
     /// logged, and counted in [`Sink::lost_intervals`].
     fn write_interval(&mut self, _interval: &Interval) {}
 
-    /// Follows the last interval of a watch, or of each run of a command.
+    /// Called after the last interval of a watch, or of each run of a command.
     fn end_run(&mut self, _exit_status: Option<u8>) {}
 
     fn write_report(&mut self, _report: &LazyReport) -> Result<()> {
@@ -33,7 +33,7 @@ pub trait Sink {
 
 pub type Sinks = Vec<Box<dyn Sink>>;
 
-/// By default a sink takes whatever comes, whenever it comes.
+/// A sink's requirements on timing. By default it has none.
 #[derive(Clone, Copy, Default)]
 pub struct Schedule {
     /// When to take snapshots, unless the user's options decide that.
@@ -58,7 +58,7 @@ impl Cadence {
     }
 }
 
-/// A report whose rows and delays are made as they are asked for. Together they take many times an interval's memory.
+/// A report whose rows and delays are computed on demand, since together they take many times an interval's memory.
 pub struct LazyReport<'a> {
     pub reporter: &'a Reporter,
     interval: &'a Interval,

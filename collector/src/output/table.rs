@@ -1,4 +1,4 @@
-//! A report in, the table that people read out.
+//! Renders a report as a table.
 
 use indexmap::IndexMap;
 
@@ -107,7 +107,7 @@ fn totals(report: &Report) -> String {
     grid(&[], &[&half(left)[..], &[Column::text("", [""; 0], 0)], &half(right)].concat())
 }
 
-/// The columns that say whose each row is.
+/// The columns that identify each row.
 pub fn labels(report: &Report) -> Vec<Column> {
     label_columns(report.by, report.rows.iter().map(|row| &row.label))
 }
@@ -130,7 +130,7 @@ fn label_columns<'a>(by: By, labels: impl Iterator<Item = &'a Label> + Clone) ->
     }
 }
 
-/// A container goes by the names that operators know it by.
+/// The name to show. A container is shown by its Kubernetes names.
 pub fn display_name(label: &Label) -> String {
     container_name(label).filter(|_| label.pid.is_none()).unwrap_or_else(|| label.name.clone())
 }

@@ -1,4 +1,4 @@
-//! What every text format must say alike.
+//! Tests what all text formats must agree on.
 
 use std::time::SystemTime;
 

@@ -14,7 +14,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// A shortened period doubles once the run is this many of them long.
+/// A shortened snapshot period doubles once the run has lasted this many periods.
 const PERIODS_TO_DOUBLE: u32 = 256;
 
 impl Pipeline {
@@ -40,7 +40,8 @@ impl Pipeline {
     }
 }
 
-/// Hands `pipeline` snapshots from `began` on, until `end`. The caller takes the last, partial interval.
+/// Feeds `pipeline` with snapshots, timed from `began`, until `end` completes. The caller takes the last,
+/// partial interval.
 pub async fn until<T>(
     end: impl Future<Output = Result<T>>,
     monitor: &Monitor,
@@ -77,7 +78,7 @@ pub async fn until<T>(
     }
 }
 
-/// None at once if there is no pace.
+/// Waits for the next tick. Returns None at once if there is no cadence.
 async fn tick(ticks: &mut Option<tokio::time::Interval>, began: Instant, cadence: Option<Cadence>) -> Option<()> {
     let (ticks, cadence) = ticks.as_mut().zip(cadence)?;
     let due = ticks.tick().await;
@@ -94,7 +95,7 @@ pub fn ticks_from(first: Instant, period: Duration) -> tokio::time::Interval {
     ticks
 }
 
-/// Waits for the last switch of each thread that is exiting, which comes after its parent hears of it.
+/// Waits for the last context switch of each exiting thread, which comes after its parent is notified.
 pub async fn wait_for_exits(monitor: &Monitor) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(2);
     while !monitor.session().exits_are_complete()? && Instant::now() < deadline {
@@ -103,7 +104,7 @@ pub async fn wait_for_exits(monitor: &Monitor) -> Result<()> {
     Ok(())
 }
 
-/// Ctrl-C, or a request to terminate. It is caught from this call on.
+/// Completes on SIGINT or SIGTERM. Both are caught from this call on.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -53,7 +53,7 @@ impl Pipeline {
         self.every.into_iter().chain(window).min()
     }
 
-    /// When to take snapshots. Among the sinks' wishes, a steady cadence wins over one that starts faster.
+    /// When to take snapshots. Among the sinks' cadences, a steady one wins over one that starts faster.
     fn cadence(&self) -> Option<Cadence> {
         let wishes = self.sinks.iter().filter_map(|sink| sink.schedule().cadence);
         self.period().map(Cadence::every).or(wishes.min_by_key(|cadence| (cadence.halvings, cadence.period)))
@@ -64,7 +64,7 @@ impl Pipeline {
         self.every.is_none() || self.sinks.iter().any(|sink| sink.schedule().reports_once)
     }
 
-    /// Says that the intervals will be those of a recording, of this length.
+    /// Declares that the intervals come from a recording, and have this length.
     fn expect_period(&mut self, period: Duration) -> Result<()> {
         if self.period().is_some_and(|needed| needed < period) {
             refuse!("the recorded intervals are {period:?} long; -i and --rate-window must be at least that");
@@ -102,14 +102,14 @@ impl Pipeline {
         self.runs.iter_mut().for_each(|runs| runs.end(exit_status == Some(0)));
     }
 
-    /// Writes the last report, which `amend` may add to. A reader who has left makes no difference to the outcome.
+    /// Writes the last report, which `amend` may add to. A closed pipe does not change the outcome.
     pub fn finish(&mut self, amend: impl FnOnce(&mut Report)) -> Result<Outcome> {
         self.emit(amend).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
         let has_lost_intervals = self.sinks.iter().any(|sink| sink.lost_intervals() > Some(0));
         Ok(Outcome { rate: self.rate.as_ref().map(|rate| rate.rate().into()), has_lost_intervals })
     }
 
-    /// Frees what the next report will not show. `alive` gives the tasks that may do more work.
+    /// Frees what the next report will not show. `alive` returns the tasks that may do more work.
     pub fn fold(&mut self, alive: impl FnOnce(Granularity) -> Vec<TaskIdentity>) {
         self.pending.fold(&self.reporter, alive);
     }

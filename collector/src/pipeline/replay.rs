@@ -46,7 +46,8 @@ impl Replay {
         if let Some(interval_ns) = self.header.interval_ns {
             pipeline.expect_period(Duration::from_nanos(interval_ns))?;
         }
-        // Each interval is held back with any end that follows it, since the last one is treated differently.
+        // Each interval is held back, with any end record after it, until the next arrives, since the last one is
+        // treated differently.
         let (mut held, mut end, mut is_found) = (None, None, false);
         while let Some(item) = self.reader.next()? {
             match item {

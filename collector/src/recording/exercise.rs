@@ -1,4 +1,4 @@
-//! Arbitrary bytes in, and only a bug makes a panic come out. The fuzzer and the tests share it.
+//! Runs the reader on arbitrary bytes, for the fuzzer and the tests. Any panic is a bug.
 
 use std::fs::File;
 use std::io::Write;
@@ -19,8 +19,8 @@ use crate::report::{MetricSamples, Reporter, View};
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
 pub const VERSION_2: &[u8] = include_bytes!("../../tests/fixtures/version-2.slicestat");
 
-/// Reads `bytes` as a file. Since chance does not get past a checksum, it also takes them as edits to what a good
-/// recording holds, and reads that.
+/// Reads `bytes` as a recording. Random bytes never pass a checksum, so it also applies them as edits to the contents
+/// of a valid recording, and reads the result.
 pub fn exercise(bytes: &[u8]) {
     for file in [bytes, &edited(VERSION_1, bytes), &edited(VERSION_2, bytes)] {
         let _ = as_file(file, report_every_way);
@@ -51,7 +51,7 @@ fn edited(good: &[u8], edits: &[u8]) -> Vec<u8> {
     file
 }
 
-/// Each edit is a record's number with an action, a place, and a byte.
+/// Each edit is four bytes: a record number with an action, a two-byte offset, and a value.
 fn edit(mut bytes: Vec<u8>, record: u8, edits: &[u8]) -> Vec<u8> {
     const LARGEST: [u8; 10] = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1];
     for &[action, low, high, byte] in edits.as_chunks().0.iter().take(256).filter(|edit| edit[0] % 16 == record) {

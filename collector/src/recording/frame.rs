@@ -1,4 +1,4 @@
-//! Bodies in, checksummed frames out; and any bytes in, the intact frames among them out.
+//! Wraps bodies in checksummed frames, and finds the intact frames in possibly damaged input.
 //!
 //! A frame's head is the same in every version, so that any release can tell a newer file from a damaged one.
 
@@ -34,7 +34,7 @@ pub struct Frame<'a> {
 pub struct Frames<R> {
     source: R,
     buffer: Vec<u8>,
-    /// How much of the buffer has been passed, and how much of the source.
+    /// The bytes consumed from the buffer, and from the source as a whole.
     passed: usize,
     pub offset: u64,
     /// Where the last damaged frame claimed to end.
@@ -69,7 +69,8 @@ impl<R: Read> Frames<R> {
                 self.pass(bytes);
                 return Ok(Some(Frame { place, version, body: &self.buffer[self.passed - length..self.passed] }));
             }
-            // A frame that has lost bytes has the next one inside it. Looking only one deep keeps the search linear.
+            // If a frame has lost bytes, the next one starts inside it. Searching only one level deep
+            // keeps the time linear.
             self.pass(if place.start < self.damaged_until { present } else { HEAD_BYTES });
             self.damaged_until = place.end;
         }

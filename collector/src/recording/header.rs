@@ -1,4 +1,4 @@
-//! What it takes to understand a recording's intervals on another machine.
+//! A recording's header, which holds what is needed to interpret its intervals on another machine.
 
 use std::collections::BTreeSet;
 
@@ -93,7 +93,7 @@ impl Header {
 
     /// Whether the intervals under a `later` header can be added to those under this one.
     ///
-    /// They may hold more quantities, as after an upgrade, and give their reasons in other words.
+    /// The later header may have more quantities, as after an upgrade, and may word its reasons differently.
     pub(super) fn agrees_with(&self, later: &Self) -> bool {
         let [ours, theirs] = [self, later].map(|Self { setup, granularity, command, .. }| {
             let counted = (&setup.plan, setup.user_only, setup.instruction_bins, &setup.probes);

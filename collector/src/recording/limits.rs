@@ -11,14 +11,15 @@ pub const MAX_TEXT_BYTES: usize = 16 << 10;
 pub const MAX_COUNTERS: usize = 1 + 16 * 9;
 const MAX_COPIED_BYTES: usize = 128 << 20;
 
-/// Counts the bytes of texts that are copied out of one interval, as each cgroup's names are. Many rows may share a text.
+/// Limits the bytes of text that are copied out of one interval, such as each cgroup's names. Many rows
+/// may share a text.
 #[derive(Default)]
 pub struct TextCopies {
     bytes: usize,
 }
 
 impl TextCopies {
-    /// Copies a name that may be absent. It gives None once the limit is passed.
+    /// Copies a name that may be absent. Returns None once the limit is exceeded.
     pub fn copy(&mut self, name: Option<&str>) -> Option<Option<String>> {
         self.bytes += name.map_or(0, str::len);
         (self.bytes <= MAX_COPIED_BYTES).then(|| name.map(String::from))

@@ -1,4 +1,4 @@
-//! The file format. A [`Writer`] or a [`Store`] takes a [`Header`] and intervals, and a [`Reader`] gives them back.
+//! The file format. A [`Writer`] or a [`Store`] writes a [`Header`] and intervals, and a [`Reader`] reads them back.
 //!
 //! `docs/recordings.md` describes the format. Its bytes are decided by `frame`, `record`, `v1` and `v2` alone.
 

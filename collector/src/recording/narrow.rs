@@ -1,4 +1,4 @@
-//! A recorded interval in, the part of it that lies in a narrower scope out.
+//! Narrows a recorded interval to some of its processes or CPUs, a cgroup or a pod.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use super::Header;
 use crate::error::{Result, refuse};
 use crate::model::{By, Granularity, Interval, QUANTITIES, Rows, ScopeInfo, ScopeKind, Setup, Stats, TaskIdentity};
 
-/// Where hosts mount the v2 tree. A recording does not say, and the reader's own machine cannot.
+/// The usual mount points of the v2 tree. A recording does not store its own, and the reader's machine may differ.
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
 
 pub enum Narrowing {
@@ -55,7 +55,7 @@ impl Narrowing {
         Ok(())
     }
 
-    /// Says whether anything in the interval was chosen.
+    /// Removes what lies outside the scope. Returns whether anything in the interval was in it.
     pub fn apply(&self, interval: &mut Interval) -> bool {
         if let Self::Nothing = self {
             return true;

@@ -1,4 +1,4 @@
-//! A recording and a window of time in; one header, and then its intervals and the ends of its runs, out.
+//! Reads a time window of a recording: one header, and then its intervals and the ends of its runs.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +11,7 @@ use crate::model::{Interval, timestamp};
 /// Anything shorter may be the wall clock being adjusted.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 
-/// An interval is within it if its middle is.
+/// A range of time. An interval is within it if its midpoint is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Window {
     pub from: Option<SystemTime>,
@@ -27,7 +27,8 @@ impl Window {
 #[derive(Debug, PartialEq)]
 pub enum Item {
     Interval(Box<Interval>),
-    /// Every run with an interval in the window has one, even if its own record is gone. A watch is one run.
+    /// The end of a run. Every run with an interval in the window gets one, even if its end record was
+    /// lost. A watch is one run.
     End {
         exit_status: Option<u8>,
         is_whole: bool,
@@ -38,11 +39,11 @@ pub struct Reader {
     pub header: Header,
     scan: Scan,
     window: Window,
-    /// Read, and not yet given out.
+    /// An item that has been read, but not yet returned.
     held: Option<Found>,
     run: Option<Run>,
     gaps: Duration,
-    /// From when on the intervals have a header that does not agree with ours.
+    /// The time from which the intervals have a header that is incompatible with the first.
     changed: Option<SystemTime>,
 }
 

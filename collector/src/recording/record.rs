@@ -1,4 +1,4 @@
-//! The records that frames carry. They are the same in every version, which differ only in the compressed parts.
+//! The records that frames carry. Versions of the format differ only in the compressed parts.
 
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
@@ -64,7 +64,7 @@ pub fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
     check_size(bytes)?;
     let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
     encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
-    // A block has one code table, and columns differ too much to share it.
+    // A zstd block has one entropy table, and columns differ too much to share one, so blocks are kept small.
     for block in bytes.chunks(2048) {
         encoder.write_all(block)?;
         encoder.flush()?;

@@ -1,4 +1,4 @@
-//! A file or a store's directory in; its intact records, still packed, and notes on all else out.
+//! Scans a file or a store's directory for intact records, without decompressing intervals, and notes what it skips.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,7 +12,7 @@ use super::version::{Decoder, READABLE};
 use super::{Window, store};
 use crate::error::{ErrorKind, Failure, Result, refuse};
 
-/// A file is foreign if no record starts within this many bytes.
+/// A file is not a recording if no record starts within this many bytes.
 const SEARCH_BYTES: u64 = 1 << 20;
 /// Further flaws are only counted.
 const MOST_NOTES: usize = 10;
@@ -29,7 +29,7 @@ pub struct Recording {
 pub struct Extent {
     pub time: Range<SystemTime>,
     pub intervals: u64,
-    /// Of the intervals, without the gaps between them.
+    /// The total length of the intervals, without the gaps between them.
     pub duration_ns: u64,
 }
 
@@ -49,7 +49,7 @@ impl Recording {
         Ok(Self { path: path.into(), files, is_store: kind.is_dir() })
     }
 
-    /// Of what lies in the window. It takes a pass over the files, but decompresses no interval.
+    /// The extent of what lies in the window. It takes a pass over the files, but decompresses no interval.
     pub fn extent(&self, window: Window) -> Result<Extent> {
         let (mut scan, mut extent) = (Scan::new(self.clone()), None);
         let time = |record: Record, _: &Decoder| match record {
@@ -68,7 +68,7 @@ impl Recording {
     }
 }
 
-/// What a reader must be told.
+/// The problems found in a recording, as notes for the user.
 #[derive(Default)]
 pub struct Flaws {
     notes: Vec<String>,
@@ -89,7 +89,7 @@ impl Flaws {
 struct OpenFile {
     path: PathBuf,
     frames: Frames<File>,
-    /// That of the header which applies to what comes next.
+    /// The decoder for the header that applies to the next records.
     decoder: Decoder,
     /// Where the last record that could be used ends.
     used_until: u64,
@@ -108,8 +108,8 @@ impl Scan {
         Self { waiting: files.into_iter(), is_store, file: None, flaws: Flaws::default() }
     }
 
-    /// Hands intervals and ends to `take` until it makes something of one. It gives `Some(None)` to pass over a
-    /// record, and `None` for one that makes no sense.
+    /// Passes interval and end records to `take` until it produces a value. `take` returns `Some(None)` to skip a
+    /// record, and `None` for an invalid one.
     pub fn next<T>(&mut self, mut take: impl FnMut(Record, &Decoder) -> Option<Option<T>>) -> Result<Option<T>> {
         loop {
             let Some(file) = &mut self.file else {
@@ -139,7 +139,7 @@ impl Scan {
                     (file.decoder, file.is_closed) = (decoder, false);
                     None
                 }),
-                // Its own header is lost.
+                // The header for this frame's version was lost.
                 _ if frame.version != file.decoder.version() => None,
                 Some(record) => {
                     file.is_closed = matches!(record, Record::End { .. });

@@ -1,7 +1,7 @@
-//! Intervals in; a directory of recordings, kept within an age and a size, out.
+//! Writes intervals to a directory of recordings, and keeps that within an age limit and a size limit.
 //!
-//! Old data goes a file at a time, so each file gets a small share of both limits. Files are numbered, since the
-//! clock may step back. No file is touched unless its name has that form.
+//! Old data is deleted a file at a time, so each file gets a small share of both limits. Files are numbered, since the
+//! clock may step back. Only files with such names are ever touched.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -48,10 +48,10 @@ impl Store {
         Ok(Self { directory: directory.into(), header, retain, max_bytes, current: None, _lock: lock })
     }
 
-    /// After an error, such as a full disk, go on calling it: only the intervals that failed are lost.
+    /// It may be called again after an error, such as a full disk. Only the intervals that failed are lost.
     pub fn append(&mut self, interval: &Interval) -> io::Result<()> {
         let is_full = |(writer, begun): &mut (Writer<File>, Instant)| {
-            // A file that somebody has deleted takes writes, and keeps none.
+            // Writes to a file that has been deleted succeed, but the data is lost.
             let has_room = writer.file().metadata().is_ok_and(|file| {
                 std::os::unix::fs::MetadataExt::nlink(&file) > 0 && file.len() < self.max_bytes / u64::from(SHARES)
             });
@@ -65,7 +65,7 @@ impl Store {
         self.current.insert(current).0.append(interval)
     }
 
-    /// Deletes what is too old, and whatever else it takes to leave a share of the size for the new file.
+    /// Starts a new file. First deletes the files that are too old, and as many more as it takes to leave room for it.
     fn begin_file(&self, start: SystemTime) -> io::Result<Writer<File>> {
         let files = files(&self.directory)?;
         let mut bytes = self.max_bytes / u64::from(SHARES);

@@ -20,7 +20,7 @@ enum Layout {
 }
 
 impl Decoder {
-    /// None if the header makes no sense.
+    /// None if the header is invalid.
     pub fn new(version: u16, compressed_header: &[u8]) -> Option<Self> {
         let bytes = decompress(compressed_header)?;
         let (header, layout) = match version {
@@ -37,7 +37,7 @@ impl Decoder {
         }
     }
 
-    /// None if the interval makes no sense.
+    /// None if the interval is invalid.
     pub fn interval(&self, time: Time, compressed: &[u8]) -> Option<Interval> {
         let (bytes, granularity) = (decompress(compressed)?, self.header.granularity);
         match &self.layout {

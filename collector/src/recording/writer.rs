@@ -1,4 +1,4 @@
-//! Intervals in, frames out. Each is written whole as it comes, so a writer that dies loses no finished interval.
+//! Writes intervals as frames. Each is written whole as it arrives, so a writer that dies loses no finished interval.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use super::record::{Record, Time, compress};
 use super::{Header, v2};
 use crate::model::Interval;
 
-/// Nothing can be read without the header. So it stands twice at the start, and again after this many intervals.
+/// Nothing can be read without the header, so it is written twice at the start, and again after this many intervals.
 const INTERVALS_PER_HEADER: u64 = 256;
 
 pub struct Writer<W> {

@@ -1,4 +1,4 @@
-//! An interval's delays in, each victim's wait shared out in full out.
+//! Splits each victim's whole wait for a CPU among the culprits.
 
 use std::collections::HashMap;
 
@@ -35,9 +35,9 @@ pub enum Relation {
     SameCgroup,
     /// A task of another cgroup.
     Neighbour,
-    /// The victim's CPU limit.
+    /// The victim's CPU quota.
     Throttled,
-    /// Nobody that we saw: the CPU was waking from idle, or the wait is still open, or began elsewhere.
+    /// No known culprit: the CPU was waking from idle, or the wait has not ended, or it began elsewhere.
     Unattributed,
 }
 
@@ -89,7 +89,7 @@ fn share_wait(victim: &Label, waited_ns: u64, delays: &[&Delay], granularity: Gr
             culprits.entry((culprit.map(|task| row_key(task, granularity)), relation)).or_insert((label, 0));
         *total_ns = total_ns.saturating_add(*wait_ns);
     }
-    // A wait is blamed when it ends, so the blame may include some of an earlier interval's.
+    // A wait is attributed when it ends, so the attributed time may include some from an earlier interval.
     let blamed_ns = culprits.values().map(|(_, wait_ns)| u128::from(*wait_ns)).sum::<u128>().max(waited_ns.into());
     let row = |culprit, relation, wait_ns| DelayRow { victim: victim.clone(), culprit, relation, wait_ns };
     let scaled = |((_, relation), (culprit, wait_ns)): (_, (Label, u64))| {

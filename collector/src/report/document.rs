@@ -1,5 +1,4 @@
-//! A report in, the shape of its JSON out. The rows may come from an iterator, so that they need
-//! never all be in memory.
+//! Defines a report's JSON. The rows may come from an iterator, so that they need never all be in memory.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! One row's summed counts in, the value of any metric out, with a note of how far it is estimated.
+//! Evaluates a metric on one row's summed counts, and says whether and how the value is estimated.
 
 use std::cell::Cell;
 
@@ -21,7 +21,7 @@ pub struct Evaluator<'a> {
     pub is_whole_thread: bool,
     /// Whether some of the work that belongs here may be missing.
     pub is_incomplete: bool,
-    /// The one row of counters that has every event of the metric being read.
+    /// The event group that holds every event of the metric being evaluated, if there is one.
     shared_row: Cell<Option<usize>>,
     estimate: Cell<Option<Estimate>>,
 }
@@ -48,7 +48,7 @@ impl<'a> Evaluator<'a> {
     pub fn value(&self, metric: &Metric) -> (Option<Value>, Option<Estimate>) {
         let (plan, events) = (&self.setup.plan, metric.events());
         let has_all = |row: &usize| events.iter().all(|event| plan.slot(*row, event.code).is_some());
-        // A ratio's sides must come from the same stretches of time. A lone event uses all that it has.
+        // Both sides of a ratio must be counted at the same times. A single event uses every group that has it.
         self.shared_row.set((0..plan.rows()).find(has_all).filter(|_| events.len() > 1));
         self.estimate.set(None);
         if events.len() > 1 && self.shared_row.get().is_none() {
@@ -81,7 +81,7 @@ impl<'a> Evaluator<'a> {
             Need::OneThread => self.is_whole_thread,
             _ => true,
         };
-        // A task that has no account adds only the sums that the kernel keeps to the total.
+        // A task without an account adds to the total only the sums that the kernel itself keeps.
         if quantity.needs_switch_hook() && self.by.is_none() && self.interval.incompleteness.is_any() {
             self.mark_partial();
         }
@@ -142,7 +142,7 @@ impl Measurements for Evaluator<'_> {
         count.map(Value::Count)
     }
 
-    /// Scales by this row's own time in this interval.
+    /// A multiplexed count is scaled by this row's own time on a CPU in this interval.
     fn event(&self, code: EventCode) -> Option<Value> {
         let plan = &self.setup.plan;
         let rows = match (self.shared_row.get(), plan.slot(0, code)) {
@@ -155,7 +155,7 @@ impl Measurements for Evaluator<'_> {
             .map(|(row, slot)| (u128::from(row.counts[slot]), row.measured_ns))
             .reduce(|total, (count, measured_ns)| (total.0 + count, total.1.saturating_add(measured_ns)))?;
         let cpu_ns = self.stats.sums[Sum::CpuNs];
-        // The counters' clock is the switch hook's, and stops with it.
+        // The counters' clock is advanced by the switch hook, so it stops while the hook is detached.
         let ran_ns = if self.interval.unhooked_ns > 0 { cpu_ns } else { self.stats.on_cpu_ns() };
         if measured_ns == 0 {
             return (ran_ns == 0 && cpu_ns == 0).then_some(Value::Count(0));
@@ -163,7 +163,8 @@ impl Measurements for Evaluator<'_> {
         if self.interval.counting == Counting::Sampled {
             self.mark_estimated(EstimateKind::Sampled, 1.0);
         }
-        // A copy can tear between the two clocks, which is no gap unless something can have made one.
+        // A torn read can leave the two clocks slightly apart. That is ignored unless something could
+        // have caused a real gap.
         let may_have_gaps =
             plan.groups.len() > 1 || self.interval.unhooked_ns > 0 || self.interval.lost != Default::default();
         if measured_ns >= ran_ns || (!may_have_gaps && ran_ns - measured_ns < ran_ns / 1000) {

@@ -1,5 +1,5 @@
-//! An interval in, the one report that every front end renders out. It is a pure function, the same
-//! for live data and for a recording.
+//! Turns an interval into the report that every front end renders. This is a pure function, the same for live data and
+//! for a recording.
 
 mod delays;
 mod distribution;
@@ -90,7 +90,7 @@ pub struct Estimate {
     pub coverage: Option<f64>,
 }
 
-/// How a figure was estimated, from the most reliable way to the least. A figure that is several of these shows the last.
+/// How a figure was estimated, from the most reliable way to the least. If several apply, the least reliable is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -1,8 +1,8 @@
-//! Intervals in, their sum out, with only as much kept apart as the report will show.
+//! Sums intervals for the next report, keeping only as much detail as the report will show.
 //!
-//! A row that has ended and is not among the first cannot be later, so it is folded into the
-//! remainder as others come. The rows that are shown stay exact. Should a folded row come back after
-//! all, it is marked.
+//! A row whose task has ended and that is not among the top rows can never get there, so it is folded
+//! into the remainder as others arrive. The rows that are shown stay exact. If a folded row does come
+//! back, it is marked as incomplete.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -51,7 +51,7 @@ impl Pending {
             }
             None => next,
         };
-        // Whether a command had one thread is known only at the finest grain.
+        // Thread granularity is needed to tell whether a command had one thread.
         let may_be_one_thread = |sum: &Interval| sum.entries.len() < SPARE || reporter.is_one_thread(sum);
         if sum.granularity < granularity
             && !(reporter.setup.scope.kind == ScopeKind::Command && may_be_one_thread(&sum))
@@ -62,7 +62,7 @@ impl Pending {
         self.sum = Some(sum);
     }
 
-    /// Folds what the report will not show, once there is much of it. `alive` gives those who may do more work.
+    /// Folds what the report will not show, once there is much of it. `alive` returns the tasks that may do more work.
     pub fn fold(&mut self, reporter: &Reporter, alive: impl FnOnce(Granularity) -> Vec<TaskIdentity>) {
         let has_task_rows = reporter.by != By::Cpu;
         let shown = if has_task_rows || reporter.setup.delays { reporter.top } else { Some(0) };
@@ -91,7 +91,7 @@ impl Pending {
                 self.folded.insert(&row_key(&task, granularity));
             }
             if delay_keys.contains(&row_key(&task, coarse)) {
-                // Its process's wait is yet to be shared out.
+                // Keep it at process level, since the process's wait is still to be split among culprits.
                 sum.add_stats(task.coarsened(coarse), stats);
             } else {
                 sum.remainder.add(&stats);
@@ -103,7 +103,8 @@ impl Pending {
     }
 }
 
-/// Keeps the delays of `victims` only, and names the `most` largest and those whose culprits are alive.
+/// Keeps only the delays of `victims`. Culprits are folded, except in the `most` largest delays and where
+/// they are still alive.
 fn fold_delays(
     sum: &mut Interval,
     granularity: Granularity,
@@ -128,7 +129,7 @@ fn fold_delays(
     }
 }
 
-/// A Bloom filter of a megabyte. After 200,000 keys it errs once in 10,000 times.
+/// A Bloom filter of one megabyte. After 200,000 keys, its false positive rate is 1 in 10,000.
 #[derive(Default)]
 struct BloomFilter(Vec<u64>);
 

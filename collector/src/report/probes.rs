@@ -1,4 +1,4 @@
-//! A row's probe counts and their coverage in; values, doubts and notes out.
+//! Reports probe and GC counts: their values, whether they are estimates, and notes on their cost and coverage.
 
 use slicestat_common::record::{PROBES, Sum};
 
@@ -14,7 +14,7 @@ pub fn gc_absence<'a>(setup: &'a Setup, interval: &'a Interval) -> Option<&'a st
         return Some(reason);
     }
     let all_stats = interval.entries.values().map(|entry| &entry.stats).chain([&interval.remainder]);
-    // Best of all is a runtime that was seen, and next a reason why one was not.
+    // Prefer coverage in which a runtime was seen, and then coverage with a reason why none was.
     all_stats.map(|stats| &stats.coverage).max_by_key(|it| (it.gc_seen, it.gc_hidden.is_some()))?.gc_absence()
 }
 
@@ -43,7 +43,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// About how much of a tally's CPU time went to probes.
+/// Estimates how much of the CPU time in `stats` went to probes.
 pub fn cost_ns(setup: &Setup, stats: &Stats) -> u64 {
     let costs = &setup.probe_costs;
     let hits = costs.hit_ns.iter().enumerate().map(|(index, hit_ns)| (stats.probe_count(index), hit_ns.unwrap_or(0)));
@@ -57,7 +57,7 @@ pub fn notes(setup: &Setup, total: &Stats) -> impl Iterator<Item = String> + use
         format!(
             "The probes cost about {:.1} ms, which is {:.0}% of the CPU time shown. Probe something that is hit less often.",
             cost_ns / 1e6,
-            // It is an estimate of a part of that time.
+            // The cost is an estimate of a part of the CPU time, so it is capped at 100%.
             (100.0 * cost_ns / cpu_ns).min(100.0)
         )
     });

@@ -52,7 +52,7 @@ pub struct Reporter {
     pub(super) top: Option<usize>,
 }
 
-/// What a row is about, before it is known to be worth a label.
+/// The task or CPU of a row. Labels are built only for the rows that are shown.
 enum Subject<'a> {
     TaskIdentity(&'a TaskIdentity),
     Cpu(u32),
@@ -103,7 +103,7 @@ impl Reporter {
         named.chain(has_other.then(|| row(Label::other("(other)"), &other)))
     }
 
-    /// The same of the delays, if the report has any.
+    /// The delay rows for an outline, each made on demand. None if delays are not reported.
     pub fn delays<'a>(&self, interval: &'a Interval) -> Option<impl Iterator<Item = DelayRow> + use<'a>> {
         self.setup.delays.then(|| delays::share_out(interval, self.by.granularity(), self.top))
     }
@@ -141,7 +141,7 @@ impl Reporter {
         self.figures(&self.evaluator(interval, stats, by), &report.unavailable)
     }
 
-    /// One of those figures, which is enough to sort by.
+    /// One metric's value, for sorting without computing all the figures.
     pub fn value_of(&self, metric: &Metric, interval: &Interval, stats: &Stats, by: By) -> Option<Value> {
         self.evaluator(interval, stats, Some(by)).value(metric).0
     }
@@ -149,7 +149,7 @@ impl Reporter {
     fn evaluator<'a>(&'a self, interval: &'a Interval, stats: &'a Stats, by: Option<By>) -> Evaluator<'a> {
         let mut evaluator = Evaluator::new(&self.setup, interval, stats, by);
         evaluator.is_whole_thread = by.is_none() && self.is_one_thread(interval);
-        // That total is the CPUs', which lack what the remainder has.
+        // By CPU, the total is the sum of the CPUs, which lacks the work in the remainder.
         evaluator.is_incomplete |= self.by == By::Cpu && interval.incompleteness.is_any();
         evaluator
     }
@@ -164,13 +164,13 @@ impl Reporter {
         whole && threads.next().is_some_and(|first| first.is_some() && threads.all(|other| other == first))
     }
 
-    /// Whom the rows are about, in the report's order.
+    /// The tasks of the rows, in the report's order.
     pub(super) fn order<'a>(&self, interval: &'a Interval) -> impl Iterator<Item = &'a TaskIdentity> + use<'a> {
         let ranked = self.ranked(interval, &self.unavailable(interval)).into_iter();
         ranked.filter_map(|(subject, _)| if let Subject::TaskIdentity(task) = subject { Some(task) } else { None })
     }
 
-    /// Ties go by identity, so that the order of the entries makes no difference.
+    /// Sorts the rows. Ties are broken by identity, so that the order of the entries makes no difference.
     fn ranked<'a>(
         &self,
         interval: &'a Interval,

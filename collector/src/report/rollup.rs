@@ -1,4 +1,4 @@
-//! An interval's entries in, one summed tally per row out.
+//! Sums an interval's entries into one [`Stats`] per row.
 
 use std::ops::Deref;
 
@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::model::{By, Entry, Granularity, HistogramKind, Interval, Key, Stats, TaskIdentity};
 
-/// One tally, or the sum of several. Unlike a `Cow` it is small, which counts with a row per thread.
+/// Borrowed stats, or the sum of several. It is smaller than a `Cow`, which matters with a row per thread.
 pub enum Summed<'a> {
     One(&'a Stats),
     Several(Box<Stats>),
@@ -48,7 +48,8 @@ pub fn row_key(task: &TaskIdentity, granularity: Granularity) -> Key {
     Key { cgroup: key.cgroup.filter(|_| granularity == Granularity::Cgroup), ..key }
 }
 
-/// Whether the work is known finely enough to have a row. That of a cgroup itself has none among tasks.
+/// Whether the identity is detailed enough for a row at this granularity. Stats that belong to a cgroup itself have no
+/// thread or process row.
 pub fn has_row(task: &TaskIdentity, granularity: Granularity) -> bool {
     match granularity {
         Granularity::Thread => task.thread.is_some(),
@@ -76,14 +77,14 @@ pub fn rows(interval: &Interval, granularity: Granularity) -> IndexMap<Key, (&Ta
             })
             .or_insert((task, Summed::One(stats)));
     }
-    // Lost work is known by process, and may be any of its threads'.
+    // Lost work is known only by process, so all of the process's threads are marked.
     for (_, (_, total)) in rows.iter_mut().filter(|(key, _)| key.process.is_some_and(|it| lacking.contains(&it))) {
         total.add(&Stats::incomplete());
     }
     rows
 }
 
-/// The sum of the CPUs' tallies, with what only tasks have.
+/// The sum of the CPUs' stats, plus the quantities that only tasks have.
 pub fn total_of_cpus(interval: &Interval) -> Stats {
     let (mut total, mut cpus) = (interval.total(), Stats::default());
     interval.cpus.values().for_each(|stats| cpus.add(stats));

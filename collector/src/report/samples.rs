@@ -1,4 +1,4 @@
-//! Intervals in, grouped into samples such as runs; each metric's total in every sample, and its spread, out.
+//! Groups intervals into samples, such as runs, and computes each metric's total per sample and its spread.
 
 use std::collections::BTreeMap;
 
@@ -149,7 +149,8 @@ impl MetricSeries {
     }
 }
 
-/// Of at least one value. The variance needs two. Equal values give exactly their value, and zero.
+/// `values` must not be empty, and the variance needs two. If all are equal, the mean is exactly that value and the
+/// variance is zero.
 pub fn mean_and_variance(values: &[f64]) -> (f64, Option<f64>) {
     let count = values.len() as f64;
     let mean = values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / count;

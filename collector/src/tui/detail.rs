@@ -1,4 +1,4 @@
-//! One row in, the pane about it out: its recent history, its histograms and who delays it.
+//! Draws the detail pane of one row: its recent history, its histograms and who delays it.
 
 use std::cmp::Reverse;
 

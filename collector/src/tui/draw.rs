@@ -1,4 +1,4 @@
-//! The state of the view in, a frame out.
+//! Draws one frame from the state of the view.
 
 use ratatui::Frame;
 use ratatui::style::{Style, Stylize};
@@ -54,7 +54,7 @@ impl Top {
         let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
 
         let report = &snapshot.report;
-        // CPUs are read a moment after tasks, and have no open waits, so their rows have a total of their own.
+        // CPUs are read a moment after tasks, and do not include unfinished waits, so their rows have their own total.
         let of_cpus = (self.by == By::Cpu)
             .then(|| self.reporter.figures_of(report, &snapshot.interval, &total_of_cpus(&snapshot.interval), None));
         let title = shorten(&table::title(report), width.saturating_sub(10));

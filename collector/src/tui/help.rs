@@ -1,4 +1,4 @@
-//! A report and its columns in, the help page out.
+//! Builds the help page for a report and its columns.
 
 use ratatui::style::Stylize;
 use ratatui::text::Line;

@@ -1,4 +1,4 @@
-//! Keys in, changes to the view out.
+//! Handles key presses.
 
 use ratatui::crossterm::event::KeyCode::Char;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -7,7 +7,7 @@ use super::{Mode, Top, VIEWS};
 
 const LONGEST_FILTER: usize = 200;
 
-/// What only the owner of the terminal can do.
+/// An action that the owner of the terminal must carry out.
 pub enum Request {
     Quit,
     Suspend,

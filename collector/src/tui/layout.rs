@@ -1,4 +1,4 @@
-//! Rows and their figures in, the lines of the table out.
+//! Lays out the table's headings and rows.
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};

@@ -1,4 +1,4 @@
-//! The live view: intervals and keys in, frames out. Nothing here measures.
+//! The live view of `top`. It takes intervals and key presses, and draws frames. Nothing here measures.
 
 mod detail;
 mod draw;
@@ -36,7 +36,7 @@ pub struct Top {
     sort: String,
     is_reversed: bool,
     filter: String,
-    /// The cursor stays on these, or else on the first row.
+    /// The row that the cursor stays on. If None, the cursor is on the first row.
     selected: Option<(Subject, TaskIdentity)>,
     has_detail: bool,
     mode: Mode,
@@ -50,7 +50,7 @@ pub struct Top {
 enum Mode {
     Table,
     Filter,
-    /// From this line on.
+    /// The help page, scrolled to this line.
     Help(usize),
 }
 

@@ -1,5 +1,5 @@
-//! A snapshot in, the rows of one view out, filtered and in order. They have counts but no figures yet: those are worked
-//! out only for the rows on screen.
+//! Builds the filtered and sorted rows of one view from a snapshot. Rows hold only counts: figures are computed just
+//! for the rows on screen.
 
 use std::borrow::Cow;
 
@@ -18,7 +18,7 @@ pub enum Subject {
     Task(Key),
     /// A cgroup with its descendants.
     Subtree(String),
-    /// A cgroup without them, or else whatever lies outside the mounted tree.
+    /// A cgroup without its descendants. None stands for whatever lies outside the mounted tree.
     Cgroup(Option<String>),
     Cpu(u32),
     /// The tasks whose accounts were lost.
@@ -65,11 +65,11 @@ impl<'a> Row<'a> {
 
 pub struct Query<'q> {
     pub by: By,
-    /// Rows go from the largest down, and then come those that have none.
+    /// The sort value. Rows go from the largest down, and those without a value come last.
     pub rank: &'q dyn Fn(&Stats) -> Option<f64>,
     /// In lower case.
     pub filter: String,
-    /// It has a row even if it did nothing, so that the cursor can stay on it.
+    /// The selected subject. It gets a row even if it did nothing, so that the cursor can stay on it.
     pub kept: Option<&'q (Subject, TaskIdentity)>,
 }
 
@@ -116,7 +116,7 @@ impl Query<'_> {
 
     pub fn sorted<'a>(&self, rows: Vec<Row<'a>>) -> Vec<Row<'a>> {
         let rank = |row: &Row| ((self.rank)(&row.stats).unwrap_or(f64::NEG_INFINITY), row.stats.sums[Sum::CpuNs]);
-        // Rows are large, so it is their places that are sorted.
+        // Rows are large, so their indices are sorted instead.
         let mut places: Vec<_> = rows.iter().map(rank).enumerate().collect();
         places.sort_by(|(a, a_rank), (b, b_rank)| {
             let by_rank = b_rank.0.total_cmp(&a_rank.0).then(b_rank.1.cmp(&a_rank.1));

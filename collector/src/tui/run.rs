@@ -77,7 +77,8 @@ async fn show(top: &mut Top, monitor: &Monitor, sinks: &mut Sinks, interval: Dur
     }
 }
 
-/// Any signal that would otherwise end the process with the terminal as it is. It is caught from this call on.
+/// Completes on any signal that would otherwise end the process without restoring the terminal. They are caught from
+/// this call on.
 fn ending() -> Result<impl Future<Output = ()>> {
     let interruption = live::interruption()?;
     let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);

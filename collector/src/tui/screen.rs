@@ -1,4 +1,4 @@
-//! The terminal: frames in, keys out. It is given back as it was found, however the program ends.
+//! Owns the terminal: draws frames and reads keys. The terminal is restored however the program ends.
 
 use std::io::{BufWriter, Stdout, Write, stderr, stdout};
 use std::mem::ManuallyDrop;
@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 const MOST_ASIDES: usize = 100;
 
-/// While the terminal is taken, the messages that wait for it.
+/// Messages for stderr that are held back while the view has the terminal.
 static ASIDES: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 pub struct Screen {
@@ -45,7 +45,7 @@ impl Screen {
         self.terminal.draw(draw).map(drop).context("cannot draw on the terminal")
     }
 
-    /// Waits for input, and gives all the keys so far. After a resize there may be none.
+    /// Waits for input, and returns all the keys so far. After a resize there may be none.
     pub async fn keys(&mut self) -> Result<Vec<KeyEvent>> {
         let mut events = Vec::new();
         ensure!(self.events.recv_many(&mut events, 256).await > 0, "cannot read the terminal");
@@ -74,7 +74,7 @@ impl Drop for Screen {
     }
 }
 
-/// Writes to stderr, which may be closed: at once, or when the terminal has been given back.
+/// Writes to stderr, which may be closed. While the view has the terminal, the text is held until that is restored.
 pub fn write_aside(text: String) {
     match &mut *asides() {
         Some(waiting) if waiting.len() < MOST_ASIDES && !waiting.contains(&text) => waiting.push(text),

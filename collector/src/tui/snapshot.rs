@@ -1,4 +1,4 @@
-//! An interval in; it, its report and a short history out.
+//! Holds an interval with its report and a short history.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,7 +17,8 @@ pub struct Snapshot {
     pub interval: Interval,
     /// Its totals, and what is absent or estimated.
     pub report: Report,
-    /// The threads that have not ended. Only the rows on screen are looked for, which costs less than hashing them all.
+    /// The threads that have not exited. Only the rows on screen are looked up, so a linear search costs less than
+    /// hashing them all.
     living: Vec<Key>,
     /// Up to and including this interval.
     history: VecDeque<Rc<Shares>>,

@@ -1,4 +1,4 @@
-//! Text in, text of a given number of terminal columns out.
+//! Pads or cuts text to a given number of terminal columns.
 
 use unicode_width::UnicodeWidthStr;
 

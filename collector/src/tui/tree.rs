@@ -1,4 +1,4 @@
-//! The rows of single cgroups in, a tree out, in which each cgroup includes its descendants.
+//! Arranges cgroup rows as a tree, in which each cgroup includes its descendants.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};

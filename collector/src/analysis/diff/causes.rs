@@ -1,4 +1,4 @@
-//! The changes in the means in, the change in time split into parts that add up to it out.
+//! Splits the change in time between two recordings into parts that add up to it, such as IPC and waiting.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -11,17 +11,18 @@ pub enum TimePart {
     Instructions,
     Ipc,
     Frequency,
-    /// Counters that leave out the kernel cannot tell these apart.
+    /// Frequency and kernel time cannot be separated if the counters exclude kernel mode.
     FrequencyOrKernel,
-    /// The three above together, where they were not counted.
+    /// Instructions, IPC and frequency together, if they were not counted.
     Cpu,
     Waiting,
     Blocking,
-    /// Where several threads ran at once, the wall time cannot tell these apart.
+    /// Blocking and overlap between threads cannot be separated if several threads ran at once.
     BlockingOrOverlap,
 }
 
-/// The wall time of a run; or, over intervals, the time per second spent running or waiting to.
+/// The time before and after, and the parts of its change. For runs it is the wall time. For intervals it is the time
+/// per second spent running or waiting for a CPU.
 #[derive(Debug, Serialize)]
 pub struct Time {
     pub before_ns: f64,
@@ -41,7 +42,7 @@ pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) 
         Basis::Intervals => (busy_before_ns, busy_after_ns),
         Basis::Runs => {
             let wall = changes.get("duration_ns")?;
-            // Time that is spread over several threads at once lengthens the run by that much less.
+            // Work that runs on several threads at once adds proportionally less to the wall time.
             let threads = (busy_before_ns / wall.before).max(1.0);
             parts_ns.values_mut().for_each(|part_ns| *part_ns /= threads);
             let rest =
@@ -60,8 +61,8 @@ pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) 
     Some(Time { before_ns, after_ns, parts_ns, cause: Some(largest).filter(|_| evidence.significant == Some(true)) })
 }
 
-/// CPU time is instructions / IPC / frequency. Weighting each factor's logarithm by the logarithmic mean of the two
-/// times leaves no remainder, and favours no factor by its order.
+/// Splits the change in CPU time, which is instructions / IPC / frequency. Each factor's log ratio is weighted by the
+/// logarithmic mean of the two times, so there is no remainder and the order of the factors does not matter.
 fn cpu_parts(changes: &IndexMap<String, Change>, cpu: &Change, user_only: bool) -> Option<IndexMap<TimePart, f64>> {
     let growth = |change: &Change| Some((change.after / change.before).ln()).filter(|growth| growth.is_finite());
     let (instructions, cycles) = (growth(changes.get("instructions")?)?, growth(changes.get("cycles")?)?);

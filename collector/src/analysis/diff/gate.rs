@@ -1,4 +1,4 @@
-//! A limit on a metric's rise and the metric's change in, a verdict out. What was not measured never passes.
+//! Checks a metric's change against a `--fail-above` threshold. A metric that was not measured never passes.
 
 use std::str::FromStr;
 
@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{Change, FEWEST_SAMPLES};
 
-/// With fewer, intervals are so wide that even a doubling may not lie above the limit.
+/// The fewest samples with which a gate passes when its confidence interval includes the threshold. With fewer, the
+/// interval is so wide that even a doubling may not lie above the threshold.
 const SAMPLES_TO_PASS_UNDECIDED: usize = 5;
 
 #[derive(Clone, Debug, Serialize)]

@@ -1,5 +1,5 @@
-//! The samples of two recordings in; each metric's change, where the time went, and each gate's verdict out. It is
-//! a pure function.
+//! Compares the samples of two recordings. It finds each metric's change, where the time went and each gate's verdict,
+//! and has no side effects.
 
 mod causes;
 mod gate;
@@ -17,9 +17,11 @@ use self::statistics::Ratio;
 use crate::model::{Counting, Host, Setup, Unit};
 use crate::report::{MetricSamples, MetricSeries, mean_and_variance};
 
-/// That all of a diff's intervals hold at once. Among twenty at 95% each, one would be wrong as a rule.
+/// The probability that all of a diff's confidence intervals hold at once. If each of twenty had 95%, one
+/// would usually be wrong.
 pub const CONFIDENCE: f64 = 0.95;
-/// A change is significant if its whole interval lies beyond this. Machines drift by as much between two recordings.
+/// A change is significant if its whole confidence interval lies beyond this. Machines drift by as much
+/// between two recordings.
 pub const LEAST_CHANGE: f64 = 0.01;
 
 /// What a sample is.
@@ -36,7 +38,7 @@ pub struct Recorded {
     pub path: String,
     pub setup: Setup,
     pub command: Option<Vec<String>>,
-    /// At least one.
+    /// There is at least one sample.
     pub samples: MetricSamples,
     /// Whether a run of its command ended with a failure.
     pub has_failure: bool,
@@ -79,7 +81,7 @@ pub struct Change {
     /// None with too few samples.
     pub significant: Option<bool>,
     pub estimated: bool,
-    /// Of the side that has fewer.
+    /// The number of samples on the side that has fewer.
     #[serde(skip)]
     samples: usize,
     #[serde(skip)]

@@ -1,4 +1,4 @@
-//! Two lists of samples in, what can be said about the ratio of their means out.
+//! Computes a confidence interval for the ratio of the means of two lists of samples.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -6,7 +6,7 @@ use crate::report::mean_and_variance;
 
 /// With fewer samples on either side there is no confidence interval.
 pub const FEWEST_SAMPLES: usize = 3;
-/// A higher estimate from a short list is mostly chance.
+/// The cap on autocorrelation. A higher estimate from a short list is mostly chance.
 const MOST_CORRELATION: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ struct Mean {
 }
 
 impl Mean {
-    /// A machine's noise comes in spells, so neighbouring samples are alike, and are worth fewer independent ones.
+    /// Noise comes in bursts, so neighbouring samples are correlated. The effective sample size is reduced to match.
     fn of(samples: &[f64]) -> Option<Self> {
         let (value, variance) = (samples.len() >= FEWEST_SAMPLES).then(|| mean_and_variance(samples))?;
         let (count, variance) = (samples.len() as f64, variance?);
@@ -44,12 +44,12 @@ impl Ratio {
         let scale = if before.value > 0.0 { (after.value / before.value).powi(2) } else { 1.0 };
         let (a, b) = (scale * before.variance, after.variance);
         let freedom = (a + b).powi(2) / (a * a / before.freedom + b * b / after.freedom);
-        // Without any variance it is not a number, and makes no difference.
+        // With zero variance `freedom` is NaN, but then its value does not matter.
         let t = student(confidence, freedom.max(before.freedom.min(after.freedom)).min(1000.0) as u32);
         Some(Self { before, after, t })
     }
 
-    /// Whether the whole interval lies above `ratio`. That can be told even if it has no upper end.
+    /// Whether the whole interval lies above `ratio`. This works even if the interval has no upper bound.
     pub fn is_above(&self, ratio: f64) -> bool {
         self.after.value - ratio * self.before.value > self.margin(ratio)
     }
@@ -62,7 +62,7 @@ impl Ratio {
         self.t * (self.after.variance + ratio * ratio * self.before.variance).sqrt()
     }
 
-    /// None if the mean before cannot be told from zero.
+    /// None if the earlier mean is not significantly above zero.
     pub fn interval(&self) -> Option<[f64; 2]> {
         let (a, b) = (self.before.value, self.after.value);
         let [error_a, error_b] = [self.before, self.after].map(|mean| self.t * self.t * mean.variance);
@@ -72,7 +72,7 @@ impl Ratio {
     }
 }
 
-/// The t within plus or minus which Student's distribution has this probability.
+/// The two-sided critical value of Student's t distribution for this probability.
 fn student(probability: f64, freedom: u32) -> f64 {
     StudentsT::new(0.0, 1.0, freedom.into()).map_or(f64::INFINITY, |t| t.inverse_cdf(0.5 + probability / 2.0))
 }

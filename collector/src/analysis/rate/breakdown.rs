@@ -1,4 +1,4 @@
-//! A window and one of its threads in, what that thread did with the window's time out.
+//! Breaks a thread's time in one window down into activities, such as running, waiting and sleeping.
 
 use std::path::Path;
 
@@ -9,8 +9,8 @@ use crate::report::probe_cost_ns;
 use crate::report::rate::{Activity, TimeBreakdown};
 
 impl TimeBreakdown {
-    /// In nanoseconds, which add up to the window's. What is not otherwise known goes to `rest`. That
-    /// is negative when time from an earlier window is credited late, so sums over windows are right.
+    /// The times are in nanoseconds, and add up to the window's length. Unexplained time goes to `rest`. That can be
+    /// negative, when time from an earlier window is credited late, which keeps sums over several windows correct.
     pub fn of(Entry { task, stats }: &Entry, window: &Interval, setup: &Setup, rest: Activity) -> Self {
         let [cpu_ns, wait_ns, blocked_ns] =
             [Sum::CpuNs, Sum::WaitNs, Sum::UninterruptibleNs].map(|index| stats.sums[index] as f64);
@@ -21,7 +21,7 @@ impl TimeBreakdown {
         spent[Activity::Waiting] = wait_ns - spent[Activity::Throttled];
         spent[Activity::Blocked] = blocked_ns;
 
-        // A thread runs during a pause if it does the collecting, and otherwise sleeps.
+        // During a GC pause a thread runs if it is the collector, and otherwise sleeps.
         let window_ns = window.duration_ns as f64;
         let gc_ns = process_sum(task, window, |stats| stats.probe_count(GC_NS));
         let unpaused = (1.0 - gc_ns / window_ns).max(0.0);
@@ -32,7 +32,7 @@ impl TimeBreakdown {
     }
 }
 
-/// The part of a thread's wait that a CPU limit accounts for and no task is blamed for.
+/// The part of a thread's wait that is explained by a CPU quota and is not attributed to any task.
 fn throttled_ns(task: &TaskIdentity, wait_ns: f64, window: &Interval) -> f64 {
     let blamed_ns = |on_limit: bool| -> f64 {
         let delays = delays_of(task, window).filter(|delay| (delay.culprit == Culprit::Throttled) == on_limit);
@@ -44,7 +44,7 @@ fn throttled_ns(task: &TaskIdentity, wait_ns: f64, window: &Interval) -> f64 {
     };
     let limits = window.entries.values().filter(|entry| entry.stats.throttled_ns > 0 && is_above(&entry.task));
     let limited_ns = limits.map(|entry| entry.stats.throttled_ns as f64).sum::<f64>().max(blamed_ns(true));
-    // Blame is kept per process.
+    // Waits are attributed per process, not per thread.
     let behind_tasks = blamed_ns(false) / process_sum(task, window, |stats| stats.sums[Sum::WaitNs]).max(1.0);
     limited_ns.min(wait_ns * (1.0 - behind_tasks).max(0.0))
 }

@@ -1,7 +1,7 @@
-//! The sums over missed and held windows in, the cause of the misses and its evidence out.
+//! Finds why a rate missed its target, by comparing the windows that missed with those that held.
 //!
-//! Windows that did 60% of the work needed 60% of their time for it, and lost the rest. The cause is
-//! the activity that most of the lost time went to.
+//! If a window did 60% of the work, it needed 60% of its time for that, and the rest counts as lost. The cause is the
+//! activity that took most of the lost time.
 
 use super::windows::{CauseAnalysis, WindowSums};
 use crate::report::Label;
@@ -9,10 +9,11 @@ use crate::report::rate::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, 
 
 /// The share of the lost time that a cause must account for.
 const CLEAR: f64 = 0.6;
-/// A thread that had no more than this share of its time to spare was saturated. It leaves room for
-/// CPU time that is a tick late.
+/// A thread counts as saturated if at most this share of its time was spare. The margin allows for CPU
+/// time being up to a tick late.
 const SPARE: f64 = 0.15;
-/// The share of blocked time that must be marked as I/O. Waits for a journal's commit are not.
+/// The share of blocked time that must be marked as I/O for I/O to be the cause. It is low because waits for a
+/// filesystem journal's commit are not marked.
 const MARKED_IO: f64 = 0.05;
 /// The least change in instructions or IPC that is worth a mention.
 const NOTABLE: f64 = 0.1;
@@ -82,23 +83,24 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
     (cause, Evidence { summary, thread, culprit, missed, held, lost })
 }
 
-/// What each activity took of the missed windows beyond what their work needed.
+/// The time that each activity took in the missed windows, beyond what the work done in them needed.
 fn lost_time(missed: &WindowSummary, held: Option<&WindowSummary>, target: f64) -> TimeBreakdown {
     let needed = match held {
         Some(held) => TimeBreakdown::from_fn(|activity| held.time[activity] * missed.rate / held.rate),
         None => needed_at_best(&missed.time, missed.rate / target),
     };
     let mut lost = TimeBreakdown::from_fn(|activity| missed.time[activity] - needed[activity]);
-    // Held windows pay for the probes too, which hides that the thread would have had time enough without them.
+    // Windows that held pay for the probes too, so comparing with them hides that the thread would have met the target
+    // without probes.
     if missed.is_saturated() && missed.time[Activity::Probes] >= 1.0 - missed.rate / target {
         lost[Activity::Probes] += std::mem::take(&mut lost[Activity::Running]);
     }
     lost
 }
 
-/// With no good window to compare with: what a thread that met the target would have kept of this
-/// time, given that it had only `budget` for the same work. Running comes first, then the other
-/// costs of the work, and then sleep. Waiting for a CPU is never needed.
+/// Estimates the needed time when no window held the target. A thread that met the target would have had only `budget`
+/// for the same work. That goes first to running, then to the work's other costs, and then to sleep. Waiting for a CPU
+/// is never needed.
 fn needed_at_best(time: &TimeBreakdown, mut budget: f64) -> TimeBreakdown {
     use Activity::{Asleep, Blocked, Gc, Probes, Running, Unaccounted};
     let mut needed = TimeBreakdown::default();
@@ -111,7 +113,7 @@ fn needed_at_best(time: &TimeBreakdown, mut budget: f64) -> TimeBreakdown {
     needed
 }
 
-/// Whether the work grew, or the CPU got slower at it. It takes a PMU.
+/// Says whether the instructions per count or the IPC changed in the missed windows. It needs a PMU.
 pub fn efficiency(missed: &WindowSummary, held: &WindowSummary, metric: &str) -> String {
     let change = |now: Option<f64>, usual: Option<f64>| {
         Some(match now? / usual? - 1.0 {

@@ -1,4 +1,4 @@
-//! Each window's count in; the distribution of their rates, and their course over time, out.
+//! Keeps the distribution of the windows' rates, and their time line.
 
 use hdrhistogram::Histogram;
 
@@ -24,7 +24,7 @@ impl WindowRates {
         Self { histogram, min: f64::INFINITY, max: 0.0, series: Vec::new(), windows_per_point: 1 }
     }
 
-    /// Gives the window's rate, rounded down as the percentiles will have it.
+    /// Adds a window. Returns its rate, rounded down in the same way as the percentiles.
     pub fn add(&mut self, start_ns: u64, duration_ns: u64, count: f64) -> f64 {
         let rate = 1e9 * count / duration_ns as f64;
         (self.min, self.max) = (self.min.min(rate), self.max.max(rate));
@@ -77,7 +77,8 @@ impl WindowRates {
         self.slowest_but(Guarantee::spared_windows(percent, self.len()))
     }
 
-    /// The same if `unseen` more windows were as fast as can be. None if those alone would decide it.
+    /// Like `held_in`, but assumes that `unseen` more windows were infinitely fast. None if those alone
+    /// decide the result.
     pub fn held_at_best(&self, percent: f64, unseen: u64) -> Option<f64> {
         let spared = Guarantee::spared_windows(percent, self.len() + unseen);
         self.slowest_but(spared).filter(|_| spared < self.len())
@@ -95,7 +96,7 @@ impl WindowRates {
         found.map(|(rate, _)| rate)
     }
 
-    /// None of them is narrower than the histogram can tell apart.
+    /// Bins for display. None is narrower than the histogram's resolution.
     pub fn bins(&self) -> Vec<RateBin> {
         let span = self.max - self.min;
         let number = ((500.0 * span / self.max) as u64).clamp(1, BINS).min(self.len()) as usize;

@@ -1,5 +1,5 @@
-//! Intervals in, a [`Rate`] out: how a counter's rate was distributed over windows of time, whether
-//! it held a target, and if not, why. It is pure, and its memory does not grow with a run's length.
+//! Analyses a counter's rate: its distribution over windows of time, whether it held a target, and if not, why. The
+//! result is a [`Rate`]. There are no side effects, and memory does not grow with the length of a run.
 
 mod cause;
 
@@ -18,7 +18,7 @@ use crate::model::Interval;
 use crate::report::rate::{Guarantee, Rate, Verdict};
 use crate::report::{Evaluator, Reporter};
 
-/// What to sample, and what to hold it to.
+/// The metric to sample, and the target that its rate must meet.
 #[derive(Clone, Debug)]
 pub struct Goal {
     pub metric: Metric,
@@ -37,7 +37,7 @@ pub struct RateAnalysis {
     open: Option<Interval>,
     samples: WindowRates,
     analysis: CauseAnalysis,
-    /// Windows in which the metric had no value, and why it last had none.
+    /// The number of windows in which the metric had no value, and the latest reason.
     unmeasured: (u64, String),
     is_estimated: bool,
 }
@@ -99,7 +99,7 @@ impl RateAnalysis {
         }
     }
 
-    /// The finding on all whole windows so far.
+    /// The result for all complete windows so far.
     pub fn rate(&self) -> Rate {
         let (Goal { metric, target, guarantee_percent, .. }, samples) = (&self.goal, &self.samples);
         let guarantee = Guarantee { percent: *guarantee_percent, value: samples.held_in(*guarantee_percent) };
@@ -107,7 +107,8 @@ impl RateAnalysis {
             Some(value) if samples.len() >= Verdict::FEWEST_SAMPLES => Verdict::of(value, target),
             _ => Verdict::TooShort,
         });
-        // Unmeasured windows may hide a miss, or outweigh one. Beside them only a sure miss is a verdict.
+        // If some windows could not be measured, they are assumed to have met the target. There is a verdict only if
+        // the run misses even so.
         let at_best = samples.held_at_best(*guarantee_percent, self.unmeasured.0).zip(*target);
         let is_sure_miss = at_best.is_some_and(|(value, target)| Verdict::of(value, target).is_miss());
         let verdict = verdict.filter(|verdict| self.unmeasured.0 == 0 || verdict.is_miss() && is_sure_miss);
@@ -139,7 +140,7 @@ impl RateAnalysis {
         }
     }
 
-    /// As asked for, unless the intervals did not allow that.
+    /// The requested window length, or the actual mean length if the intervals did not allow that.
     fn window_ns(&self) -> u64 {
         let asked_ns = self.goal.window_ns;
         self.samples.mean_window_ns().filter(|mean_ns| mean_ns.abs_diff(asked_ns) > asked_ns / 4).unwrap_or(asked_ns)

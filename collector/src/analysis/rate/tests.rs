@@ -59,7 +59,7 @@ fn metrics(names: &[&str]) -> Vec<Metric> {
     Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap().select(names).unwrap()
 }
 
-/// Judges page faults against 1,000 a second.
+/// Analyses page faults against a target of 1,000 a second.
 fn judge_after(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> RateAnalysis {
     let metrics = metrics(&["page_faults"]);
     let (metric, warmup_ns) = (metrics[0].clone(), warmup_ms * MS);
@@ -97,7 +97,7 @@ fn good() -> Interval {
     second(1000, &[(CPU, 200)])
 }
 
-/// The cause when every window is this one, which must also be the cause among good windows.
+/// Returns the cause when every window is `bad`, and checks that it is the same when `bad` is among good windows.
 #[track_caller]
 fn cause_of(bad: Interval) -> Cause {
     let alone = judge(&[bad.clone(), bad.clone(), bad.clone()]);

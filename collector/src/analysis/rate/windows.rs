@@ -1,4 +1,4 @@
-//! Windows in, two sums out: how time was spent in those that missed the target, and in the others.
+//! Sums how time was spent, separately for the windows that missed the target and those that held it.
 //!
 //! Each window is represented by one thread: the busiest in the processes that do the counted work.
 
@@ -12,9 +12,9 @@ use crate::model::{Culprit, Entry, Granularity, Interval, Need, Stats, Value};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Evaluator, Label, Reporter};
 
-/// How much of a process's count is remembered from one window to the next.
+/// The factor by which a process's count decays from one window to the next.
 const MEMORY: f64 = 0.8;
-/// A process whose count is below this share of the largest does not do the work.
+/// A process whose count is below this share of the largest is not treated as doing the work.
 const BYSTANDER: f64 = 0.05;
 const MOST_NAMES: usize = 512;
 
@@ -22,12 +22,12 @@ const MOST_NAMES: usize = 512;
 pub struct CauseAnalysis {
     pub missed: WindowSums,
     pub held: WindowSums,
-    /// In the missed windows: the threads that stood for them, and whom their processes waited for.
+    /// For the missed windows: the threads that represented them, and the tasks that their processes waited for.
     pub threads: Ranking,
     pub culprits: Ranking,
     /// Why some time was unaccounted for.
     pub blind_spot: Option<&'static str>,
-    /// The recent count of each process that does the work. A stalled one stays for a while.
+    /// The decayed count of each process that does the work. A stalled process stays listed for a while.
     workers: BTreeMap<ProcessId, f64>,
     /// When the youngest thread of earlier windows started.
     youngest_ns: Option<u64>,
@@ -43,7 +43,7 @@ pub struct WindowSums {
     pub spent_ns: TimeBreakdown,
     /// The part of the blocked time that the kernel marked as waiting for I/O.
     pub io_wait_ns: f64,
-    /// Of the working processes. Not a number unless every window had them.
+    /// Summed over the working processes. NaN unless it was counted in every window.
     pub instructions: f64,
     pub cycles: f64,
 }
@@ -101,7 +101,7 @@ impl CauseAnalysis {
         self.workers.retain(|_, count| *count > BYSTANDER * largest);
     }
 
-    /// Why the time that the busiest thread has left over need not have been sleep.
+    /// Returns the reason, if any, why the busiest thread's remaining time cannot be assumed to be sleep.
     fn find_blind_spot(&mut self, window: &Interval, reporter: &Reporter, threads: &[&Entry]) -> Option<&'static str> {
         let start_ns = |entry: &Entry| entry.task.thread.as_ref().map(|thread| thread.start_ns);
         let youngest_ns = self.youngest_ns;
@@ -133,8 +133,8 @@ impl CauseAnalysis {
         }
     }
 
-    /// Blocked time and pauses are known only once they end, and look like sleep until then. So what
-    /// the first good window after a stall has of them, beyond the usual, belongs to the stall.
+    /// Blocked time and GC pauses are recorded only when they end, and look like sleep until then. So if the first good
+    /// window after a stall has more of them than usual, the excess is moved to the missed windows.
     fn credit_stall(&mut self, spent_ns: &mut TimeBreakdown, thread: &Entry) {
         let (mut stalled_ns, window_ns) = (std::mem::take(&mut self.stalled_ns), spent_ns.sum());
         let usual = self.held.spent_ns.shares();
@@ -157,7 +157,7 @@ fn busy_ns(thread: &Entry) -> u64 {
     parts.into_iter().fold(0, |total, index| total.saturating_add(thread.stats.sums[index]))
 }
 
-/// Time by name. When it is full, the lesser half is forgotten.
+/// Total time per name. When it is full, the half with the least time is dropped.
 #[derive(Default)]
 pub struct Ranking(BTreeMap<Label, u64>);
 

@@ -1,6 +1,6 @@
-//! The command line and a TOML file in, the options of both out.
+//! Merges the options of `serve` from the command line and a TOML file.
 //!
-//! A key becomes the option of its name, so the file can hold every option and is checked as they are.
+//! Each key is turned into the option of the same name, so the file supports every option and gets the same checks.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -19,12 +19,12 @@ use crate::error::refuse;
 struct Setting {
     /// As in "serve.toml:3: max_rows".
     place: String,
-    /// The same as options.
+    /// The setting as command-line arguments.
     words: Vec<OsString>,
 }
 
-/// Hands `check` the options of the command line, and those of the file that it does not override.
-/// A fault in the file is reported with its line and key, whether `check` or the parser finds it.
+/// Calls `check` with the options of the command line, plus those of the file that it does not override. An error in
+/// the file is reported with its line and key, whether `check` or the parser finds it.
 pub fn load<T>(path: &Path, check: impl Fn(Args) -> Result<T>) -> Result<T> {
     let command_line: Vec<_> = std::env::args_os().collect();
     let text = crate::host::small_file::read(path, "configuration")?;
@@ -49,7 +49,7 @@ pub fn load<T>(path: &Path, check: impl Fn(Args) -> Result<T>) -> Result<T> {
         Ok(checked) => return Ok(checked),
         Err(error) => error.to_string(),
     };
-    // The key at fault is one without which all is well or, failing that, something else is wrong.
+    // Blame the key whose removal fixes the error or, failing that, changes it.
     let trials = settings.iter().rev().map(|setting| (without(Some(setting)).err().map(|e| e.to_string()), setting));
     match trials.filter(|(other, _)| other.as_ref() != Some(&error)).min_by_key(|(other, _)| other.is_some()) {
         Some((_, culprit)) => refuse!("{}: {error}", culprit.place),

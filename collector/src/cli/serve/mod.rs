@@ -1,4 +1,4 @@
-//! `slicestat serve`: stays on, and exports to Prometheus and OpenTelemetry.
+//! `slicestat serve`: runs the agent, which exports to Prometheus and OpenTelemetry.
 
 mod archive;
 mod args;
@@ -21,7 +21,8 @@ use crate::output::export::{Columns, Series, SeriesLimits};
 use crate::recording::Header;
 use crate::report::View;
 
-/// How long a group of counters has its turn. Scrapes are far apart, and each turn is a wake-up.
+/// How long each event group counts before the next. It is long because scrapes are far apart, and each
+/// rotation is a wake-up.
 const MULTIPLEXING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub fn run(args: Args) -> Result<u8> {
@@ -55,7 +56,7 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
         ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
     };
     if args.archive.record_dir.is_some() && options.granularity == Granularity::Cgroup {
-        // Whoever looks back wants to know which process it was.
+        // A recording is more useful if it shows which process did the work.
         options.granularity = Granularity::Process;
     }
     options.check()?;

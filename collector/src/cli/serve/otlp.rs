@@ -1,4 +1,4 @@
-//! The `--otlp-*` options and the standard `OTEL_*` variables in, where and how to push out.
+//! Works out where and how to push, from the `--otlp-*` options and the standard `OTEL_*` variables.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ pub struct OtlpArgs {
     otlp_client_key: Option<PathBuf>,
 }
 
-/// Gives a variable's value.
+/// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl OtlpArgs {
@@ -170,7 +170,8 @@ fn milliseconds(variable: Variable) -> Result<Option<Duration>> {
     }
 }
 
-/// The pairs of a variable, which has commas and percent-encoding, and then those of an option.
+/// Parses `NAME=VALUE` pairs: first those of a variable, which are comma-separated and percent-encoded, and then those
+/// of an option.
 fn pairs(variable: Variable, option: &str, given: &[String]) -> Result<Vec<(String, String)>> {
     let split = |source: &str, pair: &str| match pair.split_once('=') {
         Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.trim().to_owned())),

@@ -1,7 +1,7 @@
-//! Wanted events in, counters open on every CPU and known to the kernel programs out.
+//! Opens the requested events on every CPU, and makes the counters available to the kernel programs.
 //!
-//! Events are opened once per CPU, not per task, and each is pinned: it either counts or fails
-//! visibly. When they do not all fit the PMU, groups of them take turns.
+//! Events are opened once per CPU, not per task, and each is pinned: it either counts or fails visibly. When they do
+//! not all fit the PMU, they are split into groups and multiplexed.
 
 mod cpu_events;
 mod perf;
@@ -43,7 +43,7 @@ pub enum CounterMode {
     Off,
 }
 
-/// What this machine can count of the events that were asked for.
+/// The result of probing the PMU: which of the requested events this machine can count, and in which groups.
 pub struct PmuProbe {
     pub plan: Plan,
     missing: BTreeMap<EventCode, String>,
@@ -53,12 +53,12 @@ pub struct PmuProbe {
 }
 
 impl PmuProbe {
-    /// Tries each event. Those of one unit belong to one metric, and share a group if they can.
+    /// Tries to count each event. Each of the `units` holds the events of one metric, which share a group if they can.
     pub fn take(units: &[Vec<Event>], cpu: &Cpu, mode: CounterMode, user_only: bool) -> Result<Self> {
         let opener = Opener::new(Path::new("/"), user_only);
         let first_cpu = cpus::online()?.first().copied().unwrap_or(0);
         let mut validated = ValidatedEvents::of_this_machine();
-        // A limit that is too low even for the trials is named when the programs are loaded.
+        // If the open-file limit is too low even for these trials, that is reported when the programs are loaded.
         let _ = file_limit::make_room(slicestat_common::counters::SLOTS, "counters");
         let mut missing = BTreeMap::new();
         let events: BTreeMap<_, _> = units.iter().flatten().map(|event| (event.code, event)).collect();
@@ -88,16 +88,16 @@ pub struct Pmu {
     arrays: Option<EventArrays>,
     per_cpu: BTreeMap<u32, CpuEvents>,
     counting: Counting,
-    /// That of the open counters, if they are sampled.
+    /// The sampling rate of the open counters, if they are sampled.
     sampling_rate: Option<SamplingRate>,
-    /// The group whose turn it is, from 1, or 0 if there are none.
+    /// The event group that is counting now, numbered from 1, or 0 if there are no groups.
     group: usize,
     multiplexing_interval: Duration,
     next_rotation: Instant,
     paused: bool,
     /// Why counters last failed to open on some CPU.
     obstacle: String,
-    /// Why this kernel cannot sample them.
+    /// Why this kernel cannot sample counters, if it cannot.
     against_sampling: Option<String>,
 }
 
@@ -129,7 +129,7 @@ impl Pmu {
         })
     }
 
-    /// Begins to count. Gives a note for the report if `auto` chose to sample.
+    /// Starts counting. Returns a note for the report if `auto` chose to sample.
     pub fn start(&mut self, mode: CounterMode) -> Result<Option<String>> {
         self.switch_to(if mode == CounterMode::Sampled { Counting::Sampled } else { Counting::Exact })?;
         if mode != CounterMode::Auto || self.counting == Counting::Off || self.against_sampling.is_some() {
@@ -146,7 +146,7 @@ impl Pmu {
         Ok(note)
     }
 
-    /// Reopens every counter for another way of reading, or closes them.
+    /// Reopens every counter in another counting mode, or closes them all for `Off`.
     pub fn switch_to(&mut self, counting: Counting) -> Result<()> {
         if counting == self.counting { Ok(()) } else { self.reopen(counting) }
     }
@@ -165,7 +165,7 @@ impl Pmu {
         self.reopen_stopped()
     }
 
-    /// Stops the counters, and frees the PMU, or starts them again.
+    /// Pauses or resumes the counters. Pausing frees the PMU.
     pub fn pause(&mut self, paused: bool) {
         let Some(arrays) = self.arrays.as_ref().filter(|_| paused != self.paused) else { return };
         self.paused = paused;
@@ -176,11 +176,11 @@ impl Pmu {
         }
     }
 
-    /// The ways of counting that `mode` allows, from the best down, each with its cost in nanoseconds
-    /// per switch and per second. Call it while counting exactly.
+    /// The counting modes that `mode` allows, most accurate first, each with its cost in nanoseconds per switch and per
+    /// second. Call it while counting exactly.
     pub fn costs(&mut self, mode: CounterMode) -> Vec<(Counting, f64, f64)> {
-        /// An overflow is an interrupt of some 2,000 instructions, and a few accesses to the PMU that
-        /// each cost as a read does.
+        /// An overflow costs an interrupt of about 2,000 instructions, plus a few PMU accesses that each
+        /// cost as much as a read.
         const INTERRUPT_NS: f64 = 1000.0;
         const ACCESSES: f64 = 5.0;
         let (read_ns, slots) = (self.read_ns(), self.slots() as f64);
@@ -220,7 +220,7 @@ impl Pmu {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied && self.per_cpu.is_empty() => {
                     return self.give_up(&self.probe.opener.explain(&error));
                 }
-                // Time on this CPU shows as not measured, and the next mending tries again.
+                // Time on this CPU shows as not measured, and the next housekeeping tries again.
                 Err(error) => {
                     log::info!("cannot count on CPU {cpu}: {error}");
                     self.obstacle =
@@ -232,7 +232,7 @@ impl Pmu {
         Ok(())
     }
 
-    /// For the counters of `more_cpus`. A sampled one also has a link.
+    /// Makes room under the open-file limit for the counters of `more_cpus`. A sampled counter also needs a link.
     fn make_room(&self, more_cpus: usize) -> Result<(), String> {
         if more_cpus == 0 {
             return Ok(());
@@ -254,7 +254,7 @@ impl Pmu {
         self.probe.plan.groups.len() > 1 && !self.paused
     }
 
-    /// Gives the next group its turn.
+    /// Switches every CPU to the next event group.
     fn rotate(&mut self) {
         let Some(arrays) = &self.arrays else { return };
         self.group = self.group % self.probe.plan.groups.len().max(1) + 1;
@@ -276,7 +276,8 @@ impl Pmu {
         events.zip(self.arrays.as_ref()).map_or(0.0, |(events, arrays)| events.time_read_ns(arrays))
     }
 
-    /// Why events have no count. One that has never counted anything may not be implemented.
+    /// The events that have no count, each with the reason. An event that has never counted anything is included, since
+    /// it may not be implemented.
     pub fn missing(&mut self) -> BTreeMap<EventCode, String> {
         let PmuProbe { plan, missing, validated, .. } = &mut self.probe;
         for events in self.per_cpu.values() {

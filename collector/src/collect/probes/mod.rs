@@ -1,6 +1,6 @@
-//! The user's probes and `-m gc` in; programs attached to files, processes and tracepoints out.
+//! Attaches the user's probes and the `-m gc` probes to files, processes and tracepoints.
 //!
-//! The counts travel in the tasks' accounts. What is kept here is what they are worth: the
+//! The counts themselves are kept in the tasks' accounts. This module tracks how far they can be trusted: the
 //! [`Coverage`] of each process, and the cost of a hit.
 
 mod binary;
@@ -56,14 +56,14 @@ pub(crate) struct Probes {
 /// The user's probes on tracepoints, whose hits the kernel may skip.
 struct Tracepoints {
     program: OwnedFd,
-    /// A bit for each.
+    /// A bit mask of those probes.
     probes: u8,
     skipped: u64,
 }
 
 impl Probes {
-    /// Call it once the hooks that open accounts are attached, for the order of programs on a
-    /// tracepoint. Notes in `setup` what is counted, at what cost, and what cannot be.
+    /// Call it after the hooks that open accounts are attached, because the order of programs on a tracepoint matters.
+    /// Records in `setup` what is counted, at what cost, and what cannot be counted.
     pub fn start(targets: ProbeTargets, gc: bool, kernel: &mut Kernel, setup: &mut Setup) -> Result<Self> {
         if !gc {
             setup.mark_unmet(Need::Gc, "collections were not counted; ask for `-m gc` when collecting");
@@ -121,7 +121,8 @@ impl Probes {
         self.follower.is_some()
     }
 
-    /// Marks each entry that was just read with how well its process was covered. A process that is new here is probed now.
+    /// Adds its process's probe coverage to each entry that was just read. A process that is seen for the
+    /// first time is probed now.
     fn cover(&self, State { interval, processes_read, .. }: &mut State) {
         let (Some(follower), Some(processes)) = (&self.follower, processes_read) else { return };
         for (process_key, entry) in std::mem::take(processes) {
@@ -134,7 +135,7 @@ impl Probes {
         }
     }
 
-    /// Fails if a process that is still there could not be given the user's probes.
+    /// Fails if the user's probes could not be attached to a process that still exists.
     pub fn check(&self) -> Result<()> {
         match self.follower.as_ref().and_then(|follower| follower.handler().tracker.failure.take()) {
             Some(error) => bail!(error),
@@ -142,8 +143,8 @@ impl Probes {
         }
     }
 
-    /// Ends the interval as of `ended_ns`. Gives the coverage of all the processes together, among
-    /// them those that slept throughout and so have no entry.
+    /// Ends the interval at `ended_ns`. Returns the combined coverage of all processes, including those that slept
+    /// throughout and so have no entry.
     fn coverage_of_all(&mut self, ended_ns: u64) -> Coverage {
         let began_ns = std::mem::replace(&mut self.interval_began_ns, ended_ns);
         let Some(follower) = &self.follower else { return Coverage::default() };
@@ -154,8 +155,8 @@ impl Probes {
         tracker.end_interval(began_ns)
     }
 
-    /// Casts doubt on every count of a tracepoint if the kernel has skipped a hit since the last call,
-    /// because whose hit it was is not known.
+    /// If the kernel has skipped a tracepoint hit since the last call, marks every tracepoint count as estimated,
+    /// because it is not known which task lost the hit.
     fn mark_skipped_hits(&mut self, interval: &mut Interval) {
         let Some(Tracepoints { program, probes, skipped }) = &mut self.tracepoints else { return };
         if sys::skipped_runs(program.as_fd()).is_ok_and(|now| advance(skipped, now) > 0) {
@@ -185,7 +186,7 @@ impl Source for Probes {
 }
 
 fn follow(wanted: Wanted, kernel: &mut Kernel) -> Result<Follower> {
-    // Only a command of our own is ever stopped.
+    // Only a command that we launched is ever stopped.
     let may_hold = kernel.config.scope == scope::LAUNCH;
     let handler = EventHandler {
         events: kernel.take_map("PROCESS_EVENTS")?.try_into()?,

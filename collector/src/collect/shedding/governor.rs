@@ -1,7 +1,7 @@
-//! The host's switch rate in, how much to collect for the next while out.
+//! Decides how much to collect, from the host's context switch rate and the budget.
 //!
-//! Collection steps down from exact counters to sampled ones to short windows, with the switch hook
-//! detached in between, and back up again.
+//! Under load, collection steps down from exact counters to sampled ones, and then to short windows with the switch
+//! hook detached in between. It steps back up when the load falls.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -10,9 +10,9 @@ use crate::model::Counting;
 
 /// The mean time from one window to the next.
 const CYCLE_S: f64 = 1.0;
-/// A shorter window would hold little but slices that its ends cut.
+/// In a shorter window, most time slices would be cut off by its start or end.
 const SHORTEST_WINDOW_S: f64 = 0.01;
-/// The time between checks on a calm host.
+/// The time between checks on a host that is far below the budget.
 pub const CALM_S: f64 = 1.9;
 /// A step up must leave this share of the budget unused, so that it is not taken back at once.
 const HEADROOM: f64 = 0.2;
@@ -25,7 +25,7 @@ pub enum Shedding {
     Duty { on: Duration, period: Duration },
 }
 
-/// What collection costs, as far as calibration and the switch rate tell.
+/// The cost of collection, estimated from calibration and the switch rate.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     /// The CPU time of the switch hook and of sampling, since the start.
@@ -40,7 +40,7 @@ pub struct Cost {
 pub struct Price {
     pub counting: Counting,
     pub switch_ns: f64,
-    /// Whatever the switch rate, on all CPUs together.
+    /// The cost that does not depend on the switch rate, summed over all CPUs.
     pub ns_per_s: f64,
 }
 
@@ -61,7 +61,7 @@ pub struct Step {
 pub struct Governor {
     shedding: Shedding,
     cpus: f64,
-    /// From the best way of counting down.
+    /// Ordered from the most accurate counting mode to the least.
     prices: Vec<Price>,
     may_detach: bool,
     level: usize,
@@ -72,7 +72,7 @@ pub struct Governor {
 }
 
 impl Governor {
-    /// Collection is under way at the first of the `prices`.
+    /// Collection must already be running in the mode of `prices[0]`.
     pub fn new(shedding: Shedding, cpus: u32, prices: Vec<Price>, may_detach: bool) -> Self {
         let cost = Cost { spent_ns: 0, switch_ns: prices[0].switch_ns, duty: 1.0 };
         Self { shedding, cpus: cpus.into(), prices, may_detach, level: 0, hooked: true, debt_ns: 0.0, cost }
@@ -86,12 +86,13 @@ impl Governor {
         }
     }
 
-    /// A burst goes unchecked for this long. Finding the switch rate is dearer with more CPUs.
+    /// The time between checks, and so the longest that a burst goes unnoticed. Reading the switch rate is more
+    /// expensive with more CPUs.
     fn check_s(&self) -> f64 {
         (self.cpus / 64.0).clamp(0.25, 2.0)
     }
 
-    /// Takes how long the last step really lasted, and the host's switches during it.
+    /// Chooses the next step, given how long the last one really lasted and the host's switches during it.
     pub fn step(&mut self, elapsed: Duration, switches: u64) -> Step {
         let elapsed_s = elapsed.as_secs_f64().max(1e-6);
         let switches_per_s = switches as f64 / elapsed_s;
@@ -114,7 +115,7 @@ impl Governor {
         Step { hooked: self.hooked, counting: price.counting, length }
     }
 
-    /// `budget` is in nanoseconds per second. Gives the length of the step in seconds.
+    /// `budget` is in nanoseconds per second. Returns the length of the step in seconds.
     fn keep_to(&mut self, budget: f64, switches_per_s: f64) -> f64 {
         let cost = |level: usize| self.prices[level].at(switches_per_s);
         let fits = |&level: &usize| cost(level) <= budget * if level < self.level { 1.0 - HEADROOM } else { 1.0 };
@@ -122,7 +123,7 @@ impl Governor {
         let level = (0..self.prices.len()).find(fits).or_else(cheapest).unwrap_or(0);
         let duty = if self.may_detach { (budget / cost(level)).min(1.0) } else { 1.0 };
         (self.level, self.cost.duty) = (level, duty);
-        // Once the load has gone, an old debt is no reason to stay blind.
+        // Once the load has gone, earlier overspending is no reason to keep the hook detached.
         self.debt_ns = if duty < 1.0 { self.debt_ns } else { 0.0 };
         self.hooked = self.debt_ns == 0.0;
         if !self.hooked {
@@ -150,7 +151,7 @@ mod tests {
         Governor::new(Shedding::Budget { share: 0.005 }, 2, vec![exact, sampled], true)
     }
 
-    /// Gives the steps of a minute at a steady switch rate.
+    /// Returns the steps of one minute at a steady switch rate.
     fn minute(governor: &mut Governor, switches_per_s: f64) -> Vec<Step> {
         let mut steps = vec![Step { hooked: true, counting: Counting::Off, length: governor.first_length() }];
         while steps.iter().map(|step| step.length).sum::<Duration>().as_secs() < 60 {

@@ -1,4 +1,4 @@
-//! Runs the hooks and the PMU, and turns them down when they would cost more than the budget.
+//! Owns the hooks and the PMU, and sheds load when they would cost more than the budget.
 
 mod governor;
 
@@ -38,7 +38,7 @@ impl Shedder {
             setup.notes.extend(pmu.start(options.counters)?);
             return Ok(Self { hooks, pmu, control: None });
         };
-        // The budget decides what `auto` otherwise would. Reads are timed while they are exact.
+        // The governor chooses the mode in place of `auto`. Counters start in exact mode, so that reads can be timed.
         let hook_ns = hooks.flush.calibrate_switch_ns();
         let cannot_sample = options.counters == CounterMode::Sampled && !kernel.features.perf_links;
         pmu.start(if cannot_sample { CounterMode::Sampled } else { CounterMode::Exact })?;

@@ -1,4 +1,4 @@
-//! The records that wait in the kernel because the ring buffer was crowded.
+//! Reads the backlog: the map in which the kernel keeps records when the ring buffer is too full.
 
 use anyhow::Result;
 use slicestat_common::table::{SegmentId, TableCounts};
@@ -10,7 +10,7 @@ use crate::sys::{RawMap, RecordMap};
 pub struct Backlog {
     records: RecordMap<SegmentId>,
     table_counts: RawMap<u32, TableCounts>,
-    /// How many records had ever been put in when the latest round of the map began.
+    /// The total number of records ever inserted, as of the start of the latest round over the map.
     seen: u64,
     is_amid_round: bool,
 }
@@ -37,7 +37,8 @@ impl Backlog {
         self.records.take(&id)
     }
 
-    /// The next few records, and whether they end a round. That has all that were there when it began.
+    /// Takes the next batch of records, and returns whether it ends a round over the map. A round covers every record
+    /// that was there when it began.
     pub fn take_batch(&mut self) -> (Vec<u64>, bool) {
         if !self.is_amid_round {
             self.seen = self.ever_put();

@@ -1,7 +1,7 @@
-//! Records of the iterator, the ring buffer and the backlog in, each thread's growth out.
+//! Computes each thread's growth from the records of the task iterator, the ring buffer and the backlog.
 //!
-//! An account can be in both streams or, briefly, in neither. So absence means no change, and a
-//! thread is forgotten only after its close.
+//! An account can appear in both the iterator and the ring or, briefly, in neither. So a missing record means no
+//! change, and a thread is forgotten only after its close record.
 
 use foldhash::HashMap;
 use slicestat_common::record::{Header, Identity, ThreadId, kind};
@@ -27,13 +27,13 @@ pub struct DeltaTracker {
     layout: Layout,
     /// Whether a thread that did nothing still gets an entry.
     keeps_idle: bool,
-    /// Boxed, because a table has up to half of its places empty.
+    /// Boxed, because up to half of a hash table's buckets are empty.
     threads: HashMap<ThreadId, Box<Tracked>>,
-    /// That of the latest record.
+    /// The growth of the latest record.
     growth: Stats,
-    /// Closed accounts, which the pass under way may still hold older records of.
+    /// Accounts that have closed. The current pass may still deliver older records for them.
     closed: Vec<ThreadId>,
-    /// The segments that have ended since this was last taken.
+    /// The number of segments that have ended in the current interval.
     pub ended: usize,
     quotas: QuotaTracker,
 
@@ -57,8 +57,8 @@ impl DeltaTracker {
         }
     }
 
-    /// Credits whole records of either stream, in any order. The ring must have been emptied after
-    /// the other records were read, so that an earlier segment is nowhere but in the `backlog`.
+    /// Ingests whole records from both streams, in any order. The ring must have been drained after the other records
+    /// were read, so that any earlier segment that is still missing can only be in the `backlog`.
     pub fn ingest(&mut self, streams: [&[u64]; 2], backlog: impl Fn(SegmentId) -> Option<Vec<u64>>, state: &mut State) {
         let layout = self.layout;
         let records = streams.iter().flat_map(|words| words.chunks_exact(layout.record_words()));
@@ -117,8 +117,8 @@ impl DeltaTracker {
         }
     }
 
-    /// Call it after a pass that wrote every account. It forgets the threads that have had no record since before the
-    /// previous such pass, because their closes were lost. One pass is not enough, since it can miss a thread that is exiting.
+    /// Forgets threads whose close record was lost: those with no record since before the previous full pass. Call it
+    /// after a full pass. One pass is not enough to tell, since it can miss a thread that is exiting.
     pub fn forget_unseen(&mut self) {
         let previous = std::mem::replace(&mut self.last_full_pass, self.pass);
         self.threads.retain(|_, tracked| tracked.pass >= previous);

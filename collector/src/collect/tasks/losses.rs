@@ -1,5 +1,5 @@
-//! The CPUs' journals of what no account holds in; the remainder, the losses and the rows that
-//! lack work out.
+//! Reads the per-CPU loss counters, which hold the work that is in no account. It adds the remainder and the loss
+//! counts to the interval, and marks the rows that lack work.
 
 use anyhow::Result;
 use bytemuck::Zeroable;
@@ -15,7 +15,7 @@ use crate::sys::RawMap;
 pub struct Losses {
     map: RawMap<u32, LossCounters>,
     incomplete: RawMap<ProcessKey, Name>,
-    /// Only its counts are kept up to date.
+    /// The values last read. Only the counts are kept up to date.
     seen: LossCounters,
     remainder: Stats,
 }
@@ -30,7 +30,7 @@ impl Losses {
         })
     }
 
-    /// The journals of all CPUs as one.
+    /// Combines the loss counters of all CPUs.
     pub fn read(&self) -> Result<LossCounters> {
         let mut all = LossCounters::zeroed();
         for losses in self.map.get(&0)? {

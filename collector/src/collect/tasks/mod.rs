@@ -27,10 +27,10 @@ use crate::host::update_own_runtime;
 use crate::model::TaskIdentity;
 use crate::sys::{self, RawMap};
 
-/// What the iterator gives at most in one read, where pages are 4 KiB.
+/// The most that one read of the iterator returns, with 4 KiB pages.
 const CHUNK_WORDS: usize = 4096;
 
-/// The entries and delays of an interval that is worth ending early, in order to free them.
+/// An interval with this many entries and delays is worth ending early, to free them.
 const CROWD: usize = 2000;
 
 pub struct Tasks {
@@ -48,7 +48,7 @@ pub struct Tasks {
     losses: Losses,
     /// Threads have changed cgroup, and a pass of the iterator should find them soon.
     threads_moved: bool,
-    /// The earliest time for such a pass.
+    /// The earliest time for that pass.
     next_search: Instant,
     /// How thorough the reads between snapshots are.
     pub routine_scan: Scan,
@@ -105,7 +105,7 @@ impl Tasks {
         self.tracker.ended >= self.tracker.threads().len().max(CROWD / 2) && (is_large || processes_read.is_some())
     }
 
-    /// Forgets the threads and cgroups whose end was lost. Call it right after a full scan.
+    /// Forgets the threads and cgroups whose exit or removal event was lost. Call it right after a full scan.
     pub fn forget_lost(&mut self, state: &mut State) {
         self.tracker.forget_unseen();
         state.cgroups.find_removed();
@@ -115,7 +115,7 @@ impl Tasks {
     pub fn drain(&mut self, state: &mut State, scan: Scan) {
         self.ingest(&[], state);
         self.tracker.forget_closed();
-        // A round of the backlog that is under way may have passed some records already.
+        // A round over the backlog that is under way may already have skipped some records, so make two.
         let mut rounds = 2;
         while rounds > 0 && self.backlog.may_hold_any() && !(scan == Scan::UntilCrowded && self.is_crowded(state)) {
             let (records, ends_round) = self.backlog.take_batch();
@@ -152,7 +152,7 @@ impl Tasks {
     /// Ingests records of the iterator or the backlog, together with all that the ring holds by now.
     fn ingest(&mut self, others: &[u64], state: &mut State) {
         let mut records = Vec::new();
-        // Producers could keep the ring from ever running empty, so this reads at most one ringful.
+        // Producers could keep the ring from ever running empty, so this reads at most one ring's worth.
         for _ in 0..1 << 13 {
             let Some(message) = self.ring.next() else { break };
             match message.first_chunk().map(|word| u32::from_ne_bytes(*word)) {

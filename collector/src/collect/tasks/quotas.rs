@@ -1,4 +1,4 @@
-//! The CPU limits that accounts report in, each limit's throttled time, once, out.
+//! Computes the throttled time of each CPU quota. Many accounts may report one quota, and it is counted once.
 
 use std::collections::HashMap;
 
@@ -9,13 +9,13 @@ use crate::model::{Interval, Stats, TaskIdentity, advance};
 
 #[derive(Default)]
 pub struct QuotaTracker {
-    /// Each limit's throttled time, and whether an account has named it lately.
+    /// Each quota's last throttled time, and whether an account has reported it since the last `retain_seen`.
     seen: HashMap<u64, (u64, bool)>,
 }
 
 impl QuotaTracker {
-    /// A limit in the v2 tree is credited to its own cgroup. One in a v1 tree has no row, so it goes
-    /// to the cgroup of the task that reports it.
+    /// Adds the growth of the quotas in `header` to the interval. A v2 quota is credited to its own cgroup. A v1 cgroup
+    /// has no row, so its quota goes to the cgroup of the task that reports it.
     pub fn add_stats(&mut self, header: &Header, task: &TaskIdentity, cgroups: &mut Cgroups, interval: &mut Interval) {
         for quota in header.quotas.iter().filter(|quota| quota.id != 0) {
             let first = header.first_quotas.iter().find(|first| first.id == quota.id).unwrap_or(quota);
@@ -32,7 +32,7 @@ impl QuotaTracker {
         }
     }
 
-    /// Forgets the limits that no account has named since the last call.
+    /// Forgets the quotas that no account has reported since the last call.
     pub fn retain_seen(&mut self) {
         self.seen.retain(|_, (_, named)| std::mem::take(named));
     }

@@ -1,4 +1,4 @@
-//! [`Options`] and the kernel's features in, the sizes and kinds of the account table's maps out.
+//! Chooses the sizes and types of the account table's maps, from the [`Options`] and the kernel's features.
 
 use std::ops::RangeInclusive;
 
@@ -15,9 +15,9 @@ use crate::host::{pid_namespace, procfs};
 
 /// The capacities that can be chosen. No kernel has more threads.
 pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
-/// A host with more threads at the start gets a slot for each, and a quarter more.
+/// The minimum number of slots. A host with more threads at the start gets a slot for each, plus a quarter.
 const LEAST_SLOTS: u32 = 1280;
-/// The index has this many places for each slot, so that few tasks find theirs taken.
+/// The index has this many buckets per slot, so that collisions are rare.
 const PLACES_PER_SLOT: u32 = 8;
 
 /// How the table is to be laid out.
@@ -51,7 +51,7 @@ impl Table {
             MapShape::new("INDEX", places),
             MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes),
             MapShape::new("FREE_SLOTS", self.slots),
-            // An old kernel warns of a hash map that grows, or refuses it, if a probe's program uses it.
+            // Older kernels warn about or reject a hash map that is not preallocated, if a probe's program uses it.
             MapShape::new("OVERFLOW", max_threads).of_bytes(entry_bytes).trie_if(is_old),
             MapShape::new("BACKLOG", max_threads).of_bytes(8 * self.layout.record_words()),
             MapShape::new("STUBS", 2 * max_threads.max(default_threads)).trie_if(true),

@@ -1,4 +1,4 @@
-//! Detection, on folders laid out as the kernel's.
+//! Tests CPU detection, on directories laid out like the kernel's.
 
 use std::fs;
 

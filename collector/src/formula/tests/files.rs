@@ -1,4 +1,4 @@
-//! Metrics files, clean and as people save them.
+//! Tests metrics files, both clean and with the quirks that editors add.
 
 use std::fs;
 

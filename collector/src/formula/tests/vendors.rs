@@ -312,7 +312,7 @@ fn each_metric_fits_the_counters_beside_instructions_and_cycles() {
             }
         }
     }
-    // Five different weights need five counters. It is a plain sum, so its events can be counted in turn.
+    // Five different weights need five counters. It is a plain sum, so its events can be multiplexed.
     let flops = |model| ["flop_count", "flops_per_s", "gflops"].map(|name| format!("{model} {name}"));
     assert_eq!(too_wide, ["skylake-sp-smt", "cascade-lake-smt"].map(flops).concat());
 }

@@ -37,9 +37,9 @@ pub struct Quantity {
 #[serde(rename_all = "snake_case")]
 pub enum Aggregation {
     Sum,
-    /// The largest counts. Zero means that there is no value.
+    /// The largest value is kept. Zero means that there is no value.
     Maximum,
-    /// They do not combine: the value is worked out anew for each stretch of time.
+    /// They do not combine: the value is recomputed for each period.
     Level,
 }
 
@@ -94,7 +94,7 @@ pub enum Origin {
     Stored(Field),
     /// It is worked out from these sums.
     Derived(&'static [Sum], Derivation),
-    /// The same, but the result is an estimate.
+    /// Like `Derived`, but the result is an estimate.
     Sampled(&'static [Sum], Derivation),
     /// The length of the interval.
     WallTime,

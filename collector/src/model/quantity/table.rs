@@ -104,7 +104,7 @@ static HISTOGRAMS: [Quantity; HistogramKind::COUNT] = table! {
         "It comes with `gc_count` and `gc_ns`.";
 };
 
-/// The sums that are no metrics of their own, with their names in recordings.
+/// The sums that are not exposed as metrics, with their names in recordings.
 pub(super) const UNLISTED: &[(&str, Sum)] =
     &[("user_ticks_ns", Sum::UserTicksNs), ("system_ticks_ns", Sum::SystemTicksNs)];
 

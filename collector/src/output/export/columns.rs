@@ -1,4 +1,4 @@
-//! The metrics that were asked for in; those to export, each with its name and its kind, out.
+//! Chooses the metrics to export, and the name and type of each.
 
 use std::collections::HashMap;
 
@@ -8,11 +8,11 @@ use crate::error::{Result, refuse};
 use crate::formula::{Catalogue, Metric};
 use crate::model::{Aggregation, By, DEFAULT_METRICS, HistogramKind, Quantity, Rows, Unit};
 
-/// The default ratios that are left to queries. With the 15 series of a classic histogram, 501 rows
-/// of the other defaults stay under 15,000 series.
+/// Default ratios that are not exported, since a query can compute them. Without them, 501 rows stay under 15,000
+/// series, including the 15 series of a classic histogram.
 const LEFT_OUT: [&str; 3] = ["voluntary_share", "instructions_per_switch", "cspki"];
 
-/// Names that begin so are those of other families.
+/// Name prefixes that are reserved for other metric families.
 const RESERVED: [&str; 3] = ["agent_", "scope_", "delay_"];
 
 pub struct Column {
@@ -32,7 +32,7 @@ impl Columns {
         while !wanted.is_empty() {
             let names = std::mem::take(&mut wanted);
             for metric in catalogue.select(&names.iter().map(String::as_str).collect::<Vec<_>>())? {
-                // Time passes in every series, and only cgroups have what is measured per cgroup.
+                // Wall time is the same for every series, and per-cgroup quantities apply only to cgroup rows.
                 let is_wall_time =
                     matches!(metric.inputs(), [only] if only.quantity().is_some_and(Quantity::is_wall_time));
                 let is_per_cgroup = metric.quantity().is_some_and(|quantity| quantity.rows == Rows::Cgroups);

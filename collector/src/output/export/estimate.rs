@@ -1,8 +1,8 @@
-//! Growth that was measured for part of the work in, a total for all of the work out.
+//! Estimates totals for all of the work when only part of it was measured.
 //!
-//! CPU time and switches are always exact, and serve as weights. Weight that was not measured is
-//! filled in at the most recently measured rate, so that a total neither stalls nor jumps between
-//! measuring windows. Until there is such a rate, the weight is carried forward.
+//! CPU time and switches are always exact, and serve as weights. Weight that was not measured is filled in at the most
+//! recently measured rate, so that a total neither stalls nor jumps between measuring windows. Until there is such a
+//! rate, the weight is carried forward.
 
 /// Something that accumulates.
 pub trait Amount: Clone + Default {
@@ -21,7 +21,7 @@ impl Amount for f64 {
     }
 }
 
-/// A histogram, whose weight is switches. A bin keeps the fractions of samples that filling in leaves.
+/// A histogram, whose weight is switches. Counts are fractional, because filling in adds fractions of samples.
 #[derive(Clone, Debug, Default)]
 pub struct BinCounts {
     pub sum: f64,
@@ -86,7 +86,7 @@ impl<T: Amount> FilledTotal<T> {
         let owed = self.recent.unmeasured + growth.unmeasured;
         if growth.measured > 0.0 {
             let earlier = std::mem::replace(&mut self.recent, growth);
-            // A sliver of a window says little, so earlier measurements make up what it lacks.
+            // A very short measurement gives a noisy rate, so it is topped up with earlier ones.
             let lacking = T::ENOUGH - self.recent.measured;
             if lacking > 0.0 && earlier.measured > 0.0 {
                 self.recent.add(&earlier, (lacking / earlier.measured).min(1.0));

@@ -1,4 +1,4 @@
-//! What every encoding is made from: named families of labelled points.
+//! Metric families with labelled points, from which every export format is encoded.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
@@ -22,14 +22,15 @@ pub enum Kind<'a> {
     Counter,
     Gauge,
     Histogram {
-        /// All rows as one, which stands in for them where classic buckets for each would be too many.
+        /// The sum of all rows. It is exported with classic buckets when buckets for every row would be
+        /// too many series.
         classic_total: Option<&'a BinCounts>,
     },
 }
 
 pub struct Point<'a> {
     pub labels: Cow<'a, [Pair]>,
-    /// When it was zero. None for the agent's start.
+    /// When the series started from zero. None means the agent's start.
     pub start: Option<SystemTime>,
     pub datum: Datum<'a>,
 }
@@ -52,7 +53,7 @@ impl<'a> Family<'a> {
         self
     }
 
-    /// A number as it is exported: a time in seconds, and a total whole, although an estimate need not be.
+    /// Converts a number for export: times become seconds, and totals are rounded, since estimates can be fractional.
     pub(super) fn exported(&self, number: f64) -> f64 {
         let is_whole = !matches!(self.kind, Kind::Gauge) && matches!(self.unit, Unit::Count | Unit::Nanoseconds);
         let number = if is_whole { number.round() } else { number };

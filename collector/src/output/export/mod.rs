@@ -1,4 +1,4 @@
-//! Reports in, a bounded set of series that only grow out, encoded for Prometheus or OpenTelemetry.
+//! Accumulates reports into a bounded set of cumulative series, and encodes them for Prometheus or OpenTelemetry.
 //! Nothing here touches the kernel, the network or a clock.
 
 mod columns;

@@ -1,4 +1,4 @@
-//! Families in, an OTLP `ExportMetricsServiceRequest` out, and its response back in.
+//! Encodes metric families as an OTLP `ExportMetricsServiceRequest`, and decodes the response.
 //!
 //! Everything is cumulative, so the next request makes up for any that was lost.
 
@@ -53,7 +53,7 @@ fn metric(family: &Family, began: SystemTime, time_ns: u64) -> Metric {
         }
     }
     let unit = match (&family.unit, &family.kind) {
-        // Only in nanoseconds are the buckets our bins.
+        // OTLP's buckets line up with our bins only if the unit is nanoseconds.
         (Unit::Nanoseconds, Kind::Histogram { .. }) => "ns",
         (Unit::Nanoseconds, _) => "s",
         (Unit::Bytes, _) => "By",
@@ -96,7 +96,8 @@ fn unix_ns(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
 }
 
-// The fields that we use of opentelemetry-proto's messages. A list of one is a required field.
+// The fields that we use from opentelemetry-proto's messages. A list that always has one item is declared
+// as a required field.
 
 #[derive(Message)]
 struct Request {

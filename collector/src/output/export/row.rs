@@ -1,4 +1,4 @@
-//! A row's figures of each interval in, its values since it was admitted out.
+//! Accumulates the figures of one exported row, from the time when it got its series.
 
 use std::time::SystemTime;
 
@@ -27,7 +27,7 @@ pub struct Row {
 }
 
 pub enum Cell {
-    /// None if all of its work was beyond measuring, as it is for `gc` without a collector.
+    /// None if none of its work could be measured, as for `gc` in a process without a garbage collector.
     Sum(Option<f64>),
     Estimated(FilledTotal<f64>),
     Largest(Option<f64>),
@@ -62,7 +62,7 @@ impl Row {
         }
     }
 
-    /// Takes one interval's work: that of no report row if it was idle, and of many if it is `(other)`.
+    /// Adds one interval's work. `parts` is empty if the row was idle, and may hold many report rows for `(other)`.
     pub fn push(&mut self, parts: &[&Figures], columns: &[Column]) {
         for (cell, Column { metric, .. }) in self.cells.iter_mut().zip(columns) {
             let mut values = parts.iter().filter_map(|part| number(part, &metric.name));
@@ -121,7 +121,7 @@ fn sum<T: Amount>(parts: &[&Figures], growth: impl Fn(&Figures) -> Growth<T>) ->
     total
 }
 
-/// Undoes the report's scaling, which knows one interval only.
+/// Undoes the report's scaling, which is based on a single interval.
 fn counted(figures: &Figures, metric: &str) -> Growth<f64> {
     let (value, cpu_ns) = (number(figures, metric), number(figures, "cpu_ns").unwrap_or(0.0));
     let coverage =

@@ -1,7 +1,7 @@
-//! One report per interval in, the families of a bounded number of rows out.
+//! Keeps the exported series for a bounded number of rows, updated with one report per interval.
 //!
-//! A row keeps its place for as long as its subject lives. Work that has no place goes to `(other)`,
-//! and nothing ever moves from one row to another, so no series steps back or jumps.
+//! A row keeps its series for as long as its task or cgroup exists. Work that gets no row goes to `(other)`, and
+//! nothing ever moves from one row to another, so no series steps back or jumps.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
@@ -31,9 +31,9 @@ pub struct Series {
     limits: SeriesLimits,
     rows: IndexMap<Label, Row>,
     other: Row,
-    /// All the work, that of the rows which have gone included.
+    /// All the work, including that of rows which have been removed.
     scope: Row,
-    /// The rest is about the latest report.
+    /// This and the following fields describe the latest report.
     unavailable: BTreeMap<String, String>,
     /// The metrics that some process's work is missing from.
     partial: BTreeSet<String>,
@@ -59,8 +59,8 @@ impl Series {
         }
     }
 
-    /// Takes the next interval's report, whose first rows get the free places. `alive` gives the
-    /// subjects that still exist, and is called only when some row has long been quiet.
+    /// Adds the next interval's report. Its first rows get any free slots. `alive` returns the tasks or cgroups that
+    /// still exist, and is called only when some row has been idle for long.
     pub fn push(&mut self, report: &Report, alive: impl FnOnce() -> HashSet<Label>) {
         for row in self.rows.values_mut() {
             row.quiet_ns = row.quiet_ns.saturating_add(report.duration_ns.max(1));

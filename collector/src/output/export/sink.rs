@@ -9,7 +9,7 @@ use crate::report::Label;
 
 pub struct SeriesSink {
     pub series: Series,
-    /// Gives the tasks or cgroups that still exist, whose rows must keep their series.
+    /// Returns the tasks or cgroups that still exist, whose rows must keep their series.
     pub alive: Box<dyn Fn(Granularity) -> Vec<TaskIdentity>>,
 }
 

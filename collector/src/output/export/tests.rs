@@ -42,8 +42,8 @@ impl Host {
         Self { reporter, series: Series::new(columns, By::Cgroup, limits), alive: Vec::new() }
     }
 
-    /// Fifteen seconds, in which each cgroup runs for so many, with 1,000 switches and 2e9
-    /// instructions in each. Gives the series afterwards.
+    /// Simulates 15 s in which each cgroup runs for the given seconds, with 1,000 switches and 2e9 instructions per
+    /// second. Returns the series afterwards.
     fn pass(&mut self, work: &[(u32, u64)], hooked_percent: u64) -> BTreeMap<String, f64> {
         let mut interval = Interval::new(SystemTime::UNIX_EPOCH, Granularity::Cgroup);
         (interval.duration_ns, interval.counting) = (15 * SECOND_NS, Counting::Exact);

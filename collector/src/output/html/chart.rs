@@ -1,4 +1,4 @@
-//! Shapes and labels in, SVG out. Places are shares of the plot, from its bottom left, so that a chart stretches to any
+//! Draws charts as SVG. Positions are fractions of the plot, from its bottom left, so that a chart stretches to any
 //! width and its text does not.
 
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use crate::output::human::printable;
 
-/// A place on an axis, and its label.
+/// A position on an axis, and its label.
 pub type Tick = (f64, String);
 
 /// The units of a path, along either side of the plot.
@@ -20,7 +20,7 @@ pub struct Chart {
     pub y: Vec<Tick>,
     /// Each with its classes, from the back to the front.
     pub paths: Vec<(String, String)>,
-    /// What to say when the pointer is between two places on the x axis, a line at a time.
+    /// Tooltips: a range of the x axis, and the lines to show when the pointer is in it.
     pub tips: Vec<([f64; 2], Vec<String>)>,
     /// Each with its class.
     pub legend: Vec<(String, String)>,
@@ -61,7 +61,7 @@ fn legend(keys: &[(String, String)]) -> Markup {
     }
 }
 
-/// An axis from zero to a round number that is at least `peak`: that number, and its ticks.
+/// An axis from zero to a round number that is at least `peak`. Returns that number and the ticks.
 pub fn value_axis(peak: f64, label: impl Fn(f64) -> String) -> (f64, Vec<Tick>) {
     let peak = if peak.is_normal() { peak } else { 1.0 };
     let decade = 10f64.powf((peak / 5.0).log10().floor());
@@ -73,13 +73,13 @@ pub fn value_axis(peak: f64, label: impl Fn(f64) -> String) -> (f64, Vec<Tick>) 
     (steps * step, (0..=steps as u8).map(tick).collect())
 }
 
-/// `2.50 ms` as `2.5 ms`.
+/// Drops trailing zeros: `2.50 ms` becomes `2.5 ms`.
 pub fn round(label: String) -> String {
     let (number, unit) = label.split_at(label.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(label.len()));
     if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.').to_owned() + unit } else { label }
 }
 
-/// Time from the start, in steps that a clock has.
+/// An axis of time since the start, with ticks at round clock steps such as 15 s or 2 min.
 pub fn time_axis(duration_ns: u64) -> Vec<Tick> {
     const MINUTE: u64 = 60_000;
     let steps_ms = [1, 10, 100, 1000].into_iter().flat_map(|decade| [decade, 2 * decade, 5 * decade]);
@@ -108,7 +108,7 @@ fn y(place: f64) -> f64 {
     ((1.0 - place) * SIDE).round()
 }
 
-/// A level over each of several adjacent spans, as a line or as the area below it. It has a gap where there is none.
+/// A step line over adjacent spans, or the area below it. A span without a level leaves a gap.
 pub fn steps(levels: impl Iterator<Item = ([f64; 2], Option<f64>)>, is_area: bool) -> String {
     let (mut path, levels) = (String::new(), levels.collect::<Vec<_>>());
     for run in levels.split(|(_, level)| level.is_none()) {
@@ -140,7 +140,8 @@ pub fn bars(bars: Vec<(f64, Vec<String>)>, class: &str, label: impl Fn(f64) -> S
     Chart { y, paths: vec![(class.into(), path)], tips, ..Chart::default() }
 }
 
-/// One bar for each name, cut into `parts`: each a class and a name. A bar has a share out of 1 for each part.
+/// One stacked bar for each name. Each of the `parts` is a class and a name, and a bar has a share from 0
+/// to 1 for each part.
 pub fn shares(parts: &[(String, String)], bars: &[(String, Vec<f64>)]) -> Markup {
     html! {
         div.shares {

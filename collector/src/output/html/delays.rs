@@ -1,4 +1,4 @@
-//! A report's delays in, the matrix of who waited for whom out.
+//! Draws a report's delays as a matrix of who waited for whom.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,4 @@
-//! A report and its course in, what was spread over what out: heat maps, histograms and top-down bars.
+//! Draws a report's distributions: heat maps over time, histograms and top-down bars.
 
 use maud::{Markup, html};
 use slicestat_common::bins::{Exponential, Scheme};
@@ -52,7 +52,7 @@ pub fn heat_maps(report: &Report, history: &[TimeStep]) -> Option<Markup> {
     }))
 }
 
-/// Time across, the length of a sample upwards, and samples per second as the shade. Zeros have the bottom row.
+/// The x axis is time, the y axis a sample's value, and the shade is samples per second. Zeros get the bottom row.
 fn heat_map(kind: HistogramKind, total: &Distribution, history: &[TimeStep]) -> Chart {
     let band = |bin: &Bin| usize::from(bin.index) / ROW_BINS;
     let above_zero = || total.bins.iter().filter(|bin| bin.index > 0).map(band);

@@ -1,4 +1,4 @@
-//! A report and its course in, the few sentences that sum it up out. Each says only what the figures say.
+//! Sums a report and its time line up in a few sentences. Each states only what the figures show.
 
 use maud::{Markup, html};
 
@@ -49,7 +49,8 @@ fn amount(figures: &Figures, metric: &str) -> Option<f64> {
     figures.get(metric).map(Value::as_f64).filter(|amount| *amount > 0.0)
 }
 
-/// Names a row with a large part of a metric's total. A larger one may have been folded away, so it says no "most".
+/// Names a row that has a large part of a metric's total. It does not claim to be the largest, since a larger row may
+/// have been folded into `(other)`.
 fn large_part(report: &Report, metric: &str) -> String {
     let rows = report.rows.iter().filter(|row| row.label.kind != Label::default().kind && report.rows.len() > 1);
     let largest = rows.filter_map(|row| Some((amount(&row.figures, metric)?, row))).max_by(|a, b| a.0.total_cmp(&b.0));
@@ -95,7 +96,7 @@ fn waiting(report: &Report) -> Option<Finding> {
     Some((if share >= NOTABLE { Tone::Warning } else { Tone::Fact }, headline, more))
 }
 
-/// The longest that anyone waited for one other.
+/// The victim and culprit with the longest wait.
 fn culprit(report: &Report) -> Option<Finding> {
     let all = report.delays.as_ref()?;
     let is_other = |row: &&DelayRow| row.relation != Relation::SameProcess && row.victim != row.culprit;

@@ -1,5 +1,5 @@
-//! A report and its time line in, one HTML page out. The page loads nothing, and its policy allows nothing but its own
-//! style and script. Charts are drawn here, so it reads as well without the script.
+//! Renders a report and its time line as one self-contained HTML page. Its content security policy allows only its own
+//! style and script. Charts are drawn here, so the page is also readable without the script.
 
 mod chart;
 mod delays;
@@ -141,7 +141,7 @@ fn cards(cards: impl IntoIterator<Item = Markup>) -> Option<Markup> {
     (!cards.is_empty()).then(|| html! { div.cards { @for card in cards { (card) } } })
 }
 
-/// A share out of 1. One that is neither none nor all never rounds to those.
+/// Formats a share from 0 to 1 as a percentage. Only exactly 0 and 1 are shown as 0% and 100%.
 fn percent(share: f64) -> String {
     match 100.0 * share {
         percent if percent > 0.0 && percent < 1.0 => "<1%".into(),

@@ -1,4 +1,4 @@
-//! A rate's finding in; its course against the target, its histogram and its evidence out.
+//! Draws a rate analysis in HTML: the time line against the target, the histogram and the evidence.
 
 use maud::{Markup, html};
 

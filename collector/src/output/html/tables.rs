@@ -1,4 +1,4 @@
-//! A report in, its figures out: the main totals as tiles, and everything in tables that the page's script can sort.
+//! Shows a report's figures: the main totals as tiles, and everything in tables that the page's script can sort.
 
 use maud::{Markup, html};
 

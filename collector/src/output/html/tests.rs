@@ -1,4 +1,4 @@
-//! What a browser test on a host without counters cannot reach: long time lines, and top-down shares.
+//! Tests what a browser test on a host without counters cannot: long time lines, and top-down shares.
 
 use std::time::SystemTime;
 

@@ -1,4 +1,4 @@
-//! Intervals in, the course of the totals over time out. Neighbours merge as it grows, so its size has a bound.
+//! Keeps the totals over time. Neighbouring points are merged as the time line grows, so its size is bounded.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -54,7 +54,7 @@ impl Timeline {
 
     pub fn push(&mut self, interval: &Interval, by: By) {
         let point = Point::of(interval, by);
-        // A sliver, at the end or after a late snapshot, is too noisy to stand alone.
+        // A very short interval, at the end or after a late snapshot, is too noisy to stand alone.
         let is_sliver = interval.duration_ns < std::mem::replace(&mut self.last_ns, interval.duration_ns) / 4;
         match self.points.last_mut() {
             Some(last) if is_sliver => last.extend(point),
@@ -71,7 +71,7 @@ impl Timeline {
         let middle_ns = point.interval.duration_ns / 2;
         match self.points.last_mut() {
             Some(last) if last.interval.duration_ns.saturating_add(middle_ns) < self.step_ns => last.extend(point),
-            // Only a damaged recording has more time than a number can hold.
+            // Only a damaged recording has a duration that overflows.
             Some(last) if self.step_ns == u64::MAX => last.extend(point),
             _ => self.points.push(point),
         }

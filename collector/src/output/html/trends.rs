@@ -1,4 +1,4 @@
-//! The course of the totals in, time lines out.
+//! Draws charts of the totals over time.
 
 use maud::Markup;
 
@@ -37,7 +37,7 @@ pub fn draw(report: &Report, extras: &Extras, history: &[TimeStep]) -> Option<Ma
     cards(stacks.into_iter().chain(metrics.filter_map(|metric| line(history, metric))))
 }
 
-/// A chart with time along the bottom, and a tip for each moment.
+/// A chart with time along the bottom, and a tooltip for each step.
 pub fn over_time(history: &[TimeStep], tip: impl Fn(usize) -> Vec<String>) -> Chart {
     let tip = |(index, step): (usize, &TimeStep)| {
         let when = format!("{} for {}", timestamp(step.start), human::duration(step.duration_ns()));
@@ -50,12 +50,12 @@ fn length_ns(history: &[TimeStep]) -> u64 {
     history.last().map_or(0, |last| last.span_ns[1]).max(1)
 }
 
-/// Where a moment lies on the time axis.
+/// Where a step lies on the time axis.
 pub fn span(history: &[TimeStep], step: &TimeStep) -> [f64; 2] {
     step.span_ns.map(|ns| ns as f64 / length_ns(history) as f64)
 }
 
-/// A metric over wall time, with each name's part of it: the load at `index`.
+/// A stacked chart of a metric over wall time, split by name. `index` selects CPU time or wait time from the loads.
 fn stack(history: &[TimeStep], names: &[&str], (metric, index): (&str, usize), show: fn(f64) -> String) -> Chart {
     let parts = |step: &TimeStep| {
         let of = |name: &&str| step.loads.iter().find(|load| load.0 == *name).map_or(0.0, |load| load.1[index] as f64);

@@ -69,7 +69,7 @@ fn histogram(bins: Bins, values: &[u64]) -> Histogram {
     all
 }
 
-/// No two of its fields are equal, so that none can take another's place unseen.
+/// No two fields are equal, so that swapping any two is detected.
 fn stats(size: u64) -> Stats {
     let row = |measured_ns, counts: [u64; 4]| [&[measured_ns][..], &counts, &[0; 4]].concat();
     let rows = [

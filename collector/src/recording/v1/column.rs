@@ -1,4 +1,4 @@
-//! The kinds of column in version 1. Each gives its values in the order of the rows.
+//! The kinds of column in version 1. Each yields its values in row order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -52,7 +52,7 @@ impl Lists {
     }
 }
 
-/// A column of texts that may be absent: each distinct one once, and then their numbers from 1, with 0 for none.
+/// A column of optional texts. It stores each distinct text once, and then an index per row, from 1, with 0 for none.
 #[derive(Deserialize)]
 pub struct Texts {
     distinct: IndexSet<Arc<str>>,

@@ -19,9 +19,9 @@ pub struct Counts {
     cpus: Vec<u32>,
     /// The kind of each delay's culprit, and its wait.
     delays: Vec<(u8, u64)>,
-    /// Of the entries, and then of each delay's victim and of its culprit if that is a task.
+    /// The identities of the entries, and then of each delay's victim and of its culprit if that is a task.
     identities: IdentityColumns,
-    /// Of the entries, the remainder and the CPUs.
+    /// The stats of the entries, the remainder and the CPUs.
     stats: StatsColumns,
 }
 

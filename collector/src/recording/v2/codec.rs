@@ -13,7 +13,7 @@ use crate::recording::limits::MAX_TEXT_BYTES;
 use crate::recording::record::{serialize, whole};
 
 pub struct Encoder<'a> {
-    /// By [`Column`]: its bytes, and the last value if it is stored as steps.
+    /// Indexed by [`Column`]: its bytes, and the last value if it is delta-encoded.
     columns: Vec<(Vec<u8>, u64)>,
     texts: IndexSet<&'a str, RandomState>,
 }
@@ -51,7 +51,7 @@ impl<'a> Encoder<'a> {
         self.columns[column.0].0.extend_from_slice(bytes);
     }
 
-    /// Gives each section that holds anything, with its tag.
+    /// Serialises each non-empty section, with its tag.
     pub fn finish(self, mapping: &Mapping) -> io::Result<Vec<u8>> {
         let mut sections = Vec::new();
         for (tag, section) in mapping.sections.iter().enumerate() {
@@ -80,9 +80,10 @@ impl<T: AsRef<[u8]>> serde::Serialize for Bytes<T> {
     }
 }
 
-/// Each read gives None at the end of its column, and for a value that does not fit its type.
+/// Each read returns None at the end of its column, and for a value that does not fit its type.
 pub struct Decoder<'a> {
-    /// By [`Column`]: the bytes that are left, and the last value if it is stored as steps. None if the file lacks it.
+    /// Indexed by [`Column`]: the remaining bytes, and the last value if it is delta-encoded. None if the
+    /// file lacks the column.
     columns: Vec<Option<(&'a [u8], u64)>>,
     texts: Vec<Arc<str>>,
 }

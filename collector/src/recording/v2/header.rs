@@ -57,7 +57,7 @@ impl Events {
 }
 
 pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
-    // Naming every field makes a new one an error here, until it is stored.
+    // Listing every field makes a new one a compile error here, until it is stored.
     let Header { setup, granularity, events, command, runs, interval_ns, options, unrecorded: _ } = header;
     let Setup {
         host,
@@ -103,7 +103,7 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&stored)?)
 }
 
-/// None if the bytes make no sense.
+/// None if the bytes are invalid.
 pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
     let stored: Stored = serde_json::from_slice(bytes).ok()?;
     let mapping = LAYOUT.schema.map(&stored.sections)?;

@@ -55,7 +55,7 @@ static OWN_MAPPING: LazyLock<Mapping> =
 const COUNTINGS: [Counting; 3] = [Counting::Off, Counting::Exact, Counting::Sampled];
 
 pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
-    // Naming every field makes a new one an error here, until it is stored.
+    // Listing every field makes a new one a compile error here, until it is stored.
     let Interval {
         start: _,
         duration_ns: _,
@@ -120,7 +120,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
     out.finish(&OWN_MAPPING)
 }
 
-/// None if the bytes make no sense.
+/// None if the bytes are invalid.
 pub fn read_interval(bytes: &[u8], mapping: &Mapping, time: Time, granularity: Granularity) -> Option<Interval> {
     let (layout, mut from) = (&*LAYOUT, Decoder::new(bytes, mapping)?);
     let [accounts, tasks, counter_reads] = layout.lost.map(|column| from.number(column));

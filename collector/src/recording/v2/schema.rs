@@ -45,7 +45,7 @@ impl Schema {
         names
     }
 
-    /// None if the file lacks a required column.
+    /// Matches a file's columns with the schema. None if the file lacks a required column.
     pub fn map(&self, names: &Names) -> Option<Mapping> {
         let section = |(section, columns): (&String, &Vec<String>)| {
             let find = |name: &String| self.columns.iter().position(|it| it.section == section && it.name == *name);
@@ -71,7 +71,7 @@ impl Schema {
     }
 }
 
-/// What the sections and columns of one file are to this release.
+/// Maps the sections and columns of one file to those that this release knows.
 pub struct Mapping {
     /// By tag.
     pub sections: Vec<Section>,

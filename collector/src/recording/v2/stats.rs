@@ -49,7 +49,8 @@ impl StatsColumns {
     }
 
     pub fn write<'a>(&self, stats: &'a Stats, out: &mut Encoder<'a>) {
-        // Naming every field makes a new one an error here, until it is stored or is in the table of quantities.
+        // Listing every field makes a new one a compile error here, until it is stored or is in the table
+        // of quantities.
         let Stats {
             sums: _,
             throttled_ns: _,

@@ -1,4 +1,4 @@
-//! Files of earlier and later releases are made by editing what today's writer gives.
+//! Tests compatibility with earlier and later releases, by editing the current writer's output.
 
 use serde_json::{Value, json};
 use slicestat_common::record::Sum;

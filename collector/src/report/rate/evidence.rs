@@ -52,7 +52,7 @@ pub struct WindowSummary {
     pub ipc: Option<f64>,
 }
 
-/// At any moment a thread is at exactly one of these.
+/// What a thread is doing. At any moment exactly one of these applies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {

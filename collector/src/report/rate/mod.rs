@@ -1,4 +1,5 @@
-//! What a report says of a rate. Every rate is per second, and absent if there was no whole window.
+//! The result of a rate analysis, as a report shows it. Every rate is per second, and absent if there was
+//! no complete window.
 
 mod evidence;
 
@@ -28,7 +29,7 @@ pub struct Rate {
     pub guarantee: Guarantee,
     /// None without a target, and when unmeasured windows leave it open.
     pub verdict: Option<Verdict>,
-    /// A miss has a cause and evidence, and nothing else has.
+    /// The cause and the evidence are present only if the target was missed.
     pub cause: Option<Cause>,
     pub evidence: Option<Evidence>,
     pub notes: Vec<String>,

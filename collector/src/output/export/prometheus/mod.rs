@@ -1,4 +1,4 @@
-//! Families in, Prometheus's two exposition formats out: text, and protobuf with native histograms.
+//! Encodes metric families in Prometheus's two exposition formats: text, and protobuf with native histograms.
 
 mod protobuf;
 mod text;

@@ -1,4 +1,4 @@
-//! A family in, a length-delimited `io.prometheus.client.MetricFamily` out.
+//! Encodes a family as a length-delimited `io.prometheus.client.MetricFamily`.
 
 use std::io::{Result, Write};
 
@@ -11,10 +11,10 @@ use crate::output::export::family::{Datum, Family, Kind, Point};
 
 /// Four buckets to an octave, as our bins are.
 const SCHEMA: i32 = 2;
-/// A second is 2^(119.59/4) ns, so no bucket of seconds is a bin of nanoseconds. This shift gives
-/// each bin the bucket that covers most of it, whose edges are 10^9 / 2^30 of its own: 6.9% lower.
+/// A second is 2^(119.59/4) ns, so buckets in seconds do not line up with bins in nanoseconds. This shift maps each bin
+/// to the bucket that covers most of it. The bucket's edges are 10^9 / 2^30 of the bin's, or 6.9% lower.
 const SHIFT_TO_SECONDS: i32 = 120;
-/// Below every sample but zero. Without one, an empty histogram would not be taken for native.
+/// Below every non-zero sample. Without a threshold, an empty histogram would not be recognised as native.
 const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 32) as f64;
 
 pub fn write(name: String, family: &Family, out: &mut impl Write) -> Result<()> {

@@ -1,4 +1,4 @@
-//! A family in, the text format out. It has classic histograms only.
+//! Encodes a family in Prometheus's text format, which has classic histograms only.
 
 use std::io::{Result, Write};
 
