@@ -20,7 +20,7 @@ pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySe
     empty_bounding_set(held);
     let mut kept = CapabilitySet::empty();
     // Counters are reopened when a CPU comes online, and when load is shed.
-    if session.setup.plan.rows() > 0 {
+    if session.setup.plan.group_count() > 0 {
         kept |= if perf_event_paranoid > 2 { CapabilitySet::SYS_ADMIN } else { narrow(CapabilitySet::PERFMON) };
     }
     // A new process is inspected and probed by whichever thread sees it first.

@@ -25,8 +25,8 @@ pub struct RequestChannel(mpsc::Sender<PendingRequest>);
 
 impl RequestChannel {
     pub fn open() -> (Self, mpsc::Receiver<PendingRequest>) {
-        let (sender, pending) = mpsc::channel(512);
-        (Self(sender), pending)
+        let (sender, receiver) = mpsc::channel(512);
+        (Self(sender), receiver)
     }
 
     pub async fn request(&self, request: ExportRequest) -> Option<Bytes> {

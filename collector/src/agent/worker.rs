@@ -48,7 +48,7 @@ impl Agent {
     /// Answers requests until `end` completes.
     pub async fn work(
         &mut self,
-        mut pending: mpsc::Receiver<PendingRequest>,
+        mut requests: mpsc::Receiver<PendingRequest>,
         end: impl Future<Output = ()>,
     ) -> Result<()> {
         let mut end = std::pin::pin!(end);
@@ -60,23 +60,23 @@ impl Agent {
             .map(|it| it.period)
             .fold(MAX_AGE, Duration::min);
         loop {
-            let mut waiting = Vec::new();
+            let mut batch = Vec::new();
             tokio::select! {
                 biased;
                 () = &mut end => return Ok(()),
-                Some(first) = pending.recv() => waiting.push(first),
+                Some(first) = requests.recv() => batch.push(first),
                 () = sleep_until(taken + max_age) => {}
                 () = monitor.crowded() => {
-                    monitor.relieve(|interval| self.take_in(interval))?;
+                    monitor.relieve(|interval| self.ingest(interval))?;
                     continue;
                 }
             }
             sleep_until(taken + MIN_AGE).await;
-            waiting.extend(std::iter::from_fn(|| pending.try_recv().ok()));
+            batch.extend(std::iter::from_fn(|| requests.try_recv().ok()));
             taken = Instant::now();
             self.refresh()?;
             let mut bodies = HashMap::new();
-            for (request, reply) in waiting {
+            for (request, reply) in batch {
                 let body = match bodies.entry(request) {
                     Entry::Occupied(body) => body.into_mut(),
                     Entry::Vacant(slot) => slot.insert(self.encode(request)?),
@@ -89,13 +89,13 @@ impl Agent {
 
     /// Brings the series up to date.
     pub fn refresh(&mut self) -> Result<()> {
-        self.monitor.clone().relieve(|interval| self.take_in(interval))?;
+        self.monitor.clone().relieve(|interval| self.ingest(interval))?;
         let interval = self.monitor.session().snapshot()?;
-        self.take_in(interval);
+        self.ingest(interval);
         Ok(())
     }
 
-    fn take_in(&mut self, interval: Interval) {
+    fn ingest(&mut self, interval: Interval) {
         self.health.note(&interval, self.monitor.session().cost());
         let report = LazyReport::new(&self.reporter, &interval);
         for sink in self.sinks.iter_mut().map(|sink| &mut **sink).chain([&mut self.export as &mut dyn Sink]) {

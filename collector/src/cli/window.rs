@@ -30,8 +30,8 @@ enum TimeArg {
 
 impl WindowArgs {
     pub fn window(&self, recording: &Recording) -> Result<Window> {
-        let time = |moment| -> Result<_> {
-            Ok(match moment {
+        let time = |arg| -> Result<_> {
+            Ok(match arg {
                 TimeArg::At(time) => time,
                 TimeArg::AfterStart(after) => recording.extent(Window::default())?.time.start + after,
                 TimeArg::BeforeEnd(before) => recording.extent(Window::default())?.time.end - before,
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_moment_is_a_time_with_its_zone_or_a_distance_from_either_end() {
+    fn a_time_has_a_zone_or_is_a_distance_from_either_end() {
         let noon = Ok(TimeArg::At(SystemTime::UNIX_EPOCH + Duration::from_hours(36)));
         for text in ["1970-01-02T12:00:00Z", "1970-01-02 13:30:00+01:30", "1970-01-02T04:00:00.000-08:00"] {
             assert_eq!(parse_time_arg(text), noon, "{text}");

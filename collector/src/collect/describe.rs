@@ -13,7 +13,7 @@ use crate::model::{Bins, Host, Need, Setup};
 pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) -> Config {
     Config {
         scope,
-        counters: (layout.counter_rows > 0).into(),
+        counters: (layout.event_groups > 0).into(),
         probes: layout.probes.into(),
         delays: options.delays.into(),
         sleeps: options.sleeps.into(),

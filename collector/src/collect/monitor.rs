@@ -18,7 +18,7 @@ pub struct Monitor {
     session: Arc<Mutex<Session>>,
     crowding: Arc<Notify>,
     /// The thread ends when the sender is dropped.
-    tender: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    poller: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Monitor {
@@ -28,13 +28,13 @@ impl Monitor {
         let crowding = Arc::new(Notify::new());
         let (shared, notify) = (session.clone(), crowding.clone());
         let work = move || {
-            if let Err(error) = poll(&shared, &notify, stopped) {
+            if let Err(error) = poll_until_stopped(&shared, &notify, stopped) {
                 log::error!("upkeep has stopped, so accounts may be lost: {error:#}");
             }
         };
         let thread =
             std::thread::Builder::new().name("slicestat-ring".into()).spawn(work).context("cannot start a thread")?;
-        Ok(Self { session, crowding, tender: Some((stop, thread)) })
+        Ok(Self { session, crowding, poller: Some((stop, thread)) })
     }
 
     pub fn session(&self) -> MutexGuard<'_, Session> {
@@ -62,7 +62,7 @@ impl Monitor {
 
 impl Drop for Monitor {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.tender.take() {
+        if let Some((stop, thread)) = self.poller.take() {
             drop(stop);
             let _ = thread.join();
         }
@@ -73,7 +73,7 @@ fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
     session.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn poll(session: &Mutex<Session>, crowding: &Notify, mut stopped: oneshot::Receiver<()>) -> Result<()> {
+fn poll_until_stopped(session: &Mutex<Session>, crowding: &Notify, mut stopped: oneshot::Receiver<()>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let ring = sys::readable(lock(session).ring_fd()?)?;
         // tokio's own timer wakes twice for a long sleep, and wake-ups are much of an idle agent's cost.

@@ -37,7 +37,7 @@ impl Source for CpuAccounts {
     fn read(&mut self, State { interval, .. }: &mut State, _: Scan) -> Result<()> {
         let (online, layout) = (cpus::online()?, self.layout);
         for ((cpu, seen), account) in self.seen.iter_mut().zip(self.map.get(&0)?) {
-            let counters = (layout.counter_rows > 0).then_some(&account.counters);
+            let counters = (layout.event_groups > 0).then_some(&account.counters);
             let (now, mut growth) =
                 (Values { sums: &account.sums, times: &account.times, counters, probes: None }, Stats::default());
             layout.advance(seen, now, &mut growth);

@@ -9,7 +9,7 @@ use crate::model::{Bins, Stats, advance};
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
     /// The event groups in use, including group 0 for the fixed events. If zero, records have no counters.
-    pub counter_rows: usize,
+    pub event_groups: usize,
     pub probes: bool,
     pub instruction_bins: Bins,
 }
@@ -25,7 +25,7 @@ pub struct Values<'a> {
 
 impl Layout {
     pub fn record_words(self) -> usize {
-        record_bytes(self.counter_rows > 0, self.probes) / 8
+        record_bytes(self.event_groups > 0, self.probes) / 8
     }
 
     /// `words` must be one record.
@@ -39,7 +39,7 @@ impl Layout {
         let values = Values {
             sums: &header.sums,
             times: take(&mut words),
-            counters: (self.counter_rows > 0).then(|| take(&mut words)),
+            counters: (self.event_groups > 0).then(|| take(&mut words)),
             probes: self.probes.then(|| take(&mut words)),
         };
         (header, values)
@@ -62,7 +62,7 @@ impl Layout {
         }
         if let Some(counters) = now.counters {
             let words: &[u64] = bytemuck::cast_slice(bytemuck::bytes_of(counters));
-            advance_all(&mut seen.counters, &words[..1 + self.counter_rows * (1 + SLOTS)], &mut growth.counters);
+            advance_all(&mut seen.counters, &words[..1 + self.event_groups * (1 + SLOTS)], &mut growth.counters);
         }
         if let Some(probes) = now.probes {
             advance_all(&mut seen.probes, &probes.counts, &mut growth.probes);

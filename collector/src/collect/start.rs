@@ -44,7 +44,7 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     let targets = ProbeTargets::locate(&options.probes)?;
     let pmu_probe = PmuProbe::take(&options.events, cpu, options.counters, options.user_only)?;
     let layout = Layout {
-        counter_rows: pmu_probe.plan.rows(),
+        event_groups: pmu_probe.plan.group_count(),
         probes: options.has_probes(),
         instruction_bins: options.instruction_bins,
     };

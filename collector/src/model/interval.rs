@@ -180,10 +180,10 @@ impl Interval {
 
     /// Every task identity in the entries and delays. Only their names may be changed.
     pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut TaskIdentity> {
-        let delay_keys = self.delays.values_mut().flat_map(|Delay { victim, culprit, .. }| {
+        let in_delays = self.delays.values_mut().flat_map(|Delay { victim, culprit, .. }| {
             std::iter::once(victim).chain(if let Culprit::Task(task) = culprit { Some(task) } else { None })
         });
-        self.entries.values_mut().map(|entry| &mut entry.task).chain(delay_keys)
+        self.entries.values_mut().map(|entry| &mut entry.task).chain(in_delays)
     }
 
     /// Extends this interval by the one that follows it.

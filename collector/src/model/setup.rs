@@ -102,7 +102,7 @@ pub struct Plan {
 
 impl Plan {
     /// The number of event groups, including group 0. Zero if there are no events.
-    pub fn rows(&self) -> usize {
+    pub fn group_count(&self) -> usize {
         if self.events().next().is_none() { 0 } else { 1 + self.groups.len() }
     }
 
@@ -110,9 +110,9 @@ impl Plan {
         self.fixed.iter().chain(self.groups.iter().flatten())
     }
 
-    pub fn slot(&self, row: usize, code: EventCode) -> Option<usize> {
-        let group = row.checked_sub(1).and_then(|group| self.groups.get(group));
-        self.fixed.iter().chain(group.into_iter().flatten()).position(|event| event.code == code)
+    pub fn slot(&self, group: usize, code: EventCode) -> Option<usize> {
+        let multiplexed = group.checked_sub(1).and_then(|index| self.groups.get(index));
+        self.fixed.iter().chain(multiplexed.into_iter().flatten()).position(|event| event.code == code)
     }
 
     /// Whether slot 0 always holds instructions, which `slice_instructions` needs.

@@ -113,7 +113,7 @@ impl Stats {
     }
 
     /// The counts of one event group. Group 0 has the fixed events.
-    pub fn row(&self, index: usize) -> GroupCounts {
+    pub fn group_counts(&self, index: usize) -> GroupCounts {
         let words = self.counters.get(1 + index * (1 + SLOTS)..).and_then(<[u64]>::first_chunk::<{ 1 + SLOTS }>);
         words.map_or(bytemuck::Zeroable::zeroed(), |words| bytemuck::cast(*words))
     }

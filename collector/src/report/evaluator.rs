@@ -22,7 +22,7 @@ pub struct Evaluator<'a> {
     /// Whether some of the work that belongs here may be missing.
     pub is_incomplete: bool,
     /// The event group that holds every event of the metric being evaluated, if there is one.
-    shared_row: Cell<Option<usize>>,
+    shared_group: Cell<Option<usize>>,
     estimate: Cell<Option<Estimate>>,
 }
 
@@ -40,18 +40,18 @@ impl<'a> Evaluator<'a> {
             stats,
             by,
             is_whole_thread: false,
-            shared_row: Cell::new(None),
+            shared_group: Cell::new(None),
             estimate: Cell::new(None),
         }
     }
 
     pub fn value(&self, metric: &Metric) -> (Option<Value>, Option<Estimate>) {
         let (plan, events) = (&self.setup.plan, metric.events());
-        let has_all = |row: &usize| events.iter().all(|event| plan.slot(*row, event.code).is_some());
+        let has_all = |group: &usize| events.iter().all(|event| plan.slot(*group, event.code).is_some());
         // Both sides of a ratio must be counted at the same times. A single event uses every group that has it.
-        self.shared_row.set((0..plan.rows()).find(has_all).filter(|_| events.len() > 1));
+        self.shared_group.set((0..plan.group_count()).find(has_all).filter(|_| events.len() > 1));
         self.estimate.set(None);
-        if events.len() > 1 && self.shared_row.get().is_none() {
+        if events.len() > 1 && self.shared_group.get().is_none() {
             self.mark_estimated(EstimateKind::Split, 1.0);
         }
         if self.is_incomplete && !metric.quantity().is_some_and(Quantity::is_wall_time) {
@@ -69,10 +69,10 @@ impl<'a> Evaluator<'a> {
         self.add_mark(Estimate { how: EstimateKind::Partial, coverage: None });
     }
 
-    fn add_mark(&self, mark_estimated: Estimate) {
-        let before = self.estimate.get().unwrap_or(mark_estimated);
-        let coverage = mark_estimated.coverage.zip(before.coverage).map(|(new, old)| new.min(old));
-        self.estimate.set(Some(Estimate { how: mark_estimated.how.max(before.how), coverage }));
+    fn add_mark(&self, mark: Estimate) {
+        let before = self.estimate.get().unwrap_or(mark);
+        let coverage = mark.coverage.zip(before.coverage).map(|(new, old)| new.min(old));
+        self.estimate.set(Some(Estimate { how: mark.how.max(before.how), coverage }));
     }
 
     fn quantity(&self, quantity: &Quantity) -> Option<u64> {
@@ -145,14 +145,14 @@ impl Measurements for Evaluator<'_> {
     /// A multiplexed count is scaled by this row's own time on a CPU in this interval.
     fn event(&self, code: EventCode) -> Option<Value> {
         let plan = &self.setup.plan;
-        let rows = match (self.shared_row.get(), plan.slot(0, code)) {
-            (Some(row), _) => row..row + 1,
+        let groups = match (self.shared_group.get(), plan.slot(0, code)) {
+            (Some(group), _) => group..group + 1,
             (None, Some(_)) => 0..1,
-            (None, None) => 1..plan.rows(),
+            (None, None) => 1..plan.group_count(),
         };
-        let counted = rows.filter_map(|row| Some((self.stats.row(row), plan.slot(row, code)?)));
+        let counted = groups.filter_map(|group| Some((self.stats.group_counts(group), plan.slot(group, code)?)));
         let (count, measured_ns) = counted
-            .map(|(row, slot)| (u128::from(row.counts[slot]), row.measured_ns))
+            .map(|(group, slot)| (u128::from(group.counts[slot]), group.measured_ns))
             .reduce(|total, (count, measured_ns)| (total.0 + count, total.1.saturating_add(measured_ns)))?;
         let cpu_ns = self.stats.sums[Sum::CpuNs];
         // The counters' clock is advanced by the switch hook, so it stops while the hook is detached.

@@ -77,9 +77,9 @@ impl Pending {
         let alive = alive(granularity);
         let keepers = || alive.iter().chain(reporter.order(sum).take(most));
         let rows: HashSet<_> = keepers().map(|task| row_key(task, granularity)).collect();
-        let mut delay_keys: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
+        let mut kept_victims: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
         if reporter.setup.delays {
-            delay_keys.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
+            kept_victims.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
         }
 
         for Entry { task, stats } in std::mem::take(&mut sum.entries).into_values() {
@@ -90,7 +90,7 @@ impl Pending {
             if has_row(&task, granularity) {
                 self.folded.insert(&row_key(&task, granularity));
             }
-            if delay_keys.contains(&row_key(&task, coarse)) {
+            if kept_victims.contains(&row_key(&task, coarse)) {
                 // Keep it at process level, since the process's wait is still to be split among culprits.
                 sum.add_stats(task.coarsened(coarse), stats);
             } else {
@@ -98,7 +98,7 @@ impl Pending {
             }
         }
         let alive = alive.iter().map(|task| row_key(task, coarse)).collect();
-        fold_delays(sum, coarse, &delay_keys, &alive, most);
+        fold_delays(sum, coarse, &kept_victims, &alive, most);
         self.kept = size(sum);
     }
 }
@@ -136,7 +136,7 @@ struct BloomFilter(Vec<u64>);
 impl BloomFilter {
     const BITS: u64 = 1 << 23;
 
-    fn places(key: &Key) -> [(usize, u64); 4] {
+    fn bits(key: &Key) -> [(usize, u64); 4] {
         [0, 1, 2, 3]
             .map(|seed| FixedState::with_seed(seed).hash_one(key) % Self::BITS)
             .map(|bit| (bit as usize / 64, 1 << (bit % 64)))
@@ -148,11 +148,11 @@ impl BloomFilter {
 
     fn insert(&mut self, key: &Key) {
         self.0.resize(Self::BITS as usize / 64, 0);
-        Self::places(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
+        Self::bits(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
     }
 
     fn may_have(&self, key: &Key) -> bool {
-        Self::places(key).into_iter().all(|(word, bit)| self.0[word] & bit != 0)
+        Self::bits(key).into_iter().all(|(word, bit)| self.0[word] & bit != 0)
     }
 }
 

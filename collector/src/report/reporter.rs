@@ -54,7 +54,7 @@ pub struct Reporter {
 
 /// The task or CPU of a row. Labels are built only for the rows that are shown.
 enum Subject<'a> {
-    TaskIdentity(&'a TaskIdentity),
+    Task(&'a TaskIdentity),
     Cpu(u32),
 }
 
@@ -97,7 +97,7 @@ impl Reporter {
             figures: self.figures_of(outline, interval, stats, Some(self.by)),
         };
         let named = ranked.into_iter().map(move |(subject, stats)| match subject {
-            Subject::TaskIdentity(task) => row(Label::of(task, self.by.granularity()), &stats),
+            Subject::Task(task) => row(Label::of(task, self.by.granularity()), &stats),
             Subject::Cpu(cpu) => row(Label::cpu(cpu), &stats),
         });
         named.chain(has_other.then(|| row(Label::other("(other)"), &other)))
@@ -167,7 +167,7 @@ impl Reporter {
     /// The tasks of the rows, in the report's order.
     pub(super) fn order<'a>(&self, interval: &'a Interval) -> impl Iterator<Item = &'a TaskIdentity> + use<'a> {
         let ranked = self.ranked(interval, &self.unavailable(interval)).into_iter();
-        ranked.filter_map(|(subject, _)| if let Subject::TaskIdentity(task) = subject { Some(task) } else { None })
+        ranked.filter_map(|(subject, _)| if let Subject::Task(task) = subject { Some(task) } else { None })
     }
 
     /// Sorts the rows. Ties are broken by identity, so that the order of the entries makes no difference.
@@ -180,7 +180,7 @@ impl Reporter {
             By::Cpu => interval.cpus.iter().map(|(cpu, stats)| (Subject::Cpu(*cpu), Summed::One(stats))).collect(),
             by => rollup::rows(interval, by.granularity())
                 .into_values()
-                .map(|(task, stats)| (Subject::TaskIdentity(task), stats))
+                .map(|(task, stats)| (Subject::Task(task), stats))
                 .collect(),
         };
         let metric = Some(&self.metrics[self.sort]).filter(|metric| !unavailable.contains_key(&metric.name));
@@ -190,7 +190,7 @@ impl Reporter {
             (value.map_or(f64::NEG_INFINITY, Value::as_f64), stats.sums[slicestat_common::record::Sum::CpuNs])
         };
         let identity = |subject: &Subject| match *subject {
-            Subject::TaskIdentity(task) => (0, Some(rollup::row_key(task, self.by.granularity()))),
+            Subject::Task(task) => (0, Some(rollup::row_key(task, self.by.granularity()))),
             Subject::Cpu(cpu) => (cpu, None),
         };
         let mut rows: Vec<_> = rows.into_iter().map(|row| (rank(&row.1), row)).collect();

@@ -117,12 +117,12 @@ impl Query<'_> {
     pub fn sorted<'a>(&self, rows: Vec<Row<'a>>) -> Vec<Row<'a>> {
         let rank = |row: &Row| ((self.rank)(&row.stats).unwrap_or(f64::NEG_INFINITY), row.stats.sums[Sum::CpuNs]);
         // Rows are large, so their indices are sorted instead.
-        let mut places: Vec<_> = rows.iter().map(rank).enumerate().collect();
-        places.sort_by(|(a, a_rank), (b, b_rank)| {
+        let mut order: Vec<_> = rows.iter().map(rank).enumerate().collect();
+        order.sort_by(|(a, a_rank), (b, b_rank)| {
             let by_rank = b_rank.0.total_cmp(&a_rank.0).then(b_rank.1.cmp(&a_rank.1));
             by_rank.then_with(|| rows[*a].subject.cmp(&rows[*b].subject))
         });
         let mut rows: Vec<_> = rows.into_iter().map(Some).collect();
-        places.into_iter().filter_map(|(place, _)| rows[place].take()).collect()
+        order.into_iter().filter_map(|(index, _)| rows[index].take()).collect()
     }
 }

@@ -64,10 +64,10 @@ impl Snapshot {
     /// The subject's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.
     pub fn history(&self, subject: &Subject) -> Vec<[f64; 2]> {
         let add = |total: [f64; 2], shares: [f64; 2]| [total[0] + shares[0], total[1] + shares[1]];
-        let of = |latest: &Rc<Shares>| match subject {
-            Subject::Cpu(chosen) => latest.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
-            Subject::Remainder => latest.remainder,
-            _ => latest.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
+        let of = |shares: &Rc<Shares>| match subject {
+            Subject::Cpu(chosen) => shares.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
+            Subject::Remainder => shares.remainder,
+            _ => shares.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
         };
         self.history.iter().map(of).collect()
     }

@@ -46,7 +46,7 @@ pub struct Gate {
     pub reason: String,
 }
 
-pub fn judge(
+pub fn check(
     limit: &Threshold,
     changes: &IndexMap<String, Change>,
     unavailable: &IndexMap<String, String>,

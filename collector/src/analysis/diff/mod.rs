@@ -132,7 +132,7 @@ pub fn compare(before: &Recorded, after: &Recorded, basis: Basis, limits: &[Thre
         basis,
         confidence: CONFIDENCE,
         time: causes::split(&metrics, basis, before.setup.user_only || after.setup.user_only),
-        gates: limits.iter().map(|limit| gate::judge(limit, &metrics, &unavailable, has_failure)).collect(),
+        gates: limits.iter().map(|limit| gate::check(limit, &metrics, &unavailable, has_failure)).collect(),
         metrics,
         unavailable,
         warnings: [mismatches(before, after), before.notes.clone(), after.notes.clone()].concat(),

@@ -34,19 +34,19 @@ impl TimeBreakdown {
 
 /// The part of a thread's wait that is explained by a CPU quota and is not attributed to any task.
 fn throttled_ns(task: &TaskIdentity, wait_ns: f64, window: &Interval) -> f64 {
-    let blamed_ns = |on_limit: bool| -> f64 {
-        let delays = delays_of(task, window).filter(|delay| (delay.culprit == Culprit::Throttled) == on_limit);
+    let blamed_ns = |on_quota: bool| -> f64 {
+        let delays = delays_of(task, window).filter(|delay| (delay.culprit == Culprit::Throttled) == on_quota);
         delays.map(|delay| delay.wait_ns as f64).sum()
     };
     let is_above = |limited: &TaskIdentity| match (&limited.cgroup, &task.cgroup) {
         (Some(limited), Some(own)) => Path::new(&own.path).starts_with(&limited.path),
         (limited, own) => limited == own,
     };
-    let limits = window.entries.values().filter(|entry| entry.stats.throttled_ns > 0 && is_above(&entry.task));
-    let limited_ns = limits.map(|entry| entry.stats.throttled_ns as f64).sum::<f64>().max(blamed_ns(true));
+    let quotas = window.entries.values().filter(|entry| entry.stats.throttled_ns > 0 && is_above(&entry.task));
+    let quota_ns = quotas.map(|entry| entry.stats.throttled_ns as f64).sum::<f64>().max(blamed_ns(true));
     // Waits are attributed per process, not per thread.
     let behind_tasks = blamed_ns(false) / process_sum(task, window, |stats| stats.sums[Sum::WaitNs]).max(1.0);
-    limited_ns.min(wait_ns * (1.0 - behind_tasks).max(0.0))
+    quota_ns.min(wait_ns * (1.0 - behind_tasks).max(0.0))
 }
 
 /// The waits of a thread's process.

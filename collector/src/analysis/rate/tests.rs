@@ -60,33 +60,33 @@ fn metrics(names: &[&str]) -> Vec<Metric> {
 }
 
 /// Analyses page faults against a target of 1,000 a second.
-fn judge_after(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> RateAnalysis {
+fn analysis_after(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> RateAnalysis {
     let metrics = metrics(&["page_faults"]);
     let (metric, warmup_ns) = (metrics[0].clone(), warmup_ms * MS);
     let reporter = Reporter::new(setup, View { by: By::Process, metrics, sort: metric.name.clone(), top: None });
     let (reporter, (last, others)) = (reporter.unwrap(), intervals.split_last().unwrap());
-    let mut judge = RateAnalysis::new(Goal {
+    let mut analysis = RateAnalysis::new(Goal {
         metric,
         target: Some(1000.0),
         guarantee_percent: 99.0,
         window_ns: 1000 * MS,
         warmup_ns,
     });
-    others.iter().for_each(|interval| judge.push(interval, &reporter));
-    judge.push_last(last, &reporter);
-    judge
+    others.iter().for_each(|interval| analysis.push(interval, &reporter));
+    analysis.push_last(last, &reporter);
+    analysis
 }
 
-fn judge_with(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> Rate {
-    judge_after(setup, warmup_ms, intervals).rate()
+fn analyse_with(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> Rate {
+    analysis_after(setup, warmup_ms, intervals).rate()
 }
 
-fn judge(intervals: &[Interval]) -> Rate {
-    judge_with(Setup::default(), 0, intervals)
+fn analyse(intervals: &[Interval]) -> Rate {
+    analyse_with(Setup::default(), 0, intervals)
 }
 
 fn of_counts(counts: &[u64]) -> Rate {
-    judge(&counts.iter().map(|&count| second(count, &[])).collect::<Vec<_>>())
+    analyse(&counts.iter().map(|&count| second(count, &[])).collect::<Vec<_>>())
 }
 
 fn lacking(input: &str) -> Setup {
@@ -100,8 +100,8 @@ fn good() -> Interval {
 /// Returns the cause when every window is `bad`, and checks that it is the same when `bad` is among good windows.
 #[track_caller]
 fn cause_of(bad: Interval) -> Cause {
-    let alone = judge(&[bad.clone(), bad.clone(), bad.clone()]);
-    let among_good = judge(&[good(), bad, good(), good()]);
+    let alone = analyse(&[bad.clone(), bad.clone(), bad.clone()]);
+    let among_good = analyse(&[good(), bad, good(), good()]);
     assert_eq!(alone.cause, among_good.cause, "{:?}\n{:?}", alone.evidence, among_good.evidence);
     alone.cause.unwrap()
 }
@@ -123,13 +123,13 @@ fn one_window_in_a_hundred_is_spared() {
 
 #[test]
 fn the_warm_up_and_a_partial_last_window_are_left_out() {
-    let rate = judge_with(Setup::default(), 1500, &[second(0, &[]), second(0, &[]), good(), lasting(950, 0, &[])]);
+    let rate = analyse_with(Setup::default(), 1500, &[second(0, &[]), second(0, &[]), good(), lasting(950, 0, &[])]);
     assert_eq!((rate.samples, rate.min, rate.series[0].start_ns), (1, Some(1000.0), 2000 * MS));
 }
 
 #[test]
 fn a_late_snapshot_fakes_no_miss() {
-    let rate = judge(&[
+    let rate = analyse(&[
         lasting(1990, 2000, &[]),
         lasting(10, 0, &[]),
         good(),
@@ -141,24 +141,24 @@ fn a_late_snapshot_fakes_no_miss() {
 
 #[test]
 fn windows_are_made_of_intervals_and_say_their_true_length() {
-    let fine = judge(&vec![lasting(100, 100, &[]); 35]);
+    let fine = analyse(&vec![lasting(100, 100, &[]); 35]);
     assert_eq!((fine.samples, fine.window_ns, fine.notes.len()), (3, 1000 * MS, 0));
-    let coarse = judge(&vec![lasting(10_000, 100, &[]); 3]);
+    let coarse = analyse(&vec![lasting(10_000, 100, &[]); 3]);
     assert_eq!((coarse.samples, coarse.window_ns, coarse.notes.len()), (3, 10_000 * MS, 1));
 }
 
 #[test]
 fn what_was_not_measured_gets_no_verdict() {
-    let rate = judge_with(lacking("page_faults"), 0, &[good(), good(), good()]);
+    let rate = analyse_with(lacking("page_faults"), 0, &[good(), good(), good()]);
     assert_eq!((rate.samples, rate.unmeasured, rate.verdict, rate.mean), (0, 3, None, None));
 }
 
 #[test]
 fn a_miss_stands_only_if_unmeasured_windows_could_not_have_spared_it() {
-    let mut judge = judge_after(Setup::default(), 0, &[good(), second(0, &[]), good()]);
+    let mut analysis = analysis_after(Setup::default(), 0, &[good(), second(0, &[]), good()]);
     let verdicts = [96, 97, 10_000].map(|unmeasured| {
-        judge.unmeasured.0 = unmeasured;
-        judge.rate().verdict
+        analysis.unmeasured.0 = unmeasured;
+        analysis.rate().verdict
     });
     assert_eq!(verdicts, [Some(Verdict::Severe), None, None]);
 }
@@ -198,7 +198,7 @@ fn a_miss_that_the_probes_decided_is_theirs_even_beside_held_windows() {
         setup.probe_costs.hit_ns = vec![Some(1000 * hit_us)];
         let (missed, held) = (window(count, cpu_ms), window(1000, 990));
         [&missed, &held]
-            .map(|other| judge_with(setup.clone(), 0, &[missed.clone(), other.clone(), missed.clone()]).cause)
+            .map(|other| analyse_with(setup.clone(), 0, &[missed.clone(), other.clone(), missed.clone()]).cause)
     };
     // Without the probes, these would have counted 1,052 and 833 a second.
     assert_eq!(causes(300, 800, 1000), [Some(Cause::ProbeOverhead); 2]);
@@ -213,7 +213,7 @@ fn a_saturated_thread_counts_only_in_a_process_that_does_the_work() {
 }
 
 #[test]
-fn a_limit_explains_only_the_wait_that_no_task_does() {
+fn a_quota_explains_only_the_wait_that_no_task_does() {
     let limit = Stats { throttled_ns: 900 * MS, ..Stats::default() };
     let limited = with(second(500, &[(CPU, 100), (WAIT, 800)]), TaskIdentity::default(), limit);
     assert_eq!(cause_of(limited.clone()), Cause::Throttled);
@@ -224,7 +224,7 @@ fn a_limit_explains_only_the_wait_that_no_task_does() {
 fn the_culprit_is_that_of_the_missed_windows() {
     let usual = blaming(second(1000, &[(CPU, 200), (WAIT, 300)]), Culprit::Task(task(2, 2)), 300);
     let bad = blaming(second(500, &[(CPU, 100), (WAIT, 800)]), Culprit::Task(task(3, 3)), 800);
-    let evidence = judge(&[usual.clone(), usual.clone(), bad, usual]).evidence.unwrap();
+    let evidence = analyse(&[usual.clone(), usual.clone(), bad, usual]).evidence.unwrap();
     assert_eq!(
         evidence.summary,
         "Thread t1 (1) waited for a CPU for 80% of the time in the missed windows, against 30% in the others. \
@@ -235,15 +235,15 @@ fn the_culprit_is_that_of_the_missed_windows() {
 #[test]
 fn a_long_block_is_credited_to_the_windows_that_it_stalled() {
     let after = second(1000, &[(CPU, 200), (BLOCKED, 2100), (IO, 2100)]);
-    assert_eq!(judge(&[good(), second(0, &[]), second(0, &[]), after]).cause, Some(Cause::IoWait));
+    assert_eq!(analyse(&[good(), second(0, &[]), second(0, &[]), after]).cause, Some(Cause::IoWait));
 }
 
 #[test]
-fn doubt_is_unknown() {
+fn an_unclear_cause_is_unknown() {
     assert_eq!(cause_of(second(50, &[(CPU, 10), (WAIT, 480), (BLOCKED, 480), (IO, 480)])), Cause::Unknown);
     assert_eq!(cause_of(second(500, &[(CPU, 100), (BLOCKED, 850)])), Cause::Unknown);
     assert_eq!(cause_of(Interval { granularity: Granularity::Process, ..second(500, &[(CPU, 2000)]) }), Cause::Unknown);
-    let untimed = judge_with(lacking("uninterruptible_ns"), 0, &vec![second(500, &[(CPU, 100)]); 3]);
+    let untimed = analyse_with(lacking("uninterruptible_ns"), 0, &vec![second(500, &[(CPU, 100)]); 3]);
     assert!(untimed.evidence.unwrap().summary.ends_with("sleeps were not timed."));
     let mut stolen = second(500, &[(CPU, 100)]);
     stolen.entries[0].stats.sums[Sum::VoluntarySwitches] = 0;
@@ -252,7 +252,7 @@ fn doubt_is_unknown() {
         let threads = (10 * at..10 * at + 10).map(|tid| task(1, 10 + tid));
         threads.fold(second(0, &[]), |interval, task| with(interval, task, stats(50, &[(CPU, 100)])))
     };
-    assert_eq!(judge(&[0, 1, 2, 3].map(relay)).cause, Some(Cause::Unknown));
+    assert_eq!(analyse(&[0, 1, 2, 3].map(relay)).cause, Some(Cause::Unknown));
 }
 
 #[test]

@@ -112,7 +112,7 @@ impl Pmu {
     ) -> Result<Self> {
         let against_sampling = kernel.features.against_perf_links("sampled counters");
         let may_sample = may_sample && against_sampling.is_none();
-        let arrays = (probe.plan.rows() > 0).then(|| EventArrays::new(kernel, flush, may_sample)).transpose()?;
+        let arrays = (probe.plan.group_count() > 0).then(|| EventArrays::new(kernel, flush, may_sample)).transpose()?;
         let group = probe.plan.groups.len().min(1);
         Ok(Self {
             probe,

@@ -101,7 +101,7 @@ impl DeltaTracker {
         if header.identity.outside != 0 {
             return;
         }
-        self.quotas.add_stats(header, &tracked.task, cgroups, interval);
+        self.quotas.ingest(header, &tracked.task, cgroups, interval);
         let entry = (self.keeps_idle || !growth.is_idle()).then(|| {
             let page_bytes = rustix::param::page_size() as u64;
             (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
@@ -158,7 +158,7 @@ mod tests {
         words
     }
 
-    fn cpu_ns_per_row(batches: &[[Vec<u64>; 2]]) -> Vec<u64> {
+    fn cpu_ns_per_entry(batches: &[[Vec<u64>; 2]]) -> Vec<u64> {
         cpu_ns_with_backlog(batches, |_| None)
     }
 
@@ -174,17 +174,17 @@ mod tests {
 
     #[test]
     fn an_account_in_both_streams_counts_once() {
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 70), record(kind::CLOSE, 0, 100)]]), [100]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 0, 70), record(kind::CLOSE, 0, 100)]]), [100]);
         assert_eq!(
-            cpu_ns_per_row(&[[vec![], record(kind::CLOSE, 0, 100)], [record(kind::SNAPSHOT, 0, 70), vec![]]]),
+            cpu_ns_per_entry(&[[vec![], record(kind::CLOSE, 0, 100)], [record(kind::SNAPSHOT, 0, 70), vec![]]]),
             [100]
         );
     }
 
     #[test]
     fn work_goes_to_its_segment_whichever_stream_is_ahead() {
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
     }
 
     #[test]
@@ -196,6 +196,6 @@ mod tests {
     #[test]
     fn sums_beyond_32_bits_are_exact() {
         let batches = [3_000_000_000, 6_000_000_000].map(|cpu_ns| [record(kind::SNAPSHOT, 0, cpu_ns), vec![]]);
-        assert_eq!(cpu_ns_per_row(&batches), [6_000_000_000]);
+        assert_eq!(cpu_ns_per_entry(&batches), [6_000_000_000]);
     }
 }

@@ -64,7 +64,7 @@ impl Losses {
         }
 
         let mut growth = Stats { sums: advance_sums(&mut self.remainder.sums, &now.sums), ..Stats::default() };
-        if layout.counter_rows > 0 {
+        if layout.event_groups > 0 {
             let words = [&[now.on_cpu_ns, now.fixed.measured_ns][..], &now.fixed.counts].concat();
             advance_all(&mut self.remainder.counters, &words, &mut growth.counters);
         }

@@ -66,7 +66,7 @@ impl Tasks {
             pass: RawMap::new(kernel.map_fd("PASS")?)?,
             ring: kernel.take_map("RING")?.try_into()?,
             flush,
-            needs_flush: layout.counter_rows > 0 || kernel.config.per_cpu != 0,
+            needs_flush: layout.event_groups > 0 || kernel.config.per_cpu != 0,
             own_thread: (kernel.config.scope == scope::THREADS).then(gettid),
             tracker: DeltaTracker::new(layout, kernel.config.scope != scope::ALL),
             losses: Losses::new(kernel)?,

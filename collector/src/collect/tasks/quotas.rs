@@ -16,11 +16,11 @@ pub struct QuotaTracker {
 impl QuotaTracker {
     /// Adds the growth of the quotas in `header` to the interval. A v2 quota is credited to its own cgroup. A v1 cgroup
     /// has no row, so its quota goes to the cgroup of the task that reports it.
-    pub fn add_stats(&mut self, header: &Header, task: &TaskIdentity, cgroups: &mut Cgroups, interval: &mut Interval) {
+    pub fn ingest(&mut self, header: &Header, task: &TaskIdentity, cgroups: &mut Cgroups, interval: &mut Interval) {
         for quota in header.quotas.iter().filter(|quota| quota.id != 0) {
             let first = header.first_quotas.iter().find(|first| first.id == quota.id).unwrap_or(quota);
-            let (seen_ns, named) = self.seen.entry(quota.id).or_insert((first.throttled_ns, true));
-            *named = true;
+            let (seen_ns, is_reported) = self.seen.entry(quota.id).or_insert((first.throttled_ns, true));
+            *is_reported = true;
             let throttled_ns = advance(seen_ns, quota.throttled_ns);
             if throttled_ns > 0 {
                 let cgroup = if quota.id & Quota::V1 == 0 { cgroups.find(quota.id) } else { task.cgroup.clone() };
@@ -34,6 +34,6 @@ impl QuotaTracker {
 
     /// Forgets the quotas that no account has reported since the last call.
     pub fn retain_seen(&mut self) {
-        self.seen.retain(|_, (_, named)| std::mem::take(named));
+        self.seen.retain(|_, (_, is_reported)| std::mem::take(is_reported));
     }
 }

@@ -18,7 +18,7 @@ pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
 /// The minimum number of slots. A host with more threads at the start gets a slot for each, plus a quarter.
 const LEAST_SLOTS: u32 = 1280;
 /// The index has this many buckets per slot, so that collisions are rare.
-const PLACES_PER_SLOT: u32 = 8;
+const BUCKETS_PER_SLOT: u32 = 8;
 
 /// How the table is to be laid out.
 pub struct Table {
@@ -43,12 +43,12 @@ impl Table {
         // Where a map's whole capacity counts as root's locked memory, a large one would crowd out other tools.
         let default_threads = if features.locks_memory { 1 << 15 } else { 1 << 17 };
         let max_threads = self.max_threads.unwrap_or(default_threads);
-        let places = (self.slots * PLACES_PER_SLOT).next_power_of_two();
-        (config.max_threads, config.index_bits) = (max_threads, places.ilog2());
-        let entry_bytes = entry_bytes(self.layout.counter_rows > 0, self.layout.probes);
+        let buckets = (self.slots * BUCKETS_PER_SLOT).next_power_of_two();
+        (config.max_threads, config.index_bits) = (max_threads, buckets.ilog2());
+        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes);
         let is_old = !features.allocates_anywhere;
         vec![
-            MapShape::new("INDEX", places),
+            MapShape::new("INDEX", buckets),
             MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes),
             MapShape::new("FREE_SLOTS", self.slots),
             // Older kernels warn about or reject a hash map that is not preallocated, if a probe's program uses it.

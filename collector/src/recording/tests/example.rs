@@ -71,12 +71,12 @@ fn histogram(bins: Bins, values: &[u64]) -> Histogram {
 
 /// No two fields are equal, so that swapping any two is detected.
 fn stats(size: u64) -> Stats {
-    let row = |measured_ns, counts: [u64; 4]| [&[measured_ns][..], &counts, &[0; 4]].concat();
-    let rows = [
+    let group = |measured_ns, counts: [u64; 4]| [&[measured_ns][..], &counts, &[0; 4]].concat();
+    let groups = [
         vec![1_000_000],
-        row(1_000_000, [4_000_000, 2_500_000, 0, 0]),
-        row(600_000, [2_400_000, 1_500_000, 500_000, 10_000]),
-        row(400_000, [1_600_000, 1_000_000, 70_000, 800]),
+        group(1_000_000, [4_000_000, 2_500_000, 0, 0]),
+        group(600_000, [2_400_000, 1_500_000, 500_000, 10_000]),
+        group(400_000, [1_600_000, 1_000_000, 70_000, 800]),
     ];
     let mut sums = [0; Sum::COUNT];
     for (sum, value) in SUMS.into_iter().zip([1_000_000, 200_000, 3, 2, 1, 50, 4, 750_000, 250_000, 90_000, 80_000]) {
@@ -88,7 +88,7 @@ fn stats(size: u64) -> Stats {
         throttled_ns: 0,
         peak_bytes: size << 20,
         final_bytes: size << 18,
-        counters: times(&rows.concat()),
+        counters: times(&groups.concat()),
         probes: times(&[7, 6, 0, 0, 0, 0, 0, 0, 5, 30_000]),
         coverage: Coverage { gc_seen: true, ..Coverage::default() },
         histograms: [

@@ -58,7 +58,7 @@ fn todays_writer_and_each_earlier_one_are_read_back_whole() {
 }
 
 #[test]
-fn each_grain_and_way_of_counting_is_read_back() {
+fn each_granularity_and_counting_mode_is_read_back() {
     for granularity in [Granularity::Process, Granularity::Cgroup] {
         let header = Header { granularity, ..Header::default() };
         let mut interval = Interval::new(std::time::UNIX_EPOCH, granularity);
