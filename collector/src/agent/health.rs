@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::push::{Outcome, Pusher};
+use super::push::{PushOutcome, Pusher};
 use crate::collect::{Cost, Shedding};
 use crate::host::procfs;
 use crate::model::Unit::{Bytes, Count, Nanoseconds, Ratio};
@@ -84,7 +84,7 @@ impl Health {
             families.push(counter("unrecorded_intervals", Count, help).with(&[], lost as f64));
         }
         if let Some(pusher) = pusher {
-            let requests = Outcome::NAMES.into_iter().zip(pusher.requests.iter().map(|count| count.load(Relaxed)));
+            let requests = PushOutcome::NAMES.into_iter().zip(pusher.requests.iter().map(|count| count.load(Relaxed)));
             families.extend([
                 each(counter("otlp_requests", Count, "OTLP requests, by how they ended"), "outcome", requests),
                 counter("otlp_rejected_points", Count, "Points that the receiver rejected in a partial success")

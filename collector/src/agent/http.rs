@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use super::requests::{Encoding, ExportRequest, RequestChannel};
-use crate::output::export::prometheus::Format;
+use crate::output::export::prometheus::ExpositionFormat;
 
 /// A connection beyond this closes the oldest, so that idle connections cannot shut a scraper out.
 const MAX_CONNECTIONS: usize = 256;
@@ -72,7 +72,7 @@ async fn answer(request: Request<Incoming>, channel: &RequestChannel) -> Respons
 
 async fn metrics(request: &Request<Incoming>, channel: &RequestChannel) -> Option<Response<Full<Bytes>>> {
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (format, gzip) = (Format::negotiate(header(ACCEPT)), accepts_gzip(header(ACCEPT_ENCODING)));
+    let (format, gzip) = (ExpositionFormat::negotiate(header(ACCEPT)), accepts_gzip(header(ACCEPT_ENCODING)));
     let mut response =
         Response::new(channel.request(ExportRequest { encoding: Encoding::Prometheus(format), gzip }).await?.into());
     let headers = response.headers_mut();

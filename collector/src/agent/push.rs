@@ -37,27 +37,27 @@ pub struct Receiver {
 
 /// How a request ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum PushOutcome {
     Accepted,
     Partial,
     Retryable,
     Refused,
 }
 
-impl Outcome {
+impl PushOutcome {
     pub const NAMES: [&str; 4] = ["accepted", "partial", "retryable", "refused"];
 }
 
 pub struct Pusher {
     pub receiver: Receiver,
     client: ureq::Agent,
-    /// Request counts, indexed by [`Outcome`].
+    /// Request counts, indexed by [`PushOutcome`].
     pub requests: [AtomicU64; 4],
     pub rejected_points: AtomicU64,
 }
 
 struct Answer {
-    outcome: Outcome,
+    outcome: PushOutcome,
     retry_after: Duration,
     complaint: String,
 }
@@ -83,7 +83,7 @@ impl Pusher {
     /// Starts a thread that pushes at every interval until the agent stops.
     pub fn start(self: Arc<Self>, channel: RequestChannel) -> Result<()> {
         spawn(move || {
-            let (mut due, mut last) = (Instant::now() + self.receiver.interval, Outcome::Accepted);
+            let (mut due, mut last) = (Instant::now() + self.receiver.interval, PushOutcome::Accepted);
             loop {
                 std::thread::sleep(due.saturating_duration_since(Instant::now()));
                 let Some(body) = channel.blocking_request(self.request()) else { return };
@@ -103,7 +103,7 @@ impl Pusher {
         let (reply, answer) = oneshot::channel();
         spawn(move || drop(reply.send(self.send(&body))))?;
         match tokio::time::timeout(patience, answer).await {
-            Ok(Ok(Answer { outcome: Outcome::Accepted, .. })) => {}
+            Ok(Ok(Answer { outcome: PushOutcome::Accepted, .. })) => {}
             Ok(Ok(answer)) => log::warn!("OTLP, at the last push: {}", answer.complaint),
             _ => log::warn!("OTLP, at the last push: no answer within {patience:?}"),
         }
@@ -116,7 +116,7 @@ impl Pusher {
         loop {
             let answer = self.send(body);
             let pause = answer.retry_after.max(backoff.mul_f64(0.5 + fastrand::f64()));
-            if answer.outcome != Outcome::Retryable || Instant::now() + pause >= deadline {
+            if answer.outcome != PushOutcome::Retryable || Instant::now() + pause >= deadline {
                 return answer;
             }
             std::thread::sleep(pause);
@@ -126,7 +126,7 @@ impl Pusher {
 
     fn send(&self, body: &[u8]) -> Answer {
         let answer = self.post(body).unwrap_or_else(|error| Answer {
-            outcome: Outcome::Retryable,
+            outcome: PushOutcome::Retryable,
             retry_after: Duration::ZERO,
             complaint: format!("cannot reach {}: {error}", self.receiver.url.host().unwrap_or_default()),
         });
@@ -146,19 +146,19 @@ impl Pusher {
         let status = response.status();
         let reply = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec().unwrap_or_default();
         let mut answer = Answer {
-            outcome: Outcome::Refused,
+            outcome: PushOutcome::Refused,
             retry_after: Duration::ZERO,
             complaint: format!("the receiver answers {status}"),
         };
         if matches!(status.as_u16(), 429 | 502 | 503 | 504) {
             let asked = response.headers().get("retry-after").and_then(|value| retry_after(value.to_str().ok()?));
-            (answer.outcome, answer.retry_after) = (Outcome::Retryable, asked.unwrap_or_default());
+            (answer.outcome, answer.retry_after) = (PushOutcome::Retryable, asked.unwrap_or_default());
         } else if let Some((rejected, message)) = otlp::partial_success(&reply).filter(|_| status.is_success()) {
             self.rejected_points.fetch_add(rejected, Relaxed);
-            answer.outcome = Outcome::Partial;
+            answer.outcome = PushOutcome::Partial;
             answer.complaint = format!("the receiver rejected {rejected} points: {message:.200}");
         } else if status.is_success() {
-            answer.outcome = Outcome::Accepted;
+            answer.outcome = PushOutcome::Accepted;
         }
         Ok(answer)
     }

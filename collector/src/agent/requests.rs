@@ -3,11 +3,11 @@
 use hyper::body::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::output::export::prometheus::Format;
+use crate::output::export::prometheus::ExpositionFormat;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Encoding {
-    Prometheus(Format),
+    Prometheus(ExpositionFormat),
     Otlp,
 }
 

@@ -15,7 +15,7 @@ use crate::collect::Shedding;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
 use crate::model::{By, HistogramKind};
-use crate::output::export::prometheus::Format;
+use crate::output::export::prometheus::ExpositionFormat;
 use crate::output::export::{Columns, Family, SeriesLimits, otlp};
 use crate::output::{Archive, Sinks};
 use crate::recording::exercise::{VERSION_1, as_file};
@@ -67,7 +67,7 @@ fn assert_released(format: &str, text: &str) {
 fn prometheus_families() {
     let first_lines = |family: &Family| {
         let mut text = Vec::new();
-        Format::Text.write(family, &mut text).unwrap();
+        ExpositionFormat::Text.write(family, &mut text).unwrap();
         let lines = String::from_utf8(text).unwrap().lines().take(3).collect::<Vec<_>>().join("\n");
         let varies = ["agent_cpu", "agent_resident_memory"].contains(&family.stem.as_str());
         format!("{}\n", if varies { lines.rsplit_once(' ').unwrap().0 } else { &lines })

@@ -8,7 +8,7 @@ use super::args::{MetricArgs, TextFormat};
 use super::report::{PartArgs, open_output};
 use super::window::WindowArgs;
 use super::{remembered, say, status};
-use crate::analysis::diff::{self, Basis, Outcome, Recorded, Threshold};
+use crate::analysis::diff::{self, Basis, GateOutcome, Recorded, Threshold};
 use crate::error::refuse;
 use crate::model::DEFAULT_METRICS;
 use crate::output::{self, ReaderLeft};
@@ -72,13 +72,13 @@ pub fn run(args: Args) -> Result<u8> {
     let text = if args.format == TextFormat::Json { output::json(&diff)? } else { output::diff::render(&diff) };
     output.write(&text).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
     if args.format == TextFormat::Json || args.output.is_some() {
-        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != Outcome::Passed).map(output::diff::verdict);
+        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != GateOutcome::Passed).map(output::diff::verdict);
         diff.warnings.iter().cloned().chain(verdicts).for_each(|line| say(&line));
     }
     Ok(match diff.gates.iter().map(|gate| gate.outcome).max() {
-        Some(Outcome::Failed) => status::MISSED,
-        Some(Outcome::Unjudged) => status::NOT_MEASURED,
-        Some(Outcome::Passed) | None => status::DONE,
+        Some(GateOutcome::Failed) => status::MISSED,
+        Some(GateOutcome::Unjudged) => status::NOT_MEASURED,
+        Some(GateOutcome::Passed) | None => status::DONE,
     })
 }
 

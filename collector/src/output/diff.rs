@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::grid::{BOLD, Column, DIM, WARNING, grid, paragraph};
 use super::human;
 use crate::analysis::diff::{
-    Basis, Change, Diff, FEWEST_SAMPLES, Gate, LEAST_CHANGE, Outcome, Summary, Time, TimePart,
+    Basis, Change, Diff, FEWEST_SAMPLES, Gate, GateOutcome, LEAST_CHANGE, Summary, TimePart, TimeSplit,
 };
 use crate::model::Value;
 
@@ -27,15 +27,15 @@ pub fn render(diff: &Diff) -> String {
 
 pub fn verdict(Gate { limit, outcome, reason }: &Gate) -> String {
     let outcome = match outcome {
-        Outcome::Passed => "passed",
-        Outcome::Unjudged => "cannot be judged",
-        Outcome::Failed => "FAILED",
+        GateOutcome::Passed => "passed",
+        GateOutcome::Unjudged => "cannot be judged",
+        GateOutcome::Failed => "FAILED",
     };
     format!("{}={}% {outcome}: {reason}.", limit.metric, limit.limit_percent)
 }
 
 fn finding(diff: &Diff) -> String {
-    if let Some(Time { before_ns, after_ns, cause: Some(cause), .. }) = diff.time {
+    if let Some(TimeSplit { before_ns, after_ns, cause: Some(cause), .. }) = diff.time {
         let words = if diff.basis == Basis::Runs { ["Faster", "Slower"] } else { ["Less busy", "Busier"] };
         let (word, why) = (words[usize::from(after_ns > before_ns)], phrase(cause, after_ns - before_ns));
         let [before, after] = [before_ns, after_ns].map(|ns| human::duration(ns) + per(diff.basis == Basis::Intervals));
@@ -68,7 +68,7 @@ fn phrase(cause: TimePart, added_ns: f64) -> &'static str {
     if added_ns < 0.0 { shorter } else { longer }
 }
 
-fn parts(time: &Time, basis: Basis) -> String {
+fn parts(time: &TimeSplit, basis: Basis) -> String {
     let names = time.parts_ns.iter().map(|(&cause, &ns)| phrase(cause, ns)).chain(["in all"]);
     let signed = |ns: f64| format!("{}{}", if ns.round() > 0.0 { "+" } else { "" }, human::duration(ns.round() + 0.0));
     let times = time.parts_ns.values().copied().chain([time.after_ns - time.before_ns]).map(signed);

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::record::Record;
-use super::scan::Scan;
+use super::scan::Scanner;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
 use crate::model::{Interval, timestamp};
@@ -37,7 +37,7 @@ pub enum Item {
 
 pub struct Reader {
     pub header: Header,
-    scan: Scan,
+    scan: Scanner,
     window: Window,
     /// An item that has been read, but not yet returned.
     held: Option<Found>,
@@ -65,7 +65,7 @@ struct Run {
 
 impl Reader {
     pub fn open(recording: &Recording, window: Window) -> Result<Self> {
-        let mut scan = Scan::new(recording.clone());
+        let mut scan = Scanner::new(recording.clone());
         while let Some(found) = find(&mut scan, window, None)? {
             if let Found::Interval(run, interval, Some(header)) = found {
                 let held = Some(Found::Interval(run, interval, None));
@@ -132,7 +132,7 @@ impl Reader {
     }
 }
 
-fn find(scan: &mut Scan, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
+fn find(scan: &mut Scanner, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
     scan.next(|record, decoder| {
         Some(match record {
             Record::Interval { run, time, counts } if window.contains(time.middle()) => {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::frame::{Frames, MARK};
 use super::record::Record;
-use super::version::{Decoder, READABLE};
+use super::version::{IntervalDecoder, READABLE};
 use super::{Window, store};
 use crate::error::{ErrorKind, Failure, Result, refuse};
 
@@ -51,8 +51,8 @@ impl Recording {
 
     /// The extent of what lies in the window. It takes a pass over the files, but decompresses no interval.
     pub fn extent(&self, window: Window) -> Result<Extent> {
-        let (mut scan, mut extent) = (Scan::new(self.clone()), None);
-        let time = |record: Record, _: &Decoder| match record {
+        let (mut scan, mut extent) = (Scanner::new(self.clone()), None);
+        let time = |record: Record, _: &IntervalDecoder| match record {
             Record::Interval { time, .. } if window.contains(time.middle()) => Some(Some(time)),
             _ => Some(None),
         };
@@ -90,27 +90,30 @@ struct OpenFile {
     path: PathBuf,
     frames: Frames<File>,
     /// The decoder for the header that applies to the next records.
-    decoder: Decoder,
+    decoder: IntervalDecoder,
     /// Where the last record that could be used ends.
     used_until: u64,
     is_closed: bool,
 }
 
-pub struct Scan {
+pub struct Scanner {
     waiting: std::vec::IntoIter<PathBuf>,
     is_store: bool,
     file: Option<OpenFile>,
     pub flaws: Flaws,
 }
 
-impl Scan {
+impl Scanner {
     pub fn new(Recording { files, is_store, .. }: Recording) -> Self {
         Self { waiting: files.into_iter(), is_store, file: None, flaws: Flaws::default() }
     }
 
     /// Passes interval and end records to `take` until it produces a value. `take` returns `Some(None)` to skip a
     /// record, and `None` for an invalid one.
-    pub fn next<T>(&mut self, mut take: impl FnMut(Record, &Decoder) -> Option<Option<T>>) -> Result<Option<T>> {
+    pub fn next<T>(
+        &mut self,
+        mut take: impl FnMut(Record, &IntervalDecoder) -> Option<Option<T>>,
+    ) -> Result<Option<T>> {
         loop {
             let Some(file) = &mut self.file else {
                 let Some(path) = self.waiting.next() else { return Ok(None) };
@@ -135,7 +138,7 @@ impl Scan {
             };
             check_version(&file.path, frame.version)?;
             let taken = match Record::parse(frame.body) {
-                Some(Record::Header(header)) => Decoder::new(frame.version, header).map(|decoder| {
+                Some(Record::Header(header)) => IntervalDecoder::new(frame.version, header).map(|decoder| {
                     (file.decoder, file.is_closed) = (decoder, false);
                     None
                 }),
@@ -172,7 +175,7 @@ impl OpenFile {
             check_version(&path, frame.version)?;
             is_ours = true;
             if let Some(Record::Header(packed)) = Record::parse(frame.body)
-                && let Some(decoder) = Decoder::new(frame.version, packed)
+                && let Some(decoder) = IntervalDecoder::new(frame.version, packed)
             {
                 return Ok(Self { frames: Frames::new(open()?), path, decoder, used_until: 0, is_closed: false });
             }

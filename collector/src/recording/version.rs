@@ -9,7 +9,7 @@ use crate::model::Interval;
 pub const READABLE: RangeInclusive<u16> = v1::VERSION..=v2::VERSION;
 
 /// A header, and the means to read the intervals that follow it.
-pub struct Decoder {
+pub struct IntervalDecoder {
     pub header: Header,
     layout: Layout,
 }
@@ -19,7 +19,7 @@ enum Layout {
     V2(v2::Mapping),
 }
 
-impl Decoder {
+impl IntervalDecoder {
     /// None if the header is invalid.
     pub fn new(version: u16, compressed_header: &[u8]) -> Option<Self> {
         let bytes = decompress(compressed_header)?;

@@ -7,7 +7,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::rows::{Row, Subject};
+use super::rows::{Subject, ViewRow};
 use super::snapshot::Snapshot;
 use super::text::{left, right};
 use crate::model::{Granularity, HistogramKind, Interval, Key};
@@ -22,7 +22,7 @@ const WIDEST_BAR: usize = 4;
 const GAP: usize = 3;
 
 /// `room` is shared with the table.
-pub fn lines(snapshot: &Snapshot, row: &Row, figures: &Figures, width: usize, room: usize) -> Vec<Line<'static>> {
+pub fn lines(snapshot: &Snapshot, row: &ViewRow, figures: &Figures, width: usize, room: usize) -> Vec<Line<'static>> {
     let (label, size) = (row.label(), (room / 10).clamp(1, 3));
     let place = label.cgroup.iter().filter(|_| label.pid.is_some()).map(|cgroup| format!(" in {cgroup}"));
     let ending = snapshot.has_ended(&row.subject).then(|| ", ended".to_owned());

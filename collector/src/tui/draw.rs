@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::layout::Layout;
-use super::rows::Row;
+use super::rows::ViewRow;
 use super::snapshot::Snapshot;
 use super::text::{cut, right};
 use super::{Mode, Top, VIEWS, detail, help, screen};
@@ -46,7 +46,7 @@ impl Top {
     fn page(&mut self, snapshot: &Snapshot, width: usize, height: usize) -> Vec<Line<'static>> {
         let (rows, cursor) = self.rows(snapshot);
         let figures =
-            |row: &Row| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
+            |row: &ViewRow| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
         let room = height.saturating_sub(FRAME_LINES);
         let detail = rows.get(cursor).filter(|_| self.has_detail);
         let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();

@@ -4,7 +4,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::text::left;
-use crate::output::columns::Column;
+use crate::output::columns::MetricColumn;
 use crate::output::grid::wrapped;
 use crate::output::human::printable;
 use crate::output::table::{Extras, caveats};
@@ -27,7 +27,7 @@ const MARKS: [(&str, &str); 2] =
 
 const TERM_WIDTH: usize = 14;
 
-pub fn lines(report: &Report, extras: &Extras, columns: &[Column], width: usize) -> Vec<Line<'static>> {
+pub fn lines(report: &Report, extras: &Extras, columns: &[MetricColumn], width: usize) -> Vec<Line<'static>> {
     let entry = |(term, meaning): (&str, &str)| {
         let term = left(&format!("  {} ", printable(term)), TERM_WIDTH);
         let line = |(index, text): (usize, String)| {

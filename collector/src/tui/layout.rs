@@ -5,11 +5,11 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::Top;
-use super::rows::{Row, Subject};
+use super::rows::{Subject, ViewRow};
 use super::snapshot::Snapshot;
 use super::text::{cut, left, right};
 use crate::model::By;
-use crate::output::columns::Column;
+use crate::output::columns::MetricColumn;
 use crate::output::grid::shorten;
 use crate::output::human::printable;
 use crate::output::table::{cell, display_name};
@@ -26,7 +26,7 @@ pub struct Layout<'a> {
     name_width: usize,
     id_width: usize,
     /// Each with its heading, its width, and whether the rows are sorted by it.
-    columns: Vec<(Column<'a>, String, usize, bool)>,
+    columns: Vec<(MetricColumn<'a>, String, usize, bool)>,
     /// For each row's cgroup or process, where there is room.
     owner_width: usize,
     has_more: bool,
@@ -41,14 +41,15 @@ impl<'a> Layout<'a> {
             _ => (NARROWEST_NAME, if is_task { ID_WIDTH } else { 0 }),
         };
         let room = width.saturating_sub(name_width + id_width + 1);
-        let column = |(index, column): (usize, Column<'a>)| {
+        let column = |(index, column): (usize, MetricColumn<'a>)| {
             let mark = if index != sorted { "" } else { ["▼", "▲"][usize::from(top.is_reversed)] };
             let heading = shorten(&printable(column.heading), 24);
             let width = (heading.width() + 2).max(10);
             (column, format!("{mark}{heading}"), width, index == sorted)
         };
         let mut columns: Vec<_> = all.into_iter().enumerate().map(column).collect();
-        let used = |columns: &[(Column, String, usize, bool)]| columns.iter().map(|column| column.2).sum::<usize>();
+        let used =
+            |columns: &[(MetricColumn, String, usize, bool)]| columns.iter().map(|column| column.2).sum::<usize>();
         let count = columns.len();
         while used(&columns) > room && columns.len() > 1 {
             columns.remove(if columns[columns.len() - 1].3 { 0 } else { columns.len() - 1 });
@@ -76,7 +77,7 @@ impl<'a> Layout<'a> {
         line.bold().underlined()
     }
 
-    pub fn row(&self, row: &Row, figures: &Figures, is_selected: bool) -> Line<'static> {
+    pub fn row(&self, row: &ViewRow, figures: &Figures, is_selected: bool) -> Line<'static> {
         let label = row.label();
         let name = match &row.subject {
             Subject::Cgroup(Some(_)) => "(its own tasks)".into(),

@@ -12,11 +12,11 @@ mod snapshot;
 mod text;
 mod tree;
 
-use self::rows::{Query, Row, Subject};
+use self::rows::{Query, Subject, ViewRow};
 pub use self::run::run;
 use self::snapshot::Snapshot;
 use crate::model::{By, Interval, TaskIdentity};
-use crate::output::columns::{Column, columns};
+use crate::output::columns::{MetricColumn, columns};
 use crate::output::table::Extras;
 use crate::report::Reporter;
 
@@ -81,14 +81,14 @@ impl Top {
     }
 
     /// The columns of this view, and which of them it is sorted by.
-    fn columns<'a>(&'a self, snapshot: &'a Snapshot) -> (Vec<Column<'a>>, usize) {
+    fn columns<'a>(&'a self, snapshot: &'a Snapshot) -> (Vec<MetricColumn<'a>>, usize) {
         let columns = columns(&snapshot.report, &self.extras, self.by);
         let sorted = columns.iter().position(|column| column.metric.name == self.sort).unwrap_or(0);
         (columns, sorted)
     }
 
     /// The rows of this view, and which of them the cursor is on.
-    fn rows<'a>(&self, snapshot: &'a Snapshot) -> (Vec<Row<'a>>, usize) {
+    fn rows<'a>(&self, snapshot: &'a Snapshot) -> (Vec<ViewRow<'a>>, usize) {
         let (columns, sorted) = self.columns(snapshot);
         let rank = |stats: &_| {
             let value = self.reporter.value_of(columns.get(sorted)?.metric, &snapshot.interval, stats, self.by)?;

@@ -38,7 +38,7 @@ impl Subject {
     }
 }
 
-pub struct Row<'a> {
+pub struct ViewRow<'a> {
     pub subject: Subject,
     pub task: Cow<'a, TaskIdentity>,
     pub stats: Summed<'a>,
@@ -46,7 +46,7 @@ pub struct Row<'a> {
     pub branch: String,
 }
 
-impl<'a> Row<'a> {
+impl<'a> ViewRow<'a> {
     pub fn new(subject: Subject, task: Cow<'a, TaskIdentity>, stats: Summed<'a>) -> Self {
         Self { subject, task, stats, branch: String::new() }
     }
@@ -74,14 +74,14 @@ pub struct Query<'q> {
 }
 
 impl Query<'_> {
-    pub fn rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<Row<'a>> {
+    pub fn rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<ViewRow<'a>> {
         let (interval, granularity) = (&snapshot.interval, self.by.granularity());
         let nobody = || Cow::Owned(TaskIdentity::default());
         let mut rows: Vec<_> = if self.by == By::Cpu {
             interval
                 .cpus
                 .iter()
-                .map(|(cpu, stats)| Row::new(Subject::Cpu(*cpu), nobody(), Summed::One(stats)))
+                .map(|(cpu, stats)| ViewRow::new(Subject::Cpu(*cpu), nobody(), Summed::One(stats)))
                 .collect()
         } else {
             let subject = |key: Key| match granularity {
@@ -89,13 +89,13 @@ impl Query<'_> {
                 _ => Subject::Task(key),
             };
             let rows = rollup::rows(interval, granularity).into_iter();
-            rows.map(|(key, (task, stats))| Row::new(subject(key), Cow::Borrowed(task), stats)).collect()
+            rows.map(|(key, (task, stats))| ViewRow::new(subject(key), Cow::Borrowed(task), stats)).collect()
         };
         if self.by != By::Cpu && !interval.remainder.is_idle() {
-            rows.push(Row::new(Subject::Remainder, nobody(), Summed::One(&interval.remainder)));
+            rows.push(ViewRow::new(Subject::Remainder, nobody(), Summed::One(&interval.remainder)));
         }
         if let Some((subject, task)) = self.kept.filter(|(subject, _)| rows.iter().all(|row| row.subject != *subject)) {
-            rows.push(Row::new(subject.clone(), Cow::Owned(task.clone()), Summed::default()));
+            rows.push(ViewRow::new(subject.clone(), Cow::Owned(task.clone()), Summed::default()));
         }
         if self.by == By::Cgroup {
             return tree::arrange(rows, snapshot.report.scope.cgroup.as_deref().unwrap_or("/"), self);
@@ -105,7 +105,7 @@ impl Query<'_> {
     }
 
     /// Whether the filter is part of one of the row's names, or is one of its ids.
-    pub fn admits(&self, row: &Row) -> bool {
+    pub fn admits(&self, row: &ViewRow) -> bool {
         self.filter.is_empty() || {
             let Label { name, pid, tid, process, cgroup, namespace, pod, container, .. } = row.label();
             let mut names = [Some(name), process, cgroup, namespace, pod, container].into_iter().flatten();
@@ -114,8 +114,8 @@ impl Query<'_> {
         }
     }
 
-    pub fn sorted<'a>(&self, rows: Vec<Row<'a>>) -> Vec<Row<'a>> {
-        let rank = |row: &Row| ((self.rank)(&row.stats).unwrap_or(f64::NEG_INFINITY), row.stats.sums[Sum::CpuNs]);
+    pub fn sorted<'a>(&self, rows: Vec<ViewRow<'a>>) -> Vec<ViewRow<'a>> {
+        let rank = |row: &ViewRow| ((self.rank)(&row.stats).unwrap_or(f64::NEG_INFINITY), row.stats.sums[Sum::CpuNs]);
         // Rows are large, so their indices are sorted instead.
         let mut order: Vec<_> = rows.iter().map(rank).enumerate().collect();
         order.sort_by(|(a, a_rank), (b, b_rank)| {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 use std::sync::Arc;
 
-use super::rows::{Query, Row, Subject};
+use super::rows::{Query, Subject, ViewRow};
 use crate::model::{Cgroup, TaskIdentity};
 use crate::report::rollup::Summed;
 
@@ -15,12 +15,12 @@ pub fn contains(root: &str, path: &str) -> bool {
 }
 
 /// A filter keeps the cgroups that it matches and their ancestors, and changes no figure.
-pub fn arrange<'a>(rows: Vec<Row<'a>>, root: &str, query: &Query) -> Vec<Row<'a>> {
+pub fn arrange<'a>(rows: Vec<ViewRow<'a>>, root: &str, query: &Query) -> Vec<ViewRow<'a>> {
     let parent = |path: &String| {
         let (parent, _) = path.rsplit_once('/').filter(|_| path != root && contains(root, path))?;
         Some(if parent.is_empty() { "/" } else { parent }.to_owned())
     };
-    let mut subtrees = HashMap::<String, Row>::new();
+    let mut subtrees = HashMap::<String, ViewRow>::new();
     let mut admitted = HashSet::new();
     for row in &rows {
         let (own, is_admitted) = (path(row), query.admits(row));
@@ -34,7 +34,7 @@ pub fn arrange<'a>(rows: Vec<Row<'a>>, root: &str, query: &Query) -> Vec<Row<'a>
         }
     }
     let parents: HashSet<_> = subtrees.keys().filter_map(parent).collect();
-    let mut children = HashMap::<Option<String>, Vec<Row>>::new();
+    let mut children = HashMap::<Option<String>, Vec<ViewRow>>::new();
     for (path, subtree) in subtrees.into_iter().filter(|(path, _)| admitted.contains(path)) {
         children.entry(parent(&path)).or_default().push(subtree);
     }
@@ -49,24 +49,24 @@ pub fn arrange<'a>(rows: Vec<Row<'a>>, root: &str, query: &Query) -> Vec<Row<'a>
     tree
 }
 
-fn path(row: &Row) -> Option<String> {
+fn path(row: &ViewRow) -> Option<String> {
     row.task.cgroup.as_ref().map(|cgroup| cgroup.path.clone())
 }
 
-fn nameless<'a>(path: &str) -> Row<'a> {
+fn nameless<'a>(path: &str) -> ViewRow<'a> {
     let task = TaskIdentity {
         cgroup: Some(Arc::new(Cgroup { path: path.into(), ..Cgroup::default() })),
         ..TaskIdentity::default()
     };
-    Row::new(Subject::Subtree(path.into()), Cow::Owned(task), Summed::default())
+    ViewRow::new(Subject::Subtree(path.into()), Cow::Owned(task), Summed::default())
 }
 
 fn descend<'a>(
-    children: &mut HashMap<Option<String>, Vec<Row<'a>>>,
+    children: &mut HashMap<Option<String>, Vec<ViewRow<'a>>>,
     parent: Option<String>,
     trunk: &str,
     query: &Query,
-    tree: &mut Vec<Row<'a>>,
+    tree: &mut Vec<ViewRow<'a>>,
 ) {
     let rows = query.sorted(children.remove(&parent).unwrap_or_default());
     let count = rows.len();
@@ -77,7 +77,7 @@ fn descend<'a>(
             Some(_) => ("├ ", "│ "),
         };
         let subtree = path(&row).filter(|_| matches!(row.subject, Subject::Subtree(_)));
-        tree.push(Row { branch: format!("{trunk}{branch}"), ..row });
+        tree.push(ViewRow { branch: format!("{trunk}{branch}"), ..row });
         if subtree.is_some() {
             descend(children, subtree, &format!("{trunk}{below}"), query, tree);
         }

@@ -24,7 +24,7 @@ pub enum TimePart {
 /// The time before and after, and the parts of its change. For runs it is the wall time. For intervals it is the time
 /// per second spent running or waiting for a CPU.
 #[derive(Debug, Serialize)]
-pub struct Time {
+pub struct TimeSplit {
     pub before_ns: f64,
     pub after_ns: f64,
     pub parts_ns: IndexMap<TimePart, f64>,
@@ -32,7 +32,7 @@ pub struct Time {
     pub cause: Option<TimePart>,
 }
 
-pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) -> Option<Time> {
+pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) -> Option<TimeSplit> {
     let (cpu, wait) = (changes.get("cpu_ns")?, changes.get("wait_ns")?);
     let (busy_before_ns, busy_after_ns) = (cpu.before + wait.before, cpu.after + wait.after);
     let mut parts_ns =
@@ -58,7 +58,12 @@ pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) 
         (Basis::Intervals, TimePart::Waiting) => wait,
         (Basis::Intervals, _) => cpu,
     };
-    Some(Time { before_ns, after_ns, parts_ns, cause: Some(largest).filter(|_| evidence.significant == Some(true)) })
+    Some(TimeSplit {
+        before_ns,
+        after_ns,
+        parts_ns,
+        cause: Some(largest).filter(|_| evidence.significant == Some(true)),
+    })
 }
 
 /// Splits the change in CPU time, which is instructions / IPC / frequency. Each factor's log ratio is weighted by the

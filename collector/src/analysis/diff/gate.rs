@@ -32,7 +32,7 @@ impl FromStr for Threshold {
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum GateOutcome {
     Passed,
     Unjudged,
     Failed,
@@ -42,7 +42,7 @@ pub enum Outcome {
 pub struct Gate {
     #[serde(flatten)]
     pub limit: Threshold,
-    pub outcome: Outcome,
+    pub outcome: GateOutcome,
     pub reason: String,
 }
 
@@ -54,20 +54,23 @@ pub fn check(
 ) -> Gate {
     let gate = |outcome, reason: &str| Gate { limit: limit.clone(), outcome, reason: reason.into() };
     let Some(change) = changes.get(&limit.metric) else {
-        return gate(Outcome::Unjudged, unavailable.get(&limit.metric).map_or("it was not measured", String::as_str));
+        return gate(
+            GateOutcome::Unjudged,
+            unavailable.get(&limit.metric).map_or("it was not measured", String::as_str),
+        );
     };
     let most = 1.0 + limit.limit_percent / 100.0;
     match change.ratio {
-        _ if has_failure => gate(Outcome::Unjudged, "the command failed, and so may have skipped its work"),
-        None => gate(Outcome::Unjudged, &format!("it takes {FEWEST_SAMPLES} samples on each side")),
-        Some(_) if change.before < 0.0 => gate(Outcome::Unjudged, "a negative value has no change in percent"),
-        Some(ratio) if ratio.is_above(most) => gate(Outcome::Failed, "the whole interval lies above the limit"),
-        Some(ratio) if ratio.is_below(most) => gate(Outcome::Passed, "the whole interval lies below the limit"),
-        Some(_) if change.before == change.after => gate(Outcome::Passed, "it has not changed"),
+        _ if has_failure => gate(GateOutcome::Unjudged, "the command failed, and so may have skipped its work"),
+        None => gate(GateOutcome::Unjudged, &format!("it takes {FEWEST_SAMPLES} samples on each side")),
+        Some(_) if change.before < 0.0 => gate(GateOutcome::Unjudged, "a negative value has no change in percent"),
+        Some(ratio) if ratio.is_above(most) => gate(GateOutcome::Failed, "the whole interval lies above the limit"),
+        Some(ratio) if ratio.is_below(most) => gate(GateOutcome::Passed, "the whole interval lies below the limit"),
+        Some(_) if change.before == change.after => gate(GateOutcome::Passed, "it has not changed"),
         Some(_) if change.samples < SAMPLES_TO_PASS_UNDECIDED => {
             let reason = format!("the interval includes the limit; take {SAMPLES_TO_PASS_UNDECIDED} samples or more");
-            gate(Outcome::Unjudged, &reason)
+            gate(GateOutcome::Unjudged, &reason)
         }
-        Some(_) => gate(Outcome::Passed, "the interval includes the limit; more samples would narrow it"),
+        Some(_) => gate(GateOutcome::Passed, "the interval includes the limit; more samples would narrow it"),
     }
 }

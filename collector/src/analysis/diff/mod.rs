@@ -10,8 +10,8 @@ mod tests;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-pub use self::causes::{Time, TimePart};
-pub use self::gate::{Gate, Outcome, Threshold};
+pub use self::causes::{TimePart, TimeSplit};
+pub use self::gate::{Gate, GateOutcome, Threshold};
 pub use self::statistics::FEWEST_SAMPLES;
 use self::statistics::Ratio;
 use crate::model::{Counting, Host, Setup, Unit};
@@ -54,7 +54,7 @@ pub struct Diff {
     pub basis: Basis,
     pub confidence: f64,
     pub metrics: IndexMap<String, Change>,
-    pub time: Option<Time>,
+    pub time: Option<TimeSplit>,
     pub gates: Vec<Gate>,
     pub unavailable: IndexMap<String, String>,
     pub warnings: Vec<String>,

@@ -81,27 +81,27 @@ fn each_slowdown_of_50_ms_goes_wholly_to_its_cause() {
 fn a_change_within_the_noise_is_not_significant() {
     let diff = diff(PLAIN, Program { instructions: 6.3e8, noise: 0.1, ..PLAIN }, "cpu_ns=1%");
     assert!(diff.metrics.values().all(|change| change.significant == Some(false)), "{diff:?}");
-    assert_eq!((diff.time.unwrap().cause, diff.gates[0].outcome), (None, Outcome::Passed));
+    assert_eq!((diff.time.unwrap().cause, diff.gates[0].outcome), (None, GateOutcome::Passed));
 }
 
 #[test]
 fn a_gate_fails_only_when_sure_and_never_passes_unmeasured() {
     let slower = Program { instructions: 7.2e8, ..PLAIN };
     let cases = [
-        (slower, "cpu_ns=5%", Outcome::Failed),
-        (slower, "cpu_ns=19%", Outcome::Passed),
-        (slower, "cpu_ns=50%", Outcome::Passed),
-        (PLAIN, "page_faults=0%", Outcome::Passed),
-        (PLAIN, "max_rss_bytes=5%", Outcome::Unjudged),
-        (Program { runs: 2, ..PLAIN }, "cpu_ns=50%", Outcome::Unjudged),
-        (Program { runs: 3, noise: 0.1, ..slower }, "cpu_ns=5%", Outcome::Unjudged),
+        (slower, "cpu_ns=5%", GateOutcome::Failed),
+        (slower, "cpu_ns=19%", GateOutcome::Passed),
+        (slower, "cpu_ns=50%", GateOutcome::Passed),
+        (PLAIN, "page_faults=0%", GateOutcome::Passed),
+        (PLAIN, "max_rss_bytes=5%", GateOutcome::Unjudged),
+        (Program { runs: 2, ..PLAIN }, "cpu_ns=50%", GateOutcome::Unjudged),
+        (Program { runs: 3, noise: 0.1, ..slower }, "cpu_ns=5%", GateOutcome::Unjudged),
     ];
     for (after, limit, outcome) in cases {
         assert_eq!(diff(PLAIN, after, limit).gates[0].outcome, outcome, "{limit}");
     }
     let failed = Recorded { has_failure: true, ..side(PLAIN) };
     let limits = ["cpu_ns=50%".parse().unwrap()];
-    assert_eq!(compare(&side(PLAIN), &failed, Basis::Runs, &limits).gates[0].outcome, Outcome::Unjudged);
+    assert_eq!(compare(&side(PLAIN), &failed, Basis::Runs, &limits).gates[0].outcome, GateOutcome::Unjudged);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::formula::Metric;
 use crate::model::{Aggregation, By, HistogramKind, Quantity, Value};
 use crate::report::{Figures, Label, Relation};
 
-pub struct Row {
+pub struct SeriesRow {
     pub labels: Vec<Pair>,
     /// None for the rows that are there from the start.
     pub start: Option<SystemTime>,
@@ -43,7 +43,7 @@ impl Cell {
     }
 }
 
-impl Row {
+impl SeriesRow {
     pub fn new(labels: Vec<Pair>, start: Option<SystemTime>, columns: &[Column]) -> Self {
         let cell = |column: &Column| match column.aggregation {
             Aggregation::Sum if needs_switch_hook(&column.metric) => Cell::Estimated(FilledTotal::default()),

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::columns::{Column, Columns};
 use super::estimate::BinCounts;
 use super::family::{Datum, Family, Kind, Point};
-use super::row::{self, Cell, Row};
+use super::row::{self, Cell, SeriesRow};
 use crate::model::{Aggregation, By, HistogramKind, Unit};
 use crate::report::{DelayRow, EstimateKind, Label, Relation, Report};
 
@@ -29,10 +29,10 @@ pub struct Series {
     columns: Vec<Column>,
     by: By,
     limits: SeriesLimits,
-    rows: IndexMap<Label, Row>,
-    other: Row,
+    rows: IndexMap<Label, SeriesRow>,
+    other: SeriesRow,
     /// All the work, including that of rows which have been removed.
-    scope: Row,
+    scope: SeriesRow,
     /// This and the following fields describe the latest report.
     unavailable: BTreeMap<String, String>,
     /// The metrics that some process's work is missing from.
@@ -45,8 +45,8 @@ pub struct Series {
 impl Series {
     pub fn new(Columns(columns): Columns, by: By, limits: SeriesLimits) -> Self {
         Self {
-            other: Row::new(row::labels(&Label::other("(other)"), by), None, &columns),
-            scope: Row::new(Vec::new(), None, &columns),
+            other: SeriesRow::new(row::labels(&Label::other("(other)"), by), None, &columns),
+            scope: SeriesRow::new(Vec::new(), None, &columns),
             columns,
             by,
             limits,
@@ -83,7 +83,7 @@ impl Series {
         for part in newcomers {
             let is_named = part.label.id().is_some() || part.label.cgroup.is_some();
             if is_named && (self.rows.len() < self.limits.max_rows || self.rows.contains_key(&part.label)) {
-                let new = || Row::new(row::labels(&part.label, self.by), Some(report.start), &self.columns);
+                let new = || SeriesRow::new(row::labels(&part.label, self.by), Some(report.start), &self.columns);
                 self.rows.entry(part.label.clone()).or_insert_with(new).push(&[&part.figures], &self.columns);
             } else {
                 self.unplaced_rows += usize::from(is_named);
@@ -105,7 +105,7 @@ impl Series {
     }
 
     fn retire(&mut self, alive: impl FnOnce() -> HashSet<Label>) {
-        let is_due = |row: &Row| Duration::from_nanos(row.quiet_ns) > self.limits.linger;
+        let is_due = |row: &SeriesRow| Duration::from_nanos(row.quiet_ns) > self.limits.linger;
         if self.rows.values().any(is_due) {
             let alive = alive();
             self.rows.retain(|label, row| !is_due(row) || alive.contains(label));
@@ -143,12 +143,13 @@ impl Series {
         self.columns.iter().enumerate().filter(|(_, column)| !self.unavailable.contains_key(&column.metric.name))
     }
 
-    fn all_rows(&self) -> impl Iterator<Item = &Row> {
+    fn all_rows(&self) -> impl Iterator<Item = &SeriesRow> {
         self.rows.values().chain([&self.other])
     }
 
-    fn per_row<'a>(&'a self, family: Family<'a>, datum: impl Fn(&'a Row) -> Option<Datum<'a>>) -> Family<'a> {
-        let point = |row: &'a Row| Some(Point { labels: (&row.labels).into(), start: row.start, datum: datum(row)? });
+    fn per_row<'a>(&'a self, family: Family<'a>, datum: impl Fn(&'a SeriesRow) -> Option<Datum<'a>>) -> Family<'a> {
+        let point =
+            |row: &'a SeriesRow| Some(Point { labels: (&row.labels).into(), start: row.start, datum: datum(row)? });
         Family { points: self.all_rows().filter_map(point).collect(), ..family }
     }
 

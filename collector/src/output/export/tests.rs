@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slicestat_common::record::Sum;
 
-use super::prometheus::Format;
+use super::prometheus::ExpositionFormat;
 use super::*;
 use crate::error::Result;
 use crate::formula::Catalogue;
@@ -61,7 +61,7 @@ impl Host {
         let alive = || self.alive.iter().map(|&cgroup| Label::of(&task(cgroup), Granularity::Cgroup)).collect();
         self.series.push(&self.reporter.report(&interval), alive);
         let mut text = Vec::new();
-        self.series.families().for_each(|family| Format::Text.write(&family, &mut text).unwrap());
+        self.series.families().for_each(|family| ExpositionFormat::Text.write(&family, &mut text).unwrap());
         let samples =
             str::from_utf8(&text).unwrap().lines().filter_map(|line| line.strip_prefix("slicestat_")?.rsplit_once(' '));
         samples.map(|(series, value)| (series.replace('"', ""), value.parse().unwrap())).collect()
@@ -147,13 +147,13 @@ fn a_count_that_may_be_too_low_says_so() {
 fn protobuf_is_sent_to_those_who_prefer_it() {
     let protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited";
     let cases = [
-        (String::new(), Format::Text),
-        ("application/openmetrics-text;version=1.0.0".into(), Format::Text),
-        (format!("{protobuf};q=0.6,text/plain;version=0.0.4;q=0.3,*/*;q=0.2"), Format::Protobuf),
-        (format!("text/plain;q=0.5, {protobuf};q=0.4"), Format::Text),
-        (format!("{protobuf};q=0"), Format::Text),
+        (String::new(), ExpositionFormat::Text),
+        ("application/openmetrics-text;version=1.0.0".into(), ExpositionFormat::Text),
+        (format!("{protobuf};q=0.6,text/plain;version=0.0.4;q=0.3,*/*;q=0.2"), ExpositionFormat::Protobuf),
+        (format!("text/plain;q=0.5, {protobuf};q=0.4"), ExpositionFormat::Text),
+        (format!("{protobuf};q=0"), ExpositionFormat::Text),
     ];
-    cases.iter().for_each(|(accept, format)| assert_eq!(Format::negotiate(accept), *format, "{accept}"));
+    cases.iter().for_each(|(accept, format)| assert_eq!(ExpositionFormat::negotiate(accept), *format, "{accept}"));
 }
 
 proptest! {

@@ -15,12 +15,12 @@ use crate::model::Unit;
 const CLASSIC_BINS: [u8; 12] = [41, 49, 57, 65, 73, 81, 89, 97, 105, 113, 121, 129];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
+pub enum ExpositionFormat {
     Text,
     Protobuf,
 }
 
-impl Format {
+impl ExpositionFormat {
     /// The format that an `Accept` header prefers. It is text unless protobuf is asked for.
     pub fn negotiate(accept: &str) -> Self {
         let (mut text, mut protobuf) = (0f32, 0f32);
