@@ -1,11 +1,11 @@
-//! Each interval in, the agent's own figures out: its mode, coverage, cost and losses.
+//! Tracks the agent's own metrics: its mode, coverage, cost and losses.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::push::{Outcome, Pusher};
+use super::push::{PushOutcome, Pusher};
 use crate::collect::{Cost, Shedding};
 use crate::host::procfs;
 use crate::model::Unit::{Bytes, Count, Nanoseconds, Ratio};
@@ -18,7 +18,7 @@ pub struct Health {
     shedding: Option<Shedding>,
     unhooked_ns: u64,
     lost: LossCounts,
-    /// The rest is about the latest interval.
+    /// This and the following fields describe the latest interval.
     cost: Cost,
     counting: Counting,
     hooked_share: f64,
@@ -84,7 +84,7 @@ impl Health {
             families.push(counter("unrecorded_intervals", Count, help).with(&[], lost as f64));
         }
         if let Some(pusher) = pusher {
-            let requests = Outcome::NAMES.into_iter().zip(pusher.requests.iter().map(|count| count.load(Relaxed)));
+            let requests = PushOutcome::NAMES.into_iter().zip(pusher.requests.iter().map(|count| count.load(Relaxed)));
             families.extend([
                 each(counter("otlp_requests", Count, "OTLP requests, by how they ended"), "outcome", requests),
                 counter("otlp_rejected_points", Count, "Points that the receiver rejected in a partial success")

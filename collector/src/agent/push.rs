@@ -1,6 +1,6 @@
 //! Pushes to an OTLP/HTTP receiver, on threads of its own, so that no receiver can stall collection.
 //!
-//! There is no queue. A request is retried until the next is due, which holds all that it held.
+//! There is no queue. A request is retried until the next one is due, which includes all of its data.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::output::export::otlp;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A receiver cannot ask for a longer pause.
+/// The longest `Retry-After` that is honoured.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_RESPONSE_BYTES: u64 = 64 << 10;
 
@@ -37,27 +37,27 @@ pub struct Receiver {
 
 /// How a request ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum PushOutcome {
     Accepted,
     Partial,
     Retryable,
     Refused,
 }
 
-impl Outcome {
+impl PushOutcome {
     pub const NAMES: [&str; 4] = ["accepted", "partial", "retryable", "refused"];
 }
 
 pub struct Pusher {
     pub receiver: Receiver,
     client: ureq::Agent,
-    /// By [`Outcome`].
+    /// Request counts, indexed by [`PushOutcome`].
     pub requests: [AtomicU64; 4],
     pub rejected_points: AtomicU64,
 }
 
 struct Answer {
-    outcome: Outcome,
+    outcome: PushOutcome,
     retry_after: Duration,
     complaint: String,
 }
@@ -80,10 +80,10 @@ impl Pusher {
         ExportRequest { encoding: Encoding::Otlp, gzip: self.receiver.gzip }
     }
 
-    /// Pushes at every interval, until the agent has gone.
+    /// Starts a thread that pushes at every interval until the agent stops.
     pub fn start(self: Arc<Self>, channel: RequestChannel) -> Result<()> {
         spawn(move || {
-            let (mut due, mut last) = (Instant::now() + self.receiver.interval, Outcome::Accepted);
+            let (mut due, mut last) = (Instant::now() + self.receiver.interval, PushOutcome::Accepted);
             loop {
                 std::thread::sleep(due.saturating_duration_since(Instant::now()));
                 let Some(body) = channel.blocking_request(self.request()) else { return };
@@ -98,12 +98,12 @@ impl Pusher {
         })
     }
 
-    /// Makes one last try, whatever the other thread is waiting for.
+    /// Makes one last attempt on a new thread, since the pushing thread may be blocked.
     pub async fn flush(self: Arc<Self>, body: Bytes, patience: Duration) -> Result<()> {
         let (reply, answer) = oneshot::channel();
         spawn(move || drop(reply.send(self.send(&body))))?;
         match tokio::time::timeout(patience, answer).await {
-            Ok(Ok(Answer { outcome: Outcome::Accepted, .. })) => {}
+            Ok(Ok(Answer { outcome: PushOutcome::Accepted, .. })) => {}
             Ok(Ok(answer)) => log::warn!("OTLP, at the last push: {}", answer.complaint),
             _ => log::warn!("OTLP, at the last push: no answer within {patience:?}"),
         }
@@ -116,7 +116,7 @@ impl Pusher {
         loop {
             let answer = self.send(body);
             let pause = answer.retry_after.max(backoff.mul_f64(0.5 + fastrand::f64()));
-            if answer.outcome != Outcome::Retryable || Instant::now() + pause >= deadline {
+            if answer.outcome != PushOutcome::Retryable || Instant::now() + pause >= deadline {
                 return answer;
             }
             std::thread::sleep(pause);
@@ -126,7 +126,7 @@ impl Pusher {
 
     fn send(&self, body: &[u8]) -> Answer {
         let answer = self.post(body).unwrap_or_else(|error| Answer {
-            outcome: Outcome::Retryable,
+            outcome: PushOutcome::Retryable,
             retry_after: Duration::ZERO,
             complaint: format!("cannot reach {}: {error}", self.receiver.url.host().unwrap_or_default()),
         });
@@ -146,25 +146,25 @@ impl Pusher {
         let status = response.status();
         let reply = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec().unwrap_or_default();
         let mut answer = Answer {
-            outcome: Outcome::Refused,
+            outcome: PushOutcome::Refused,
             retry_after: Duration::ZERO,
             complaint: format!("the receiver answers {status}"),
         };
         if matches!(status.as_u16(), 429 | 502 | 503 | 504) {
             let asked = response.headers().get("retry-after").and_then(|value| retry_after(value.to_str().ok()?));
-            (answer.outcome, answer.retry_after) = (Outcome::Retryable, asked.unwrap_or_default());
+            (answer.outcome, answer.retry_after) = (PushOutcome::Retryable, asked.unwrap_or_default());
         } else if let Some((rejected, message)) = otlp::partial_success(&reply).filter(|_| status.is_success()) {
             self.rejected_points.fetch_add(rejected, Relaxed);
-            answer.outcome = Outcome::Partial;
+            answer.outcome = PushOutcome::Partial;
             answer.complaint = format!("the receiver rejected {rejected} points: {message:.200}");
         } else if status.is_success() {
-            answer.outcome = Outcome::Accepted;
+            answer.outcome = PushOutcome::Accepted;
         }
         Ok(answer)
     }
 }
 
-/// Seconds, or a date.
+/// Parses a `Retry-After` header, which holds seconds or a date.
 fn retry_after(header: &str) -> Option<Duration> {
     let until = || httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).ok();
     Some(header.trim().parse().ok().map(Duration::from_secs).or_else(until)?.min(MAX_RETRY_AFTER))

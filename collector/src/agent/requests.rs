@@ -3,11 +3,11 @@
 use hyper::body::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::output::export::prometheus::Format;
+use crate::output::export::prometheus::ExpositionFormat;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Encoding {
-    Prometheus(Format),
+    Prometheus(ExpositionFormat),
     Otlp,
 }
 
@@ -19,14 +19,14 @@ pub struct ExportRequest {
 
 pub type PendingRequest = (ExportRequest, oneshot::Sender<Bytes>);
 
-/// A request gives None once the agent has stopped.
+/// Requests return None once the agent has stopped.
 #[derive(Clone)]
 pub struct RequestChannel(mpsc::Sender<PendingRequest>);
 
 impl RequestChannel {
     pub fn open() -> (Self, mpsc::Receiver<PendingRequest>) {
-        let (sender, pending) = mpsc::channel(512);
-        (Self(sender), pending)
+        let (sender, receiver) = mpsc::channel(512);
+        (Self(sender), receiver)
     }
 
     pub async fn request(&self, request: ExportRequest) -> Option<Bytes> {

@@ -1,7 +1,7 @@
-//! Orders for the series in, their encodings out, each from a snapshot taken after it was placed.
+//! The agent's main loop. It answers each export request from a snapshot taken after the request arrived.
 //!
-//! Snapshots are taken on demand, so an agent that nobody asks does next to nothing. Orders that
-//! wait together share one snapshot and one encoding.
+//! Snapshots are taken on demand, so an agent that nobody scrapes does almost nothing. Requests that are waiting at the
+//! same time share one snapshot and one encoding.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -27,28 +27,28 @@ use crate::output::{LazyReport, Sink, Sinks};
 use crate::report::Reporter;
 use crate::sys;
 
-/// However many ask, snapshots are this far apart.
+/// The minimum time between snapshots, however many requests arrive.
 const MIN_AGE: Duration = Duration::from_millis(250);
-/// If nobody asks, they are this far apart, or closer while many tasks end.
+/// The time between snapshots when there are no requests. It is shorter while many tasks are exiting.
 const MAX_AGE: Duration = Duration::from_secs(31);
-/// After an interval of this many entries, the memory that it took is worth giving back.
+/// After an interval with this many entries, freed memory is returned to the system.
 const LARGE_INTERVAL: usize = 1000;
 
 pub struct Agent {
     pub monitor: Rc<Monitor>,
     pub reporter: Reporter,
     pub export: SeriesSink,
-    /// Any others.
+    /// The sinks other than `export`.
     pub sinks: Sinks,
     pub health: Health,
     pub pusher: Option<Arc<Pusher>>,
 }
 
 impl Agent {
-    /// Fills orders until `end`.
+    /// Answers requests until `end` completes.
     pub async fn work(
         &mut self,
-        mut pending: mpsc::Receiver<PendingRequest>,
+        mut requests: mpsc::Receiver<PendingRequest>,
         end: impl Future<Output = ()>,
     ) -> Result<()> {
         let mut end = std::pin::pin!(end);
@@ -60,23 +60,23 @@ impl Agent {
             .map(|it| it.period)
             .fold(MAX_AGE, Duration::min);
         loop {
-            let mut waiting = Vec::new();
+            let mut batch = Vec::new();
             tokio::select! {
                 biased;
                 () = &mut end => return Ok(()),
-                Some(first) = pending.recv() => waiting.push(first),
+                Some(first) = requests.recv() => batch.push(first),
                 () = sleep_until(taken + max_age) => {}
                 () = monitor.crowded() => {
-                    monitor.relieve(|interval| self.take_in(interval))?;
+                    monitor.relieve(|interval| self.ingest(interval))?;
                     continue;
                 }
             }
             sleep_until(taken + MIN_AGE).await;
-            waiting.extend(std::iter::from_fn(|| pending.try_recv().ok()));
+            batch.extend(std::iter::from_fn(|| requests.try_recv().ok()));
             taken = Instant::now();
             self.refresh()?;
             let mut bodies = HashMap::new();
-            for (request, reply) in waiting {
+            for (request, reply) in batch {
                 let body = match bodies.entry(request) {
                     Entry::Occupied(body) => body.into_mut(),
                     Entry::Vacant(slot) => slot.insert(self.encode(request)?),
@@ -89,18 +89,18 @@ impl Agent {
 
     /// Brings the series up to date.
     pub fn refresh(&mut self) -> Result<()> {
-        self.monitor.clone().relieve(|interval| self.take_in(interval))?;
+        self.monitor.clone().relieve(|interval| self.ingest(interval))?;
         let interval = self.monitor.session().snapshot()?;
-        self.take_in(interval);
+        self.ingest(interval);
         Ok(())
     }
 
-    fn take_in(&mut self, interval: Interval) {
+    fn ingest(&mut self, interval: Interval) {
         self.health.note(&interval, self.monitor.session().cost());
         let report = LazyReport::new(&self.reporter, &interval);
         for sink in self.sinks.iter_mut().map(|sink| &mut **sink).chain([&mut self.export as &mut dyn Sink]) {
             sink.write_interval(&interval);
-            // The agent stays on whatever becomes of one output.
+            // A failing output must not stop the agent.
             sink.write_report(&report).unwrap_or_else(|error| log::warn!("{error:#}"));
         }
         drop(report);

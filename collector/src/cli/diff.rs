@@ -1,4 +1,4 @@
-//! `slicestat diff`: two recordings in, cut into samples; their comparison and the gates' exit status out.
+//! `slicestat diff`: cuts two recordings into samples, compares them, and sets the exit status from the gates.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use super::args::{MetricArgs, TextFormat};
 use super::report::{PartArgs, open_output};
 use super::window::WindowArgs;
 use super::{remembered, say, status};
-use crate::analysis::diff::{self, Basis, Outcome, Recorded, Threshold};
+use crate::analysis::diff::{self, Basis, GateOutcome, Recorded, Threshold};
 use crate::error::refuse;
 use crate::model::DEFAULT_METRICS;
 use crate::output::{self, ReaderLeft};
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<u8> {
     let (before, after) = (open(&args.before)?, open(&args.after)?);
     let mut output = open_output(args.output.as_deref(), &[&before.recording, &after.recording])?;
     let headers = [&before.header, &after.header];
-    // A command that does twice the work in twice the time has not changed by the second.
+    // Compare by run where possible: per second, twice the work in twice the time would look unchanged.
     let has_runs = |replay: &Replay| replay.header.command.is_some() && replay.window == Window::default();
     let basis = if !args.per_second && has_runs(&before) && has_runs(&after) { Basis::Runs } else { Basis::Intervals };
     let probes: indexmap::IndexSet<_> = headers.iter().flat_map(|header| header.setup.probes.clone()).collect();
@@ -72,13 +72,13 @@ pub fn run(args: Args) -> Result<u8> {
     let text = if args.format == TextFormat::Json { output::json(&diff)? } else { output::diff::render(&diff) };
     output.write(&text).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
     if args.format == TextFormat::Json || args.output.is_some() {
-        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != Outcome::Passed).map(output::diff::verdict);
+        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != GateOutcome::Passed).map(output::diff::verdict);
         diff.warnings.iter().cloned().chain(verdicts).for_each(|line| say(&line));
     }
     Ok(match diff.gates.iter().map(|gate| gate.outcome).max() {
-        Some(Outcome::Failed) => status::MISSED,
-        Some(Outcome::Unjudged) => status::NOT_MEASURED,
-        Some(Outcome::Passed) | None => status::DONE,
+        Some(GateOutcome::Failed) => status::MISSED,
+        Some(GateOutcome::Unjudged) => status::NOT_MEASURED,
+        Some(GateOutcome::Passed) | None => status::DONE,
     })
 }
 

@@ -1,4 +1,4 @@
-//! [`Options`] in; what the kernel programs and the readers of reports are told of a collection out.
+//! Derives the kernel programs' configuration from the [`Options`], and describes the collection for reports.
 
 use anyhow::{Context, Result};
 use slicestat_common::config::{ABSENT, Config};
@@ -13,7 +13,7 @@ use crate::model::{Bins, Host, Need, Setup};
 pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) -> Config {
     Config {
         scope,
-        counters: (layout.counter_rows > 0).into(),
+        counters: (layout.event_groups > 0).into(),
         probes: layout.probes.into(),
         delays: options.delays.into(),
         sleeps: options.sleeps.into(),
@@ -37,7 +37,7 @@ pub fn describe_host(cpu: &Cpu) -> Result<Host> {
     })
 }
 
-/// Says what this kernel and these options leave unmeasured.
+/// Records in `setup` what cannot be measured with this kernel and these options.
 pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, cgroups: &Cgroups) {
     if !cgroups.is_mounted() {
         setup.unavailable.insert("cgroup".into(), NOT_MOUNTED.into());

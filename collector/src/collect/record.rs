@@ -1,4 +1,4 @@
-//! The bytes of an account's record in, its growth since the previous one out.
+//! Decodes an account's record, and computes its growth since the previous record.
 
 use slicestat_common::counters::{Counters, SLOTS};
 use slicestat_common::record::{Header, Probes, Sums, Times, record_bytes};
@@ -8,8 +8,8 @@ use crate::model::{Bins, Stats, advance};
 /// What this collection's records hold.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
-    /// The rows of counters that are in use. With none, records have no counters.
-    pub counter_rows: usize,
+    /// The event groups in use, including group 0 for the fixed events. If zero, records have no counters.
+    pub event_groups: usize,
     pub probes: bool,
     pub instruction_bins: Bins,
 }
@@ -25,7 +25,7 @@ pub struct Values<'a> {
 
 impl Layout {
     pub fn record_words(self) -> usize {
-        record_bytes(self.counter_rows > 0, self.probes) / 8
+        record_bytes(self.event_groups > 0, self.probes) / 8
     }
 
     /// `words` must be one record.
@@ -39,14 +39,14 @@ impl Layout {
         let values = Values {
             sums: &header.sums,
             times: take(&mut words),
-            counters: (self.counter_rows > 0).then(|| take(&mut words)),
+            counters: (self.event_groups > 0).then(|| take(&mut words)),
             probes: self.probes.then(|| take(&mut words)),
         };
         (header, values)
     }
 
-    /// Brings `seen` up to `now`, and overwrites `growth` with the difference. Using one `growth` for every
-    /// record of a layout spares their allocations.
+    /// Updates `seen` to `now`, and overwrites `growth` with the difference. Reusing one `growth` for all records of a
+    /// layout avoids allocations.
     pub fn advance(self, seen: &mut Stats, now: Values, growth: &mut Stats) {
         growth.sums = advance_sums(&mut seen.sums, now.sums);
         let histograms = [
@@ -62,7 +62,7 @@ impl Layout {
         }
         if let Some(counters) = now.counters {
             let words: &[u64] = bytemuck::cast_slice(bytemuck::bytes_of(counters));
-            advance_all(&mut seen.counters, &words[..1 + self.counter_rows * (1 + SLOTS)], &mut growth.counters);
+            advance_all(&mut seen.counters, &words[..1 + self.event_groups * (1 + SLOTS)], &mut growth.counters);
         }
         if let Some(probes) = now.probes {
             advance_all(&mut seen.probes, &probes.counts, &mut growth.probes);
@@ -71,7 +71,7 @@ impl Layout {
 }
 
 pub fn advance_sums(seen: &mut Sums, now: &Sums) -> Sums {
-    // A sum that has wrapped below zero is one that the wake-up hook has just corrected.
+    // A sum can be briefly negative after the wake-up hook has corrected it. That is read as zero.
     std::array::from_fn(|index| advance(&mut seen[index], (now[index] as i64).max(0) as u64))
 }
 

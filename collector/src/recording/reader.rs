@@ -1,9 +1,9 @@
-//! A recording and a window of time in; one header, and then its intervals and the ends of its runs, out.
+//! Reads a time window of a recording: one header, and then its intervals and the ends of its runs.
 
 use std::time::{Duration, SystemTime};
 
 use super::record::Record;
-use super::scan::Scan;
+use super::scan::Scanner;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
 use crate::model::{Interval, timestamp};
@@ -11,7 +11,7 @@ use crate::model::{Interval, timestamp};
 /// Anything shorter may be the wall clock being adjusted.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 
-/// An interval is within it if its middle is.
+/// A range of time. An interval is within it if its midpoint is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Window {
     pub from: Option<SystemTime>,
@@ -27,7 +27,8 @@ impl Window {
 #[derive(Debug, PartialEq)]
 pub enum Item {
     Interval(Box<Interval>),
-    /// Every run with an interval in the window has one, even if its own record is gone. A watch is one run.
+    /// The end of a run. Every run with an interval in the window gets one, even if its end record was
+    /// lost. A watch is one run.
     End {
         exit_status: Option<u8>,
         is_whole: bool,
@@ -36,13 +37,13 @@ pub enum Item {
 
 pub struct Reader {
     pub header: Header,
-    scan: Scan,
+    scan: Scanner,
     window: Window,
-    /// Read, and not yet given out.
+    /// An item that has been read, but not yet returned.
     held: Option<Found>,
     run: Option<Run>,
     gaps: Duration,
-    /// From when on the intervals have a header that does not agree with ours.
+    /// The time from which the intervals have a header that is incompatible with the first.
     changed: Option<SystemTime>,
 }
 
@@ -64,7 +65,7 @@ struct Run {
 
 impl Reader {
     pub fn open(recording: &Recording, window: Window) -> Result<Self> {
-        let mut scan = Scan::new(recording.clone());
+        let mut scan = Scanner::new(recording.clone());
         while let Some(found) = find(&mut scan, window, None)? {
             if let Found::Interval(run, interval, Some(header)) = found {
                 let held = Some(Found::Interval(run, interval, None));
@@ -131,7 +132,7 @@ impl Reader {
     }
 }
 
-fn find(scan: &mut Scan, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
+fn find(scan: &mut Scanner, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
     scan.next(|record, decoder| {
         Some(match record {
             Record::Interval { run, time, counts } if window.contains(time.middle()) => {

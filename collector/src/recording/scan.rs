@@ -1,4 +1,4 @@
-//! A file or a store's directory in; its intact records, still packed, and notes on all else out.
+//! Scans a file or a store's directory for intact records, without decompressing intervals, and notes what it skips.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,11 +8,11 @@ use std::time::SystemTime;
 
 use super::frame::{Frames, MARK};
 use super::record::Record;
-use super::version::{Decoder, READABLE};
+use super::version::{IntervalDecoder, READABLE};
 use super::{Window, store};
 use crate::error::{ErrorKind, Failure, Result, refuse};
 
-/// A file is foreign if no record starts within this many bytes.
+/// A file is not a recording if no record starts within this many bytes.
 const SEARCH_BYTES: u64 = 1 << 20;
 /// Further flaws are only counted.
 const MOST_NOTES: usize = 10;
@@ -29,7 +29,7 @@ pub struct Recording {
 pub struct Extent {
     pub time: Range<SystemTime>,
     pub intervals: u64,
-    /// Of the intervals, without the gaps between them.
+    /// The total length of the intervals, without the gaps between them.
     pub duration_ns: u64,
 }
 
@@ -49,10 +49,10 @@ impl Recording {
         Ok(Self { path: path.into(), files, is_store: kind.is_dir() })
     }
 
-    /// Of what lies in the window. It takes a pass over the files, but decompresses no interval.
+    /// The extent of what lies in the window. It takes a pass over the files, but decompresses no interval.
     pub fn extent(&self, window: Window) -> Result<Extent> {
-        let (mut scan, mut extent) = (Scan::new(self.clone()), None);
-        let time = |record: Record, _: &Decoder| match record {
+        let (mut scan, mut extent) = (Scanner::new(self.clone()), None);
+        let time = |record: Record, _: &IntervalDecoder| match record {
             Record::Interval { time, .. } if window.contains(time.middle()) => Some(Some(time)),
             _ => Some(None),
         };
@@ -68,7 +68,7 @@ impl Recording {
     }
 }
 
-/// What a reader must be told.
+/// The problems found in a recording, as notes for the user.
 #[derive(Default)]
 pub struct Flaws {
     notes: Vec<String>,
@@ -89,28 +89,31 @@ impl Flaws {
 struct OpenFile {
     path: PathBuf,
     frames: Frames<File>,
-    /// That of the header which applies to what comes next.
-    decoder: Decoder,
+    /// The decoder for the header that applies to the next records.
+    decoder: IntervalDecoder,
     /// Where the last record that could be used ends.
     used_until: u64,
     is_closed: bool,
 }
 
-pub struct Scan {
+pub struct Scanner {
     waiting: std::vec::IntoIter<PathBuf>,
     is_store: bool,
     file: Option<OpenFile>,
     pub flaws: Flaws,
 }
 
-impl Scan {
+impl Scanner {
     pub fn new(Recording { files, is_store, .. }: Recording) -> Self {
         Self { waiting: files.into_iter(), is_store, file: None, flaws: Flaws::default() }
     }
 
-    /// Hands intervals and ends to `take` until it makes something of one. It gives `Some(None)` to pass over a
-    /// record, and `None` for one that makes no sense.
-    pub fn next<T>(&mut self, mut take: impl FnMut(Record, &Decoder) -> Option<Option<T>>) -> Result<Option<T>> {
+    /// Passes interval and end records to `take` until it produces a value. `take` returns `Some(None)` to skip a
+    /// record, and `None` for an invalid one.
+    pub fn next<T>(
+        &mut self,
+        mut take: impl FnMut(Record, &IntervalDecoder) -> Option<Option<T>>,
+    ) -> Result<Option<T>> {
         loop {
             let Some(file) = &mut self.file else {
                 let Some(path) = self.waiting.next() else { return Ok(None) };
@@ -135,11 +138,11 @@ impl Scan {
             };
             check_version(&file.path, frame.version)?;
             let taken = match Record::parse(frame.body) {
-                Some(Record::Header(header)) => Decoder::new(frame.version, header).map(|decoder| {
+                Some(Record::Header(header)) => IntervalDecoder::new(frame.version, header).map(|decoder| {
                     (file.decoder, file.is_closed) = (decoder, false);
                     None
                 }),
-                // Its own header is lost.
+                // The header for this frame's version was lost.
                 _ if frame.version != file.decoder.version() => None,
                 Some(record) => {
                     file.is_closed = matches!(record, Record::End { .. });
@@ -172,7 +175,7 @@ impl OpenFile {
             check_version(&path, frame.version)?;
             is_ours = true;
             if let Some(Record::Header(packed)) = Record::parse(frame.body)
-                && let Some(decoder) = Decoder::new(frame.version, packed)
+                && let Some(decoder) = IntervalDecoder::new(frame.version, packed)
             {
                 return Ok(Self { frames: Frames::new(open()?), path, decoder, used_until: 0, is_closed: false });
             }

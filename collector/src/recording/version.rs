@@ -9,7 +9,7 @@ use crate::model::Interval;
 pub const READABLE: RangeInclusive<u16> = v1::VERSION..=v2::VERSION;
 
 /// A header, and the means to read the intervals that follow it.
-pub struct Decoder {
+pub struct IntervalDecoder {
     pub header: Header,
     layout: Layout,
 }
@@ -19,8 +19,8 @@ enum Layout {
     V2(v2::Mapping),
 }
 
-impl Decoder {
-    /// None if the header makes no sense.
+impl IntervalDecoder {
+    /// None if the header is invalid.
     pub fn new(version: u16, compressed_header: &[u8]) -> Option<Self> {
         let bytes = decompress(compressed_header)?;
         let (header, layout) = match version {
@@ -37,7 +37,7 @@ impl Decoder {
         }
     }
 
-    /// None if the interval makes no sense.
+    /// None if the interval is invalid.
     pub fn interval(&self, time: Time, compressed: &[u8]) -> Option<Interval> {
         let (bytes, granularity) = (decompress(compressed)?, self.header.granularity);
         match &self.layout {

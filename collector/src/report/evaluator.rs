@@ -1,4 +1,4 @@
-//! One row's summed counts in, the value of any metric out, with a note of how far it is estimated.
+//! Evaluates a metric on one row's summed counts, and says whether and how the value is estimated.
 
 use std::cell::Cell;
 
@@ -21,8 +21,8 @@ pub struct Evaluator<'a> {
     pub is_whole_thread: bool,
     /// Whether some of the work that belongs here may be missing.
     pub is_incomplete: bool,
-    /// The one row of counters that has every event of the metric being read.
-    shared_row: Cell<Option<usize>>,
+    /// The event group that holds every event of the metric being evaluated, if there is one.
+    shared_group: Cell<Option<usize>>,
     estimate: Cell<Option<Estimate>>,
 }
 
@@ -40,18 +40,18 @@ impl<'a> Evaluator<'a> {
             stats,
             by,
             is_whole_thread: false,
-            shared_row: Cell::new(None),
+            shared_group: Cell::new(None),
             estimate: Cell::new(None),
         }
     }
 
     pub fn value(&self, metric: &Metric) -> (Option<Value>, Option<Estimate>) {
         let (plan, events) = (&self.setup.plan, metric.events());
-        let has_all = |row: &usize| events.iter().all(|event| plan.slot(*row, event.code).is_some());
-        // A ratio's sides must come from the same stretches of time. A lone event uses all that it has.
-        self.shared_row.set((0..plan.rows()).find(has_all).filter(|_| events.len() > 1));
+        let has_all = |group: &usize| events.iter().all(|event| plan.slot(*group, event.code).is_some());
+        // Both sides of a ratio must be counted at the same times. A single event uses every group that has it.
+        self.shared_group.set((0..plan.group_count()).find(has_all).filter(|_| events.len() > 1));
         self.estimate.set(None);
-        if events.len() > 1 && self.shared_row.get().is_none() {
+        if events.len() > 1 && self.shared_group.get().is_none() {
             self.mark_estimated(EstimateKind::Split, 1.0);
         }
         if self.is_incomplete && !metric.quantity().is_some_and(Quantity::is_wall_time) {
@@ -69,10 +69,10 @@ impl<'a> Evaluator<'a> {
         self.add_mark(Estimate { how: EstimateKind::Partial, coverage: None });
     }
 
-    fn add_mark(&self, mark_estimated: Estimate) {
-        let before = self.estimate.get().unwrap_or(mark_estimated);
-        let coverage = mark_estimated.coverage.zip(before.coverage).map(|(new, old)| new.min(old));
-        self.estimate.set(Some(Estimate { how: mark_estimated.how.max(before.how), coverage }));
+    fn add_mark(&self, mark: Estimate) {
+        let before = self.estimate.get().unwrap_or(mark);
+        let coverage = mark.coverage.zip(before.coverage).map(|(new, old)| new.min(old));
+        self.estimate.set(Some(Estimate { how: mark.how.max(before.how), coverage }));
     }
 
     fn quantity(&self, quantity: &Quantity) -> Option<u64> {
@@ -81,7 +81,7 @@ impl<'a> Evaluator<'a> {
             Need::OneThread => self.is_whole_thread,
             _ => true,
         };
-        // A task that has no account adds only the sums that the kernel keeps to the total.
+        // A task without an account adds to the total only the sums that the kernel itself keeps.
         if quantity.needs_switch_hook() && self.by.is_none() && self.interval.incompleteness.is_any() {
             self.mark_partial();
         }
@@ -142,20 +142,20 @@ impl Measurements for Evaluator<'_> {
         count.map(Value::Count)
     }
 
-    /// Scales by this row's own time in this interval.
+    /// A multiplexed count is scaled by this row's own time on a CPU in this interval.
     fn event(&self, code: EventCode) -> Option<Value> {
         let plan = &self.setup.plan;
-        let rows = match (self.shared_row.get(), plan.slot(0, code)) {
-            (Some(row), _) => row..row + 1,
+        let groups = match (self.shared_group.get(), plan.slot(0, code)) {
+            (Some(group), _) => group..group + 1,
             (None, Some(_)) => 0..1,
-            (None, None) => 1..plan.rows(),
+            (None, None) => 1..plan.group_count(),
         };
-        let counted = rows.filter_map(|row| Some((self.stats.row(row), plan.slot(row, code)?)));
+        let counted = groups.filter_map(|group| Some((self.stats.group_counts(group), plan.slot(group, code)?)));
         let (count, measured_ns) = counted
-            .map(|(row, slot)| (u128::from(row.counts[slot]), row.measured_ns))
+            .map(|(group, slot)| (u128::from(group.counts[slot]), group.measured_ns))
             .reduce(|total, (count, measured_ns)| (total.0 + count, total.1.saturating_add(measured_ns)))?;
         let cpu_ns = self.stats.sums[Sum::CpuNs];
-        // The counters' clock is the switch hook's, and stops with it.
+        // The counters' clock is advanced by the switch hook, so it stops while the hook is detached.
         let ran_ns = if self.interval.unhooked_ns > 0 { cpu_ns } else { self.stats.on_cpu_ns() };
         if measured_ns == 0 {
             return (ran_ns == 0 && cpu_ns == 0).then_some(Value::Count(0));
@@ -163,7 +163,8 @@ impl Measurements for Evaluator<'_> {
         if self.interval.counting == Counting::Sampled {
             self.mark_estimated(EstimateKind::Sampled, 1.0);
         }
-        // A copy can tear between the two clocks, which is no gap unless something can have made one.
+        // A torn read can leave the two clocks slightly apart. That is ignored unless something could
+        // have caused a real gap.
         let may_have_gaps =
             plan.groups.len() > 1 || self.interval.unhooked_ns > 0 || self.interval.lost != Default::default();
         if measured_ns >= ran_ns || (!may_have_gaps && ran_ns - measured_ns < ran_ns / 1000) {

@@ -1,8 +1,8 @@
-//! Intervals in, their sum out, with only as much kept apart as the report will show.
+//! Sums intervals for the next report, keeping only as much detail as the report will show.
 //!
-//! A row that has ended and is not among the first cannot be later, so it is folded into the
-//! remainder as others come. The rows that are shown stay exact. Should a folded row come back after
-//! all, it is marked.
+//! A row whose task has ended and that is not among the top rows can never get there, so it is folded
+//! into the remainder as others arrive. The rows that are shown stay exact. If a folded row does come
+//! back, it is marked as incomplete.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -51,7 +51,7 @@ impl Pending {
             }
             None => next,
         };
-        // Whether a command had one thread is known only at the finest grain.
+        // Thread granularity is needed to tell whether a command had one thread.
         let may_be_one_thread = |sum: &Interval| sum.entries.len() < SPARE || reporter.is_one_thread(sum);
         if sum.granularity < granularity
             && !(reporter.setup.scope.kind == ScopeKind::Command && may_be_one_thread(&sum))
@@ -62,7 +62,7 @@ impl Pending {
         self.sum = Some(sum);
     }
 
-    /// Folds what the report will not show, once there is much of it. `alive` gives those who may do more work.
+    /// Folds what the report will not show, once there is much of it. `alive` returns the tasks that may do more work.
     pub fn fold(&mut self, reporter: &Reporter, alive: impl FnOnce(Granularity) -> Vec<TaskIdentity>) {
         let has_task_rows = reporter.by != By::Cpu;
         let shown = if has_task_rows || reporter.setup.delays { reporter.top } else { Some(0) };
@@ -77,9 +77,9 @@ impl Pending {
         let alive = alive(granularity);
         let keepers = || alive.iter().chain(reporter.order(sum).take(most));
         let rows: HashSet<_> = keepers().map(|task| row_key(task, granularity)).collect();
-        let mut delay_keys: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
+        let mut kept_victims: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
         if reporter.setup.delays {
-            delay_keys.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
+            kept_victims.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
         }
 
         for Entry { task, stats } in std::mem::take(&mut sum.entries).into_values() {
@@ -90,20 +90,21 @@ impl Pending {
             if has_row(&task, granularity) {
                 self.folded.insert(&row_key(&task, granularity));
             }
-            if delay_keys.contains(&row_key(&task, coarse)) {
-                // Its process's wait is yet to be shared out.
+            if kept_victims.contains(&row_key(&task, coarse)) {
+                // Keep it at process level, since the process's wait is still to be split among culprits.
                 sum.add_stats(task.coarsened(coarse), stats);
             } else {
                 sum.remainder.add(&stats);
             }
         }
         let alive = alive.iter().map(|task| row_key(task, coarse)).collect();
-        fold_delays(sum, coarse, &delay_keys, &alive, most);
+        fold_delays(sum, coarse, &kept_victims, &alive, most);
         self.kept = size(sum);
     }
 }
 
-/// Keeps the delays of `victims` only, and names the `most` largest and those whose culprits are alive.
+/// Keeps only the delays of `victims`. Culprits are folded, except in the `most` largest delays and where
+/// they are still alive.
 fn fold_delays(
     sum: &mut Interval,
     granularity: Granularity,
@@ -128,14 +129,14 @@ fn fold_delays(
     }
 }
 
-/// A Bloom filter of a megabyte. After 200,000 keys it errs once in 10,000 times.
+/// A Bloom filter of one megabyte. After 200,000 keys, its false positive rate is 1 in 10,000.
 #[derive(Default)]
 struct BloomFilter(Vec<u64>);
 
 impl BloomFilter {
     const BITS: u64 = 1 << 23;
 
-    fn places(key: &Key) -> [(usize, u64); 4] {
+    fn bits(key: &Key) -> [(usize, u64); 4] {
         [0, 1, 2, 3]
             .map(|seed| FixedState::with_seed(seed).hash_one(key) % Self::BITS)
             .map(|bit| (bit as usize / 64, 1 << (bit % 64)))
@@ -147,11 +148,11 @@ impl BloomFilter {
 
     fn insert(&mut self, key: &Key) {
         self.0.resize(Self::BITS as usize / 64, 0);
-        Self::places(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
+        Self::bits(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
     }
 
     fn may_have(&self, key: &Key) -> bool {
-        Self::places(key).into_iter().all(|(word, bit)| self.0[word] & bit != 0)
+        Self::bits(key).into_iter().all(|(word, bit)| self.0[word] & bit != 0)
     }
 }
 

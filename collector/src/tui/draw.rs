@@ -1,4 +1,4 @@
-//! The state of the view in, a frame out.
+//! Draws one frame from the state of the view.
 
 use ratatui::Frame;
 use ratatui::style::{Style, Stylize};
@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::layout::Layout;
-use super::rows::Row;
+use super::rows::ViewRow;
 use super::snapshot::Snapshot;
 use super::text::{cut, right};
 use super::{Mode, Top, VIEWS, detail, help, screen};
@@ -46,7 +46,7 @@ impl Top {
     fn page(&mut self, snapshot: &Snapshot, width: usize, height: usize) -> Vec<Line<'static>> {
         let (rows, cursor) = self.rows(snapshot);
         let figures =
-            |row: &Row| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
+            |row: &ViewRow| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
         let room = height.saturating_sub(FRAME_LINES);
         let detail = rows.get(cursor).filter(|_| self.has_detail);
         let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();
@@ -54,7 +54,7 @@ impl Top {
         let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
 
         let report = &snapshot.report;
-        // CPUs are read a moment after tasks, and have no open waits, so their rows have a total of their own.
+        // CPUs are read a moment after tasks, and do not include unfinished waits, so their rows have their own total.
         let of_cpus = (self.by == By::Cpu)
             .then(|| self.reporter.figures_of(report, &snapshot.interval, &total_of_cpus(&snapshot.interval), None));
         let title = shorten(&table::title(report), width.saturating_sub(10));

@@ -1,4 +1,4 @@
-//! An interval in; it, its report and a short history out.
+//! Holds an interval with its report and a short history.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,7 +17,8 @@ pub struct Snapshot {
     pub interval: Interval,
     /// Its totals, and what is absent or estimated.
     pub report: Report,
-    /// The threads that have not ended. Only the rows on screen are looked for, which costs less than hashing them all.
+    /// The threads that have not exited. Only the rows on screen are looked up, so a linear search costs less than
+    /// hashing them all.
     living: Vec<Key>,
     /// Up to and including this interval.
     history: VecDeque<Rc<Shares>>,
@@ -63,10 +64,10 @@ impl Snapshot {
     /// The subject's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.
     pub fn history(&self, subject: &Subject) -> Vec<[f64; 2]> {
         let add = |total: [f64; 2], shares: [f64; 2]| [total[0] + shares[0], total[1] + shares[1]];
-        let of = |latest: &Rc<Shares>| match subject {
-            Subject::Cpu(chosen) => latest.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
-            Subject::Remainder => latest.remainder,
-            _ => latest.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
+        let of = |shares: &Rc<Shares>| match subject {
+            Subject::Cpu(chosen) => shares.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
+            Subject::Remainder => shares.remainder,
+            _ => shares.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
         };
         self.history.iter().map(of).collect()
     }

@@ -1,5 +1,5 @@
-//! The samples of two recordings in; each metric's change, where the time went, and each gate's verdict out. It is
-//! a pure function.
+//! Compares the samples of two recordings. It finds each metric's change, where the time went and each gate's verdict,
+//! and has no side effects.
 
 mod causes;
 mod gate;
@@ -10,16 +10,18 @@ mod tests;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-pub use self::causes::{Time, TimePart};
-pub use self::gate::{Gate, Outcome, Threshold};
+pub use self::causes::{TimePart, TimeSplit};
+pub use self::gate::{Gate, GateOutcome, Threshold};
 pub use self::statistics::FEWEST_SAMPLES;
 use self::statistics::Ratio;
 use crate::model::{Counting, Host, Setup, Unit};
 use crate::report::{MetricSamples, MetricSeries, mean_and_variance};
 
-/// That all of a diff's intervals hold at once. Among twenty at 95% each, one would be wrong as a rule.
+/// The probability that all of a diff's confidence intervals hold at once. If each of twenty had 95%, one
+/// would usually be wrong.
 pub const CONFIDENCE: f64 = 0.95;
-/// A change is significant if its whole interval lies beyond this. Machines drift by as much between two recordings.
+/// A change is significant if its whole confidence interval lies beyond this. Machines drift by as much
+/// between two recordings.
 pub const LEAST_CHANGE: f64 = 0.01;
 
 /// What a sample is.
@@ -36,7 +38,7 @@ pub struct Recorded {
     pub path: String,
     pub setup: Setup,
     pub command: Option<Vec<String>>,
-    /// At least one.
+    /// There is at least one sample.
     pub samples: MetricSamples,
     /// Whether a run of its command ended with a failure.
     pub has_failure: bool,
@@ -52,7 +54,7 @@ pub struct Diff {
     pub basis: Basis,
     pub confidence: f64,
     pub metrics: IndexMap<String, Change>,
-    pub time: Option<Time>,
+    pub time: Option<TimeSplit>,
     pub gates: Vec<Gate>,
     pub unavailable: IndexMap<String, String>,
     pub warnings: Vec<String>,
@@ -79,7 +81,7 @@ pub struct Change {
     /// None with too few samples.
     pub significant: Option<bool>,
     pub estimated: bool,
-    /// Of the side that has fewer.
+    /// The number of samples on the side that has fewer.
     #[serde(skip)]
     samples: usize,
     #[serde(skip)]
@@ -130,7 +132,7 @@ pub fn compare(before: &Recorded, after: &Recorded, basis: Basis, limits: &[Thre
         basis,
         confidence: CONFIDENCE,
         time: causes::split(&metrics, basis, before.setup.user_only || after.setup.user_only),
-        gates: limits.iter().map(|limit| gate::judge(limit, &metrics, &unavailable, has_failure)).collect(),
+        gates: limits.iter().map(|limit| gate::check(limit, &metrics, &unavailable, has_failure)).collect(),
         metrics,
         unavailable,
         warnings: [mismatches(before, after), before.notes.clone(), after.notes.clone()].concat(),

@@ -1,7 +1,7 @@
-//! Records of the iterator, the ring buffer and the backlog in, each thread's growth out.
+//! Computes each thread's growth from the records of the task iterator, the ring buffer and the backlog.
 //!
-//! An account can be in both streams or, briefly, in neither. So absence means no change, and a
-//! thread is forgotten only after its close.
+//! An account can appear in both the iterator and the ring or, briefly, in neither. So a missing record means no
+//! change, and a thread is forgotten only after its close record.
 
 use foldhash::HashMap;
 use slicestat_common::record::{Header, Identity, ThreadId, kind};
@@ -27,13 +27,13 @@ pub struct DeltaTracker {
     layout: Layout,
     /// Whether a thread that did nothing still gets an entry.
     keeps_idle: bool,
-    /// Boxed, because a table has up to half of its places empty.
+    /// Boxed, because up to half of a hash table's buckets are empty.
     threads: HashMap<ThreadId, Box<Tracked>>,
-    /// That of the latest record.
+    /// The growth of the latest record.
     growth: Stats,
-    /// Closed accounts, which the pass under way may still hold older records of.
+    /// Accounts that have closed. The current pass may still deliver older records for them.
     closed: Vec<ThreadId>,
-    /// The segments that have ended since this was last taken.
+    /// The number of segments that have ended in the current interval.
     pub ended: usize,
     quotas: QuotaTracker,
 
@@ -57,8 +57,8 @@ impl DeltaTracker {
         }
     }
 
-    /// Credits whole records of either stream, in any order. The ring must have been emptied after
-    /// the other records were read, so that an earlier segment is nowhere but in the `backlog`.
+    /// Ingests whole records from both streams, in any order. The ring must have been drained after the other records
+    /// were read, so that any earlier segment that is still missing can only be in the `backlog`.
     pub fn ingest(&mut self, streams: [&[u64]; 2], backlog: impl Fn(SegmentId) -> Option<Vec<u64>>, state: &mut State) {
         let layout = self.layout;
         let records = streams.iter().flat_map(|words| words.chunks_exact(layout.record_words()));
@@ -101,7 +101,7 @@ impl DeltaTracker {
         if header.identity.outside != 0 {
             return;
         }
-        self.quotas.add_stats(header, &tracked.task, cgroups, interval);
+        self.quotas.ingest(header, &tracked.task, cgroups, interval);
         let entry = (self.keeps_idle || !growth.is_idle()).then(|| {
             let page_bytes = rustix::param::page_size() as u64;
             (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
@@ -117,8 +117,8 @@ impl DeltaTracker {
         }
     }
 
-    /// Call it after a pass that wrote every account. It forgets the threads that have had no record since before the
-    /// previous such pass, because their closes were lost. One pass is not enough, since it can miss a thread that is exiting.
+    /// Forgets threads whose close record was lost: those with no record since before the previous full pass. Call it
+    /// after a full pass. One pass is not enough to tell, since it can miss a thread that is exiting.
     pub fn forget_unseen(&mut self) {
         let previous = std::mem::replace(&mut self.last_full_pass, self.pass);
         self.threads.retain(|_, tracked| tracked.pass >= previous);
@@ -158,7 +158,7 @@ mod tests {
         words
     }
 
-    fn cpu_ns_per_row(batches: &[[Vec<u64>; 2]]) -> Vec<u64> {
+    fn cpu_ns_per_entry(batches: &[[Vec<u64>; 2]]) -> Vec<u64> {
         cpu_ns_with_backlog(batches, |_| None)
     }
 
@@ -174,17 +174,17 @@ mod tests {
 
     #[test]
     fn an_account_in_both_streams_counts_once() {
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 70), record(kind::CLOSE, 0, 100)]]), [100]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 0, 70), record(kind::CLOSE, 0, 100)]]), [100]);
         assert_eq!(
-            cpu_ns_per_row(&[[vec![], record(kind::CLOSE, 0, 100)], [record(kind::SNAPSHOT, 0, 70), vec![]]]),
+            cpu_ns_per_entry(&[[vec![], record(kind::CLOSE, 0, 100)], [record(kind::SNAPSHOT, 0, 70), vec![]]]),
             [100]
         );
     }
 
     #[test]
     fn work_goes_to_its_segment_whichever_stream_is_ahead() {
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
-        assert_eq!(cpu_ns_per_row(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 1, 100), record(kind::CHECKPOINT, 0, 30)]]), [30, 70]);
+        assert_eq!(cpu_ns_per_entry(&[[record(kind::SNAPSHOT, 0, 30), record(kind::CLOSE, 1, 100)]]), [30, 70]);
     }
 
     #[test]
@@ -196,6 +196,6 @@ mod tests {
     #[test]
     fn sums_beyond_32_bits_are_exact() {
         let batches = [3_000_000_000, 6_000_000_000].map(|cpu_ns| [record(kind::SNAPSHOT, 0, cpu_ns), vec![]]);
-        assert_eq!(cpu_ns_per_row(&batches), [6_000_000_000]);
+        assert_eq!(cpu_ns_per_entry(&batches), [6_000_000_000]);
     }
 }

@@ -1,4 +1,4 @@
-//! [`Options`] and the kernel's features in, the sizes and kinds of the account table's maps out.
+//! Chooses the sizes and types of the account table's maps, from the [`Options`] and the kernel's features.
 
 use std::ops::RangeInclusive;
 
@@ -15,10 +15,10 @@ use crate::host::{pid_namespace, procfs};
 
 /// The capacities that can be chosen. No kernel has more threads.
 pub const MAX_THREADS: RangeInclusive<u32> = 1..=1 << 22;
-/// A host with more threads at the start gets a slot for each, and a quarter more.
+/// The minimum number of slots. A host with more threads at the start gets a slot for each, plus a quarter.
 const LEAST_SLOTS: u32 = 1280;
-/// The index has this many places for each slot, so that few tasks find theirs taken.
-const PLACES_PER_SLOT: u32 = 8;
+/// The index has this many buckets per slot, so that collisions are rare.
+const BUCKETS_PER_SLOT: u32 = 8;
 
 /// How the table is to be laid out.
 pub struct Table {
@@ -43,15 +43,15 @@ impl Table {
         // Where a map's whole capacity counts as root's locked memory, a large one would crowd out other tools.
         let default_threads = if features.locks_memory { 1 << 15 } else { 1 << 17 };
         let max_threads = self.max_threads.unwrap_or(default_threads);
-        let places = (self.slots * PLACES_PER_SLOT).next_power_of_two();
-        (config.max_threads, config.index_bits) = (max_threads, places.ilog2());
-        let entry_bytes = entry_bytes(self.layout.counter_rows > 0, self.layout.probes);
+        let buckets = (self.slots * BUCKETS_PER_SLOT).next_power_of_two();
+        (config.max_threads, config.index_bits) = (max_threads, buckets.ilog2());
+        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes);
         let is_old = !features.allocates_anywhere;
         vec![
-            MapShape::new("INDEX", places),
+            MapShape::new("INDEX", buckets),
             MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes),
             MapShape::new("FREE_SLOTS", self.slots),
-            // An old kernel warns of a hash map that grows, or refuses it, if a probe's program uses it.
+            // Older kernels warn about or reject a hash map that is not preallocated, if a probe's program uses it.
             MapShape::new("OVERFLOW", max_threads).of_bytes(entry_bytes).trie_if(is_old),
             MapShape::new("BACKLOG", max_threads).of_bytes(8 * self.layout.record_words()),
             MapShape::new("STUBS", 2 * max_threads.max(default_threads)).trie_if(true),
