@@ -29,7 +29,7 @@ impl Monitor {
         let (shared, notify) = (session.clone(), crowding.clone());
         let work = move || {
             if let Err(error) = poll_until_stopped(&shared, &notify, stopped) {
-                log::error!("upkeep has stopped, so accounts may be lost: {error:#}");
+                log::error!("polling has stopped, so accounts may be lost: {error:#}");
             }
         };
         let thread =
