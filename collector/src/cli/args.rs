@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
-use super::remembered::Definitions;
+use super::remembered::RecordedMetrics;
 use super::{say, status};
 use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
 use crate::error::Result;
@@ -113,7 +113,7 @@ pub struct MetricArgs {
     #[arg(long, value_name = "FILE")]
     pub metrics_file: Vec<PathBuf>,
     #[arg(skip)]
-    pub recorded: Definitions,
+    pub recorded: RecordedMetrics,
 }
 
 impl MetricArgs {
@@ -128,7 +128,8 @@ impl MetricArgs {
         for definition in &self.define {
             asked.push(catalogue.define(definition)?);
         }
-        asked.extend(self.recorded.add_to(&mut catalogue));
+        asked.extend(self.recorded.define_in(&mut catalogue));
+        let asked = [self.recorded.names_in(&catalogue), asked].concat();
         Ok((catalogue, asked))
     }
 }
@@ -171,6 +172,11 @@ impl ReportArgs {
     /// What to report: the defaults, `more` of the command's own, and what the user asked for.
     pub fn view(&self, cpu: &Cpu, probes: &[String], more: &[&str]) -> Result<(View, Extras)> {
         let (catalogue, asked) = self.metrics.catalogue(cpu, probes)?;
+        self.view_in(&catalogue, &asked, more)
+    }
+
+    /// The same, from the result of [`MetricArgs::catalogue`].
+    pub fn view_in(&self, catalogue: &Catalogue, asked: &[String], more: &[&str]) -> Result<(View, Extras)> {
         let sort = Some(self.sort.as_str()).filter(|sort| *sort != "cpu_ns");
         let gc = self.hist.iter().any(|kind| kind.needs() == Need::Gc).then_some("gc");
         let asked: Vec<_> =

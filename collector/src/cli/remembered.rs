@@ -12,6 +12,7 @@ use crate::error::refuse;
 use crate::formula::Catalogue;
 use crate::model::{By, HistogramKind};
 use crate::recording::{Header, ReportOptions};
+use crate::text::quoted;
 
 /// Records which options were typed on the command line, and adds none of its own. Flatten it before the others, since
 /// clap removes values from the matches as it goes.
@@ -104,6 +105,17 @@ impl Given {
         }
     }
 
+    /// Undoes the recorded `--sort` and `--rate` of `merged` if their metrics are not in the catalogue.
+    pub fn drop_unknown(&self, merged: &mut ReportArgs, typed: &ReportArgs, catalogue: &Catalogue) {
+        if !self.has("sort") && !is_known(catalogue, &merged.sort, "--sort") {
+            merged.sort.clone_from(&typed.sort);
+        }
+        let recorded_rate = merged.rate.metric.as_ref().filter(|_| typed.rate.metric.is_none());
+        if recorded_rate.is_some_and(|metric| !is_known(catalogue, metric, "--rate")) {
+            merged.rate = typed.rate.clone();
+        }
+    }
+
     /// The recorded value of an option that was not typed. It warns of a value that `read` does not accept.
     fn default<S, T>(&self, id: &str, recorded: Option<S>, read: impl FnOnce(S) -> Option<T>) -> Option<T> {
         let value = read(recorded.filter(|_| !self.has(id))?);
@@ -134,36 +146,105 @@ impl MetricArgs {
     }
 }
 
-/// The user's definitions in some recordings.
+/// The metrics that some recordings were made with: the user's definitions, and the names given to `-m`.
 #[derive(Clone, Debug, Default)]
-pub struct Definitions {
+pub struct RecordedMetrics {
     files: Vec<(String, String)>,
-    defines: Vec<String>,
+    definitions: Vec<String>,
+    names: Vec<String>,
 }
 
-impl Definitions {
-    /// Adds the definitions to the catalogue, and returns their names. A definition is skipped if its name is taken, by
-    /// a new formula of the user's or by a built-in metric of a later release.
-    pub fn add_to(&self, catalogue: &mut Catalogue) -> Vec<String> {
-        let mut loaded: Vec<_> = self.files.iter().map(|(path, text)| catalogue.load_text(path, text)).collect();
-        loaded.extend(self.defines.iter().map(|text| catalogue.define(text).map(|name| vec![name])));
-        let left_out = |error: &_| log::warn!("a recorded definition is left out: {error}");
-        loaded.into_iter().flat_map(|names| names.inspect_err(left_out).unwrap_or_default()).collect()
+impl RecordedMetrics {
+    /// Adds the definitions, and returns their names. It leaves out one whose name is taken, by a new formula of the
+    /// user's or by a metric that has since been built in, and one that uses a metric of a later release.
+    pub fn define_in(&self, catalogue: &mut Catalogue) -> Vec<String> {
+        let load = |catalogue: &mut Catalogue, index: usize| match self.files.get(index) {
+            Some((path, text)) => catalogue.load_text(path, text),
+            None => catalogue.define(&self.definitions[index - self.files.len()]).map(|name| vec![name]),
+        };
+        // Definitions may use each other in any order, so they can be checked only once all are there.
+        let mut trial = catalogue.clone();
+        let tried: Vec<_> =
+            (0..self.files.len() + self.definitions.len()).map(|index| load(&mut trial, index)).collect();
+        let mut defined = Vec::new();
+        for (index, names) in tried.into_iter().enumerate() {
+            let checked = names.and_then(|names| names.iter().try_for_each(|name| trial.check(name)));
+            match checked.and_then(|()| load(catalogue, index)) {
+                Ok(names) => defined.extend(names),
+                Err(error) => log::warn!("a recorded definition is left out: {error}"),
+            }
+        }
+        defined
+    }
+
+    /// The names that were given to `-m`, without those that the catalogue does not know.
+    pub fn names_in(&self, catalogue: &Catalogue) -> Vec<String> {
+        let names = self.names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        names.filter(|name| is_known(catalogue, name, "-m")).map(String::from).collect()
     }
 }
 
-/// The metrics that the recordings were made with, and then those of `typed`.
+/// Warns if a metric of the live report is not in the catalogue, as when a later release made the recording.
+fn is_known(catalogue: &Catalogue, name: &str, option: &str) -> bool {
+    let is_known = catalogue.has(name.trim());
+    if !is_known {
+        log::warn!("the live report's {option} {} is left out: this slicestat has no such metric", quoted(name));
+    }
+    is_known
+}
+
+/// `typed`, with the metrics that the recordings were made with.
 pub fn with_recorded(typed: &MetricArgs, headers: &[&Header]) -> MetricArgs {
-    fn distinct<'a, T: std::hash::Hash + Eq + ToOwned + ?Sized + 'a>(
-        all: impl Iterator<Item = &'a T>,
-    ) -> Vec<T::Owned> {
-        all.collect::<indexmap::IndexSet<_>>().into_iter().map(T::to_owned).collect()
+    fn distinct<'a, T: std::hash::Hash + Eq + Clone + 'a>(all: impl Iterator<Item = &'a T>) -> Vec<T> {
+        all.collect::<indexmap::IndexSet<_>>().into_iter().cloned().collect()
     }
     let options = || headers.iter().map(|header| &header.options);
     let name = |definition: &str| definition.split('=').next().map(|name| name.trim().to_owned());
-    let mut defines = distinct(options().flat_map(|options| &options.definitions));
-    defines.retain(|recorded| typed.define.iter().all(|new| name(new) != name(recorded)));
+    let mut definitions = distinct(options().flat_map(|options| &options.definitions));
+    definitions.retain(|recorded| typed.define.iter().all(|new| name(new) != name(recorded)));
     let files = distinct(options().flat_map(|options| &options.metrics_files));
-    let metrics = [distinct(options().flat_map(|options| &options.metrics)), typed.metrics.clone()].concat();
-    MetricArgs { metrics, recorded: Definitions { files, defines }, ..typed.clone() }
+    let names = distinct(options().flat_map(|options| &options.metrics));
+    MetricArgs { recorded: RecordedMetrics { files, definitions, names }, ..typed.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::host::Cpu;
+
+    #[derive(Parser)]
+    struct Typed {
+        #[command(flatten)]
+        given: Given,
+        #[command(flatten)]
+        report: ReportArgs,
+    }
+
+    #[test]
+    fn the_options_of_a_later_release_are_left_out_and_the_rest_apply() {
+        let options = ReportOptions {
+            by: Some("later".into()),
+            sort: Some("later_ns".into()),
+            top: Some(3),
+            histograms: vec!["later_ns".into(), "wait_ns".into()],
+            rate: Some("later_ns".into()),
+            target_per_s: Some(5.0),
+            metrics: vec!["later_ns".into(), "major_faults".into()],
+            definitions: ["a=b+1", "b=later_ns", "c=d", "d=switches"].map(String::from).into(),
+            ..ReportOptions::default()
+        };
+        let Typed { given, report } = Typed::parse_from(["report"]);
+        let mut merged = given.over(&Header { options, ..Header::default() }, &report);
+        let (catalogue, asked) = merged.metrics.catalogue(&Cpu::named("generic").unwrap(), &[]).unwrap();
+        given.drop_unknown(&mut merged, &report, &catalogue);
+        let (view, extras) = merged.view_in(&catalogue, &asked, &[]).unwrap();
+        assert_eq!((view.by, view.sort.as_str(), view.top), (By::Process, "cpu_ns", Some(3)));
+        assert_eq!(
+            (extras.metrics.join(","), extras.histograms),
+            ("major_faults,c,d".into(), vec![HistogramKind::WaitNs])
+        );
+        assert_eq!((merged.rate.metric, merged.rate.target), (None, None));
+    }
 }

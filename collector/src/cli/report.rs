@@ -78,7 +78,9 @@ pub fn run(args: Args) -> Result<u8> {
 
     let setup = &replay.header.setup;
     let more: &[_] = if setup.scope.kind == ScopeKind::Command { &RUN_METRICS } else { &[] };
-    let (view, extras) = options.view(&replay.header.cpu()?, &setup.probes, more)?;
+    let (catalogue, asked) = options.metrics.catalogue(&replay.header.cpu()?, &setup.probes)?;
+    args.given.drop_unknown(&mut options, &args.report, &catalogue);
+    let (view, extras) = options.view_in(&catalogue, &asked, more)?;
     let output = open_output(options.output.as_deref(), &[&replay.recording])?;
     let pipeline = options.pipeline(Reporter::new(setup.clone(), view)?, extras, output, args.interval)?;
     // A table on stdout ends with the notes, so the user sees them there.

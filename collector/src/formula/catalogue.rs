@@ -151,6 +151,16 @@ impl Catalogue {
         selected.into_iter().map(|name| link(self, name)).collect()
     }
 
+    /// Whether a metric or a set has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.definitions.contains_key(name) || self.sets.contains_key(&name.to_ascii_lowercase())
+    }
+
+    /// Fails if a metric's definition has a mistake, such as a name that is not defined.
+    pub fn check(&self, name: &str) -> Result<(), Error> {
+        link(self, name).map(drop)
+    }
+
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.definitions.keys().cloned()
     }
