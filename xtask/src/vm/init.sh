@@ -12,6 +12,9 @@ mount -t devtmpfs devtmpfs /dev
 mount -t tmpfs tmpfs /tmp
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 ip link set lo up
+# When two CPUs race to complete a TCP handshake, its last ACK can fail the timestamp check. The connection is then
+# queued without waking the listener, and its client waits for ever. Linux 6.14 fixed this in commit 8d52da23b6c6.
+echo 0 >/proc/sys/net/ipv4/tcp_timestamps
 
 for port in "$stdout" "$stderr" "$status"; do
     stty -F "$port" raw -echo
