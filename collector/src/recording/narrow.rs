@@ -34,10 +34,9 @@ impl Narrowing {
         let (kind, pids, cgroup) = match self {
             Self::Nothing => return Ok(()),
             Self::Cpus(cpus) => {
-                mark_absent(setup, By::Cpu, "it was not recorded per CPU");
-                setup
-                    .unavailable
-                    .extend(setup.probes.iter().map(|name| (name.clone(), "it was not recorded per CPU".into())));
+                let reason = "it was not recorded per CPU";
+                mark_absent(setup, By::Cpu, reason);
+                setup.unavailable.extend(setup.probes.iter().map(|name| (name.clone(), reason.into())));
                 (setup.scope.cpus, setup.delays) = (cpus.iter().copied().collect(), false);
                 return Ok(());
             }

@@ -26,13 +26,16 @@ struct Declared {
 impl Schema {
     /// Declares a column that every file of this version has. A new column must be [optional](Self::optional).
     pub fn required(&mut self, section: &'static str, name: &str) -> Column {
-        self.columns.push(Declared { section, name: name.into(), is_required: true });
-        Column(self.columns.len() - 1)
+        self.declare(Declared { section, name: name.into(), is_required: true })
     }
 
     /// Declares a column that a file may lack. It then reads as zeros.
     pub fn optional(&mut self, section: &'static str, name: &str) -> Column {
-        self.columns.push(Declared { section, name: name.into(), is_required: false });
+        self.declare(Declared { section, name: name.into(), is_required: false })
+    }
+
+    fn declare(&mut self, column: Declared) -> Column {
+        self.columns.push(column);
         Column(self.columns.len() - 1)
     }
 
