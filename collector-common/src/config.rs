@@ -25,6 +25,19 @@ pub mod scope {
     pub const LAUNCH: u32 = 4;
 }
 
+/// What is known so far of whether this kernel counts a sleep as a wait, when the sleeper is moved to another CPU while
+/// its dequeue is delayed. It is the value of the `FALSE_WAITS` map.
+pub mod false_waits {
+    /// No such sleeper has been moved.
+    pub const UNSEEN: u32 = 0;
+    /// One has been moved, and its wake-up may tell.
+    pub const UNDECIDED: u32 = 1;
+    /// It does.
+    pub const PRESENT: u32 = 2;
+    /// It does not.
+    pub const ABSENT: u32 = 3;
+}
+
 /// The choices that are fixed before the programs load. A flag is on when it is not zero.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -41,7 +54,7 @@ pub struct Config {
     pub sleeps: u32,
     /// Flag: work is accumulated per CPU, for per-CPU accounts or to measure only some CPUs.
     pub per_cpu: u32,
-    /// Flag: this kernel can count a sleep as a wait, and the wake-up hook corrects that.
+    /// Flag: this kernel delays dequeues, so it may count a sleep as a wait. See [`false_waits`].
     pub false_waits: u32,
     /// Flag: this kernel can skip a program, so those for forks, execs and exits are attached twice, the first time
     /// with the cookie [`FIRST_TRY`].
@@ -131,6 +144,7 @@ offsets! {
     nivcsw: true, "task_struct.nivcsw";
     cgroups: true, "task_struct.cgroups";
     last_queued: true, "task_struct.sched_info.last_queued";
+    last_arrival: true, "task_struct.sched_info.last_arrival";
     exec_start: true, "task_struct.se.exec_start";
     migrations: true, "task_struct.se.nr_migrations";
     min_flt: true, "task_struct.min_flt";
@@ -144,6 +158,7 @@ offsets! {
     start_time: true, "task_struct.start_time";
     exec_id: true, "task_struct.self_exec_id";
     on_cpu: false, "task_struct.on_cpu";
+    cpu: false, "task_struct.thread_info.cpu" | "task_struct.cpu";
     on_rq: true, "task_struct.on_rq";
     sched_delayed: false, "task_struct.se.sched_delayed";
     in_iowait: true, "task_struct.in_iowait";
@@ -169,8 +184,8 @@ offsets! {
     cfs_rq: false, "task_struct.se.cfs_rq";
     rq: false, "cfs_rq.rq";
     rq_clock: true, "rq.clock";
+    rq_stopper: false, "rq.stop";
     rq_task_clock: false, "rq.clock_task";
-    rq_cpu: false, "rq.cpu";
     queue_throttled: false, "cfs_rq.throttled_clock_self_time" | "cfs_rq.throttled_clock_pelt_time" | "cfs_rq.throttled_clock_task_time";
     task_group: false, "task_struct.sched_task_group";
     group_parent: false, "task_group.parent";

@@ -74,6 +74,8 @@ sums! {
         UninterruptibleNs,
         /// The part of those that the kernel marked as waiting for I/O.
         IoWaitNs,
+        /// Waits that the kernel ran together with the sleep before them. They are left out of `WaitNs`.
+        UntimedWaits,
     }
 }
 
@@ -238,6 +240,8 @@ pub struct LossCounters {
     pub uncounted: u64,
     /// Counter reads that failed.
     pub failed_reads: u64,
+    /// Switches that gave no sample, because the hook had missed the task's previous switch.
+    pub unsampled_switches: u64,
     /// Accounts whose threads began to exit.
     pub exits_begun: u64,
     /// Those of them that were closed.

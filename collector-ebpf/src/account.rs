@@ -9,10 +9,10 @@ use slicestat_common::record::{CpuAccount, Header, Probes, Quotas, Sum, Sums, Th
 use slicestat_common::table::{CounterNotes, NOTES_BYTES, ProbeNotes, entry_bytes};
 
 use crate::cgroup::read_quotas;
-use crate::kernel::{Pointer, enabled};
+use crate::kernel::{Pointer, enabled, touch};
 use crate::maps::CPU_ACCOUNTS;
-use crate::table;
 use crate::task::Task;
+use crate::{false_waits, table};
 
 /// [`CpuAccount::excluded`] by CPU, since before Linux 5.19 a program cannot read another CPU's account.
 #[map]
@@ -28,6 +28,8 @@ pub struct Cursor {
     /// A copy of the identity's flag, in the cache line that the switch hook reads anyway.
     pub outside: u32,
     pub cgroup_stamp: u64,
+    /// When the task was moved to another CPU in its sleep since then, or zero. See [`false_waits`].
+    pub moved_asleep_ns: u64,
 }
 
 #[repr(u32)]
@@ -44,6 +46,8 @@ pub enum Stage {
 pub struct Account {
     pub cursor: Cursor,
     pub stage: Stage,
+    /// The pass in which the iterator saw the task change.
+    pub changed_in_pass: u32,
     /// The kernel's sums when the account was opened or, with per-CPU accounting, when they were last accumulated.
     pub base: Sums,
     /// The sums that the hooks maintain themselves: sleeps and, with per-CPU accounting, the accumulated work.
@@ -52,11 +56,8 @@ pub struct Account {
     pub reported: Sums,
     /// The peak memory that the launched command's process had before its exec, which is slicestat's own.
     pub foreign_peak_pages: u64,
-    /// The runtime that the iterator last saw, and the pass in which it saw that change.
+    /// The runtime that the iterator last saw.
     pub seen_runtime_ns: u64,
-    pub changed_in_pass: u32,
-    /// The low bits of the voluntary switches at the last wake-up.
-    pub woken_after: u32,
     /// When the present uninterruptible sleep began, or zero. The low bit marks a wait for I/O.
     pub blocked_at_ns: u64,
     /// The group queue that the task last ran from, and how long that had been throttled.
@@ -83,6 +84,7 @@ impl Account {
             account.cursor.run_delay_ns = account.base[Sum::WaitNs];
             account.cursor.switches =
                 (account.base[Sum::VoluntarySwitches] + account.base[Sum::InvoluntarySwitches]) as u32;
+            account.cursor.moved_asleep_ns = task.queued_asleep_at_ns();
             account.seen_runtime_ns = account.base[Sum::CpuNs];
             account.identify(task);
             account.stage = Stage::Open;
@@ -186,31 +188,55 @@ impl Account {
         self.cursor.runtime_ns = task.runtime_ns();
         self.cursor.run_delay_ns = task.run_delay_ns().max(self.base[Sum::WaitNs]);
         self.cursor.switches = task.switches();
+        self.cursor.moved_asleep_ns = task.queued_asleep_at_ns();
         self.blocked_at_ns = 0;
+    }
+
+    /// Outside the switch hook, this is not zero only if the hook has missed switches.
+    #[inline(always)]
+    pub fn switches_since_cursor(&self, task: Task) -> u32 {
+        task.switches().wrapping_sub(self.cursor.switches)
+    }
+
+    #[inline(always)]
+    pub fn was_moved_asleep(&self) -> bool {
+        touch(&self.cursor.moved_asleep_ns) != 0
+    }
+
+    /// What `sum` came to when the kernel's own count of it was `count`. That must have been on the task's present CPU.
+    #[inline(always)]
+    pub fn sum_at(&self, task: Task, sum: Sum, count: u64) -> u64 {
+        if is_on_chosen_cpu(task) {
+            (self.kept[sum] + count).saturating_sub(touch(&self.base[sum]))
+        } else {
+            self.kept[sum]
+        }
     }
 
     /// The wait time up to the cursor.
     #[inline(always)]
-    pub fn sampled_wait_ns(&self) -> u64 {
-        self.cursor.run_delay_ns.saturating_sub(self.base[Sum::WaitNs])
+    pub fn sampled_wait_ns(&self, task: Task) -> u64 {
+        self.sum_at(task, Sum::WaitNs, touch(&self.cursor.run_delay_ns))
     }
 
     /// Reads the sums since the account was opened, including the current slice and the current wait.
     #[inline(always)]
     pub fn read_sums(&self, task: Task, sums: &mut Sums) {
         *sums = self.kept;
-        if enabled!(per_cpu) {
-            if EXCLUDED.get(task.cpu()) == Some(&0) {
-                let waited_ns = task.run_delay_ns() + task.open_wait_ns();
-                sums[Sum::WaitNs] += waited_ns.saturating_sub(self.base[Sum::WaitNs]);
-            }
-        } else {
+        if !enabled!(per_cpu) {
             task.read_sums(sums);
-            sums[Sum::WaitNs] += task.open_wait_ns();
             for (sum, base) in sums.iter_mut().zip(&self.base).take(Sum::READ_FROM_TASK) {
-                *sum -= base;
+                *sum = sum.wrapping_sub(*base);
             }
         }
+        let missed = self.switches_since_cursor(task);
+        let run_delay_ns = if false_waits::is_suspect(task, self, missed != 0) {
+            sums[Sum::UntimedWaits] += u64::from(missed);
+            touch(&self.cursor.run_delay_ns)
+        } else {
+            task.run_delay_ns() + task.open_wait_ns()
+        };
+        sums[Sum::WaitNs] = self.sum_at(task, Sum::WaitNs, run_delay_ns);
     }
 
     /// Adds the running task's growth since the last call to its own totals and to this CPU's.
@@ -218,6 +244,10 @@ impl Account {
     pub fn accumulate(&mut self, task: Task<impl Pointer>, cpu: &mut CpuAccount) {
         let mut now: Sums = bytemuck::zeroed();
         task.read_sums(&mut now);
+        if enabled!(false_waits) {
+            // A wait that may be false is left for the switch hook to judge.
+            now[Sum::WaitNs] &= mask(!self.was_moved_asleep());
+        }
         let kept = mask(cpu.excluded == 0);
         let shown = kept & mask(self.cursor.outside == 0);
         for (index, now) in now.into_iter().enumerate().take(Sum::READ_FROM_TASK) {
@@ -230,6 +260,12 @@ impl Account {
             cpu.sums[index] += growth & shown;
         }
     }
+}
+
+/// Whether work counts on the CPU that the task runs on, or waits for.
+#[inline(always)]
+pub fn is_on_chosen_cpu(task: Task) -> bool {
+    !enabled!(some_cpus) || EXCLUDED.get(task.cpu()) == Some(&0)
 }
 
 /// All ones or all zeros. Arithmetic with it spares the verifier a branch per field.

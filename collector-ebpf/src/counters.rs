@@ -176,15 +176,15 @@ pub fn credit_running(task: Task<impl Pointer>, account: &mut Account, accountin
     }
 }
 
-/// Adds the instructions of the slice so far to the histogram's sum. The rest of the slice will give the sample.
+/// Adds the instructions of the slice so far to the histogram's sum, and returns them. The rest of the slice will give
+/// the sample.
 #[inline(always)]
-pub fn cut_slice(account: &mut Account) {
-    if let Some((own, notes)) = account.counters()
-        && let Some(instructions) = end_slice(own, notes)
-        && LAST_READINGS.get().is_some_and(|last| last.selection.slices != 0)
-    {
-        own.slice_instructions.sum += instructions;
-    }
+pub fn cut_slice(account: &mut Account) -> u64 {
+    let Some((own, notes)) = account.counters() else { return 0 };
+    let has_slices = LAST_READINGS.get().is_some_and(|last| last.selection.slices != 0);
+    let instructions = end_slice(own, notes).filter(|_| has_slices).unwrap_or(0);
+    own.slice_instructions.sum += instructions;
+    instructions
 }
 
 /// Handles the switch-out of a task outside the scope. Reads are expensive, so the counters are read only if `next`

@@ -7,6 +7,7 @@ use slicestat_common::delays::{OTHER_TENANTS, Pair, PairDelay, THROTTLED};
 use slicestat_common::record::{Name, ProcessKey};
 
 use crate::account::Account;
+use crate::false_waits;
 use crate::kernel::{Pointer, at, atomic_add, has};
 use crate::maps::{PerCpu, is_cpu_chosen};
 use crate::task::Task;
@@ -50,7 +51,7 @@ pub fn on_switch(prev: Task, next: Task) {
     };
     let throttled_ns = throttled_since_last_slice(next, victim);
     let queued_at_ns = next.queued_at_ns();
-    if queued_at_ns == 0 || queued_at_ns >= now_ns || !is_cpu_chosen() {
+    if queued_at_ns == 0 || queued_at_ns >= now_ns || !is_cpu_chosen() || false_waits::is_suspect(next, victim, false) {
         return;
     }
     let Some(throttled_ns) = throttled_ns else { return };
@@ -75,7 +76,12 @@ fn throttled_since_last_slice(task: Task, account: &mut Account) -> Option<u64> 
 impl History {
     #[inline(never)]
     fn note(&mut self, task: Task, from_ns: u64, to_ns: u64) {
-        let process_key = Some(task.process_key()).filter(|process_key| process_key.pid != 0).unwrap_or(OTHER_TENANTS);
+        let mut process_key = task.process_key();
+        if process_key.pid == 0 {
+            // A task that is reaped before its last switch has no id left in any namespace, but its account has.
+            let account = task.is_dead().then(|| Account::of(task)).flatten();
+            process_key = account.map_or(OTHER_TENANTS, |account| account.header.identity.process_key);
+        }
         let latest = &mut self.slices[self.latest % RECENT_SLICES];
         if latest.to_ns == from_ns && latest.process_key == process_key {
             latest.to_ns = to_ns;

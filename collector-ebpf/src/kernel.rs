@@ -156,6 +156,13 @@ pub fn touch<T: Copy>(value: &T) -> T {
     unsafe { core::ptr::read_volatile(value) }
 }
 
+/// A store that the compiler does not reorder with other volatile accesses.
+#[inline(always)]
+pub fn store<T: Copy>(place: &mut T, value: T) {
+    // SAFETY: a reference is valid for writes.
+    unsafe { core::ptr::write_volatile(place, value) }
+}
+
 /// The monotonic clock.
 #[inline(always)]
 pub fn now_ns() -> u64 {

@@ -13,6 +13,7 @@ mod cgroup;
 mod counters;
 mod delays;
 mod dormant;
+mod false_waits;
 mod hooks;
 mod kernel;
 mod maps;

@@ -11,10 +11,10 @@ use aya_ebpf::maps::HashMap;
 use slicestat_common::record::{Header, Sum, kind};
 use slicestat_common::table::{RING_BYTES, SegmentId};
 
-use crate::account::{Account, Stage};
+use crate::account::{Account, Stage, is_on_chosen_cpu};
 use crate::cgroup::read_quotas;
 use crate::kernel::{atomic_add, config, enabled, now_ns};
-use crate::maps::{LOSS_COUNTERS, RING, count, table_counts};
+use crate::maps::{CPU_ACCOUNTS, LOSS_COUNTERS, RING, count, table_counts};
 use crate::task::Task;
 use crate::{counters, remainder};
 
@@ -142,7 +142,7 @@ pub fn write(seq: *mut c_void, task: Task, account: &mut Account) -> bool {
     read_quotas(task, &mut header.quotas);
     if task.exec_id() != header.identity.process_key.exec_id && can_cut(task, account) {
         // The checkpoint may come at any moment, and give the latest wait to the new program.
-        header.sums[Sum::WaitNs] = account.sampled_wait_ns().max(account.reported[Sum::WaitNs]);
+        header.sums[Sum::WaitNs] = account.sampled_wait_ns(task).max(account.reported[Sum::WaitNs]);
     }
     let written = put(seq, &header, size_of::<Header>())
         && put(seq, &account.times, Account::record_bytes() - size_of::<Header>());
@@ -156,7 +156,31 @@ pub fn write(seq: *mut c_void, task: Task, account: &mut Account) -> bool {
 /// Whether the cursor marks where the task's histograms end, so that the current slice can be split.
 #[inline(always)]
 fn can_cut(task: Task, account: &Account) -> bool {
-    !enabled!(per_cpu) && task.switches() == account.cursor.switches
+    account.switches_since_cursor(task) == 0
+}
+
+/// Adds the slice so far, and the part of the wait that has been reported, to the sums of the histograms. The rest of
+/// each will give the samples.
+#[inline(never)]
+fn cut(task: Task, account: &mut Account) {
+    let runtime_ns = task.runtime_ns();
+    let ran_ns = runtime_ns - core::mem::replace(&mut account.cursor.runtime_ns, runtime_ns);
+    let instructions = counters::cut_slice(account);
+    if !is_on_chosen_cpu(task) {
+        return;
+    }
+    let reported_ns = account.reported[Sum::WaitNs].saturating_sub(account.sampled_wait_ns(task));
+    account.cursor.run_delay_ns += reported_ns;
+    account.times.slice_ns.sum += ran_ns;
+    account.times.wait_ns.sum += reported_ns;
+    if enabled!(per_cpu)
+        && account.cursor.outside == 0
+        && let Some(cpu) = CPU_ACCOUNTS.get()
+    {
+        cpu.times.slice_ns.sum += ran_ns;
+        cpu.times.wait_ns.sum += reported_ns;
+        cpu.counters.slice_instructions.sum += instructions;
+    }
 }
 
 /// Ends the segment of one identity, after an exec or a move, and begins that of the next.
@@ -170,19 +194,14 @@ pub fn checkpoint(task: Task, account: &mut Account, context: Context) {
     }
     let cuts = can_cut(task, account);
     if cuts {
-        let runtime_ns = task.runtime_ns();
-        account.times.slice_ns.sum += runtime_ns - core::mem::replace(&mut account.cursor.runtime_ns, runtime_ns);
-        counters::cut_slice(account);
-        let reported_ns = account.reported[Sum::WaitNs].saturating_sub(account.sampled_wait_ns());
-        account.times.wait_ns.sum += reported_ns;
-        account.cursor.run_delay_ns += reported_ns;
+        cut(task, account);
     }
     account.note_peak(task);
     complete(kind::CHECKPOINT, task, account);
     if cuts {
         // An interrupt may have added to the task's runtime since the cursor was set.
-        account.header.sums[Sum::CpuNs] = account.cursor.runtime_ns - account.base[Sum::CpuNs];
-        account.header.sums[Sum::WaitNs] = account.sampled_wait_ns();
+        account.header.sums[Sum::CpuNs] = account.sum_at(task, Sum::CpuNs, account.cursor.runtime_ns);
+        account.header.sums[Sum::WaitNs] = account.sampled_wait_ns(task);
     }
     let (sent, was_outside) = (send(account, context), account.cursor.outside);
     account.identify(task);

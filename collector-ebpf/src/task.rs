@@ -244,7 +244,40 @@ impl Task {
 
     #[inline(always)]
     pub fn cpu(self) -> u32 {
-        self.group_queue().filter(|_| has!(rq_cpu)).map_or(0, |queue| queue.follow(at!(rq)).read(at!(rq_cpu)))
+        if has!(cpu) { self.0.read(at!(cpu)) } else { 0 }
+    }
+
+    /// When the task last got a CPU, by that CPU's scheduler clock.
+    #[inline(always)]
+    pub fn arrived_at_ns(self) -> u64 {
+        self.0.read(at!(last_arrival))
+    }
+
+    #[inline(always)]
+    pub fn is_on_queue(self) -> bool {
+        self.0.read::<u8>(at!(on_rq)) != 0
+    }
+
+    /// Whether the task sleeps, but is still on its run queue.
+    #[inline(always)]
+    pub fn is_dequeue_delayed(self) -> bool {
+        enabled!(false_waits) && self.0.read::<u8>(at!(sched_delayed)) != 0
+    }
+
+    /// Whether the task sleeps only until it has been moved, as after it has changed its own affinity or has begun an
+    /// exec. Its CPU's stopper thread moves it, and then wakes it.
+    #[inline(always)]
+    pub fn awaits_own_move(self) -> bool {
+        let queue = self.untyped().group_queue().filter(|_| has!(rq_stopper));
+        let stopper = queue.map(|queue| queue.follow(at!(rq)).follow(at!(rq_stopper)));
+        stopper == Some(Task::running().0) && self.is_uninterruptible() && !self.is_in_iowait()
+    }
+
+    /// When the kernel started the wait clock of this task although it sleeps, or zero.
+    #[inline(always)]
+    pub fn queued_asleep_at_ns(self) -> u64 {
+        let queued_at_ns = self.queued_at_ns();
+        if enabled!(false_waits) && (!self.is_on_queue() || self.is_dequeue_delayed()) { queued_at_ns } else { 0 }
     }
 
     /// The wait that has not ended yet. Read it after the run delay, so that a wait which ends in
@@ -253,9 +286,7 @@ impl Task {
     pub fn open_wait_ns(self) -> u64 {
         let clock_ns = self.untyped().queue_clock_ns();
         let queued_at_ns = self.queued_at_ns();
-        let asleep =
-            enabled!(false_waits) && (self.0.read::<u8>(at!(on_rq)) == 0 || self.0.read::<u8>(at!(sched_delayed)) != 0);
-        if queued_at_ns == 0 || asleep { 0 } else { clock_ns.saturating_sub(queued_at_ns) }
+        if queued_at_ns == 0 || self.queued_asleep_at_ns() != 0 { 0 } else { clock_ns.saturating_sub(queued_at_ns) }
     }
 }
 

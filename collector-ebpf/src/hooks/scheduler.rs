@@ -9,17 +9,18 @@ use core::mem::replace;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use slicestat_common::bins::{Exponential, Histogram, Sample};
-use slicestat_common::record::Sum;
+use slicestat_common::record::{Sum, Times};
 
 use super::argument;
 use crate::account::{Account, CpuAccounting, Stage};
-use crate::kernel::{enabled, touch};
+use crate::kernel::{enabled, now_ns, touch};
+use crate::maps::count;
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
 use crate::scope::is_bystander;
 use crate::table::IndexEntry;
 use crate::task::Task;
-use crate::{counters, delays, table};
+use crate::{counters, delays, false_waits, table};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(ctx: BtfTracePointContext) -> i32 {
@@ -59,6 +60,9 @@ fn prefetch(histogram: &Histogram, likely_bin: u8) {
 
 #[inline(always)]
 fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u8; 2]) {
+    let is_wait_untimed = enabled!(false_waits)
+        && account.was_moved_asleep()
+        && false_waits::end_wait(task, account, account.switches_since_cursor(task) != 1);
     let (runtime_ns, run_delay_ns, switches) = (task.runtime_ns(), task.run_delay_ns(), task.switches());
     let slice_ns = runtime_ns - replace(&mut account.cursor.runtime_ns, runtime_ns);
     let wait_ns = run_delay_ns.saturating_sub(replace(&mut account.cursor.run_delay_ns, run_delay_ns));
@@ -80,22 +84,31 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
     if enabled!(counters) {
         counters::on_switch(task, account, &mut accounting, next, slice_ns, unbroken);
     }
-    if unbroken && accounting.counts {
+    if !unbroken {
+        count!(unsampled_switches);
+    } else if accounting.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
         *latest_bins = [slice.bin(), wait.bin()];
-        account.times.slice_ns.add(slice);
-        account.times.wait_ns.add(wait);
+        add_samples(&mut account.times, slice, wait, is_wait_untimed);
         if let Some(cpu) = accounting.cpu {
-            cpu.times.slice_ns.add(slice);
-            cpu.times.wait_ns.add(wait);
+            add_samples(&mut cpu.times, slice, wait, is_wait_untimed);
+            cpu.sums[Sum::UntimedWaits] += u64::from(is_wait_untimed);
         }
+    }
+}
+
+#[inline(always)]
+fn add_samples(times: &mut Times, slice: Sample, wait: Sample, is_wait_untimed: bool) {
+    times.slice_ns.add(slice);
+    if !is_wait_untimed {
+        times.wait_ns.add(wait);
     }
 }
 
 /// Times uninterruptible sleeps, as the time since such a switch-out that was spent neither waiting nor running.
 #[inline(never)]
 fn time_sleeps(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
-    let now_ns = task.queue_clock_ns();
+    let now_ns = if task.group_queue().is_some() { task.queue_clock_ns() } else { now_ns() };
     let blocked_at_ns = if task.is_uninterruptible() { now_ns & !1 | u64::from(task.is_in_iowait()) } else { 0 };
     let began_ns = replace(&mut account.blocked_at_ns, blocked_at_ns);
     if began_ns != 0 && counts {
@@ -117,22 +130,15 @@ fn end_segment(task: Task, account: &mut Account) {
     }
 }
 
-/// Linux 6.12 starts the wait clock of a sleeper that migrates while its dequeue is delayed. So at a wake-up from
-/// sleep, this subtracts whatever has been counted as waiting since the switch-out.
+#[btf_tracepoint(function = "sched_migrate_task")]
+fn on_migration(ctx: BtfTracePointContext) -> i32 {
+    false_waits::on_migration(Task(argument(&ctx, 0)));
+    0
+}
+
 #[btf_tracepoint(function = "sched_wakeup")]
 fn on_wakeup(ctx: BtfTracePointContext) -> i32 {
-    let task = Task(argument(&ctx, 0));
-    let Some(account) = Account::of(task) else { return 0 };
-    let sleeps = task.voluntary_switches() as u32;
-    if replace(&mut account.woken_after, sleeps) == sleeps || task.queued_at_ns() == 0 {
-        return 0;
-    }
-    let mut false_ns = task.queue_clock_ns().saturating_sub(task.queued_at_ns());
-    if task.switches() == account.cursor.switches {
-        false_ns += task.run_delay_ns().saturating_sub(account.cursor.run_delay_ns);
-    }
-    account.cursor.run_delay_ns += false_ns;
-    account.base[Sum::WaitNs] += false_ns;
+    false_waits::on_wakeup(Task(argument(&ctx, 0)));
     0
 }
 

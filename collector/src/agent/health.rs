@@ -75,6 +75,10 @@ impl Health {
         if let Some(bytes) = procfs::resident_bytes().map(|bytes| bytes as f64) {
             families.push(gauge("resident_memory", Bytes, "Resident memory of the agent's process").with(&[], bytes));
         }
+        if let Some(bytes) = setup.host.rss_error_bytes {
+            let help = "By how much the kernel's count of a process's resident memory can be off";
+            families.push(gauge("rss_error", Bytes, help).with(&[], bytes as f64));
+        }
         if let Some(Shedding::Budget { share }) = self.shedding {
             let help = "Share of all CPUs that the kernel programs may take";
             families.push(gauge("budget_ratio", Ratio, help).with(&[], share));

@@ -29,7 +29,7 @@ fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
     let catalogue = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), ["requests"]).unwrap();
     let asked = "requests gc final_rss_bytes minor_faults major_faults user_ns system_ns blocked_ns \
         uninterruptible_ns io_wait_ns duration_ns cpu_percent wait_ns.p99 branch_miss_ratio";
-    let columns = Columns::new(catalogue, &asked.split_whitespace().map(String::from).collect::<Vec<_>>(), by).unwrap();
+    let columns = Columns::new(catalogue, &asked.split_whitespace().map(String::from).collect::<Vec<_>>()).unwrap();
     let view = View { by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
     let reporter = Reporter::new(setup.clone(), view).unwrap();
     let limits = SeriesLimits { max_rows: 9, linger: Duration::from_secs(60), classic: vec![HistogramKind::WaitNs] };

@@ -32,12 +32,6 @@ fn skips_programs(release: &str) -> bool {
     version(release) >= (7, 0)
 }
 
-/// Delayed dequeue came with 6.12, and its sleepers stopped counting as waiting in 6.14. Nothing
-/// but the version tells the two apart.
-fn counts_sleeps_as_waits(release: &str) -> bool {
-    matches!(version(release), (6, 12..=13))
-}
-
 /// The loaded object. Its programs are verified one by one, as they are needed.
 pub struct Kernel {
     ebpf: Ebpf,
@@ -73,7 +67,7 @@ impl Kernel {
         let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
         config.allocates_anywhere = features.allocates_anywhere.into();
         config.typed_current = features.typed_current.into();
-        config.false_waits = (offsets.sched_delayed != ABSENT && counts_sleeps_as_waits(&release())).into();
+        config.false_waits = (offsets.sched_delayed != ABSENT).into();
         config.skips_programs = skips_programs(&release()).into();
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
         loader.btf(None);
@@ -147,6 +141,11 @@ impl Kernel {
             _ => bail!("the object has no plain map {name}"),
         };
         Ok(data.fd().as_fd().try_clone_to_owned()?)
+    }
+
+    /// Whether the programs can read a run queue's clock. They reach it through a task's group.
+    pub fn has_queue_clock(&self) -> bool {
+        self.offsets.cfs_rq != ABSENT && self.offsets.rq != ABSENT
     }
 
     /// The reader of the programs' diagnostics.
@@ -244,7 +243,6 @@ mod tests {
     #[test]
     fn only_kernels_with_a_fault_get_its_remedy() {
         let releases = ["6.1.0-50-arm64", "6.12.122+deb12", "6.13-rc1", "6.14.0", "7.12.0"];
-        assert_eq!(releases.map(super::counts_sleeps_as_waits), [false, true, true, false, false]);
         assert_eq!(releases.map(super::skips_programs), [false, false, false, false, true]);
     }
 }

@@ -40,11 +40,11 @@ impl Delays {
                 OTHER_TENANTS => Culprit::OtherTenants,
                 process_key => Culprit::Task(identity::of_process(process_key, &blame.culprit_name, cgroups)),
             };
-            interval.add_delay(Delay {
-                victim: identity::of_process(pair.victim, &blame.victim_name, cgroups),
-                culprit,
-                wait_ns,
-            });
+            let victim = identity::of_process(pair.victim, &blame.victim_name, cgroups);
+            let are_unnamed =
+                matches!(&culprit, Culprit::Task(task) if task.cgroup.is_none() && victim.cgroup.is_none());
+            let is_between_unnamed_cgroups = are_unnamed && pair.victim.cgroup_id != pair.culprit.cgroup_id;
+            interval.add_delay(Delay { victim, culprit, wait_ns, is_between_unnamed_cgroups });
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Derives the kernel programs' configuration from the [`Options`], and describes the collection for reports.
 
 use anyhow::{Context, Result};
-use slicestat_common::config::{ABSENT, Config};
+use slicestat_common::config::{ABSENT, Config, Offsets};
 
 use super::Options;
 use super::record::Layout;
 use crate::bpf::Kernel;
 use crate::host::cgroups::{Cgroups, NOT_MOUNTED};
 use crate::host::{Cpu, cpus, pid_namespace};
-use crate::model::{Bins, Host, Need, Setup};
+use crate::model::{Bins, Host, Need, Quantity, Setup};
 
 pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) -> Config {
     Config {
@@ -34,6 +34,7 @@ pub fn describe_host(cpu: &Cpu) -> Result<Host> {
         kernel: crate::host::release(),
         cpu_model: cpu.model().into(),
         cpus: cpus::online().context("cannot list the CPUs")?.len() as u32,
+        rss_error_bytes: None,
     })
 }
 
@@ -45,18 +46,49 @@ pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, 
     if kernel.offsets.group_quota == ABSENT {
         setup.mark_unmet(Need::CpuQuotas, "this kernel has no CPU limits (CONFIG_CFS_BANDWIDTH)");
     }
+    if !kernel.has_queue_clock() {
+        let reason = "this kernel's run queues cannot be read without CONFIG_FAIR_GROUP_SCHED";
+        setup.unavailable.extend(options.delays.then(|| ("delays".into(), reason.into())));
+        setup.notes.push(format!("A wait counts only once it has ended: {reason}."));
+    }
     if !options.sleeps {
         setup.mark_unmet(Need::Sleeps, "sleeps were not timed; ask for this metric when collecting");
     }
     let may_probe = options.launch_pid.is_some() && kernel.features.typed_current;
     let sees_memory =
         kernel.features.exits_with_memory || may_probe && kernel.attach_kprobe("before_exit", "do_exit").is_ok();
-    if !sees_memory || kernel.offsets.rss == ABSENT {
-        let fix = if sees_memory || kernel.features.typed_current {
-            "`run` sees it with kprobes"
-        } else {
-            "it takes Linux 5.11"
-        };
+    if kernel.offsets.rss == ABSENT {
+        let memory = Quantity::all().filter(|quantity| quantity.is_resident_memory());
+        let reason = "this kernel counts resident memory in a way that slicestat does not know";
+        setup.unavailable.extend(memory.map(|quantity| (quantity.name.into(), reason.into())));
+    } else if !sees_memory {
+        let fix = if kernel.features.typed_current { "`run` sees it with kprobes" } else { "it takes Linux 5.11" };
         setup.mark_unmet(Need::MemoryAtExit, &format!("this kernel frees a task's memory before we can see it; {fix}"));
+    }
+}
+
+/// By how much the kernel's count of a process's resident memory can be off.
+///
+/// From Linux 6.2 each CPU holds back up to a batch of pages in each of three counters: file, anonymous and shared.
+/// Before that a counter is one word, and each thread holds some back, so there is no fixed bound.
+pub fn rss_error_bytes(offsets: &Offsets, cpus: u32) -> Option<u64> {
+    let (cpus, page_bytes) = (u64::from(cpus), rustix::param::page_size() as u64);
+    (offsets.rss_stride > 8).then(|| 3 * cpus * (2 * cpus).max(32) * page_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_error_in_resident_memory_grows_with_the_square_of_the_cpus() {
+        let pages = |rss_stride, cpus| {
+            let offsets = Offsets { rss_stride, ..bytemuck::Zeroable::zeroed() };
+            rss_error_bytes(&offsets, cpus).map(|bytes| bytes / rustix::param::page_size() as u64)
+        };
+        assert_eq!(
+            [pages(40, 2), pages(40, 16), pages(40, 128), pages(8, 128)],
+            [Some(192), Some(1536), Some(98_304), None]
+        );
     }
 }

@@ -1,14 +1,15 @@
-//! Attaches the kernel programs that every collection needs. Only the switch hook is ever detached before the end.
+//! Attaches the kernel programs that every collection needs. Only the switch hook and the wake-up hook come
+//! and go.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use slicestat_common::config::FIRST_TRY;
+use slicestat_common::config::{FIRST_TRY, false_waits};
 
 use super::flush::Flush;
 use crate::bpf::Kernel;
-use crate::sys;
+use crate::sys::{self, RawMap};
 
 pub struct Hooks {
     pub flush: Flush,
@@ -16,7 +17,16 @@ pub struct Hooks {
     switch: Switch,
     /// Time for which the switch hook was detached, and which is not yet assigned to an interval.
     unhooked: Duration,
+    /// None unless the switch hook may be detached on a kernel that may count sleeps as waits.
+    wakeups: Option<Wakeups>,
     _links: Vec<OwnedFd>,
+}
+
+/// The hook that keeps sleeps out of the wait time while the switch hook cannot.
+struct Wakeups {
+    program: OwnedFd,
+    fault: RawMap<u32, u32>,
+    link: Option<OwnedFd>,
 }
 
 enum Switch {
@@ -26,8 +36,8 @@ enum Switch {
 
 impl Hooks {
     /// The switch hook is attached first, so that every account that is opened will also be closed.
-    pub fn attach(kernel: &mut Kernel) -> Result<Self> {
-        let twice = kernel.config.skips_programs != 0;
+    pub fn attach(kernel: &mut Kernel, may_detach: bool) -> Result<Self> {
+        let (twice, delays_dequeues) = (kernel.config.skips_programs != 0, kernel.config.false_waits != 0);
         // Each entry is a program, its tracepoint and its attach cookie. One without a cookie is not needed.
         let hooks = [
             ("on_exit", "sched_process_exit", twice.then_some(FIRST_TRY)),
@@ -40,7 +50,7 @@ impl Hooks {
             ("on_mkdir", "cgroup_mkdir", Some(0)),
             ("on_rmdir", "cgroup_rmdir", Some(0)),
             ("on_move", "cgroup_attach_task", Some(0)),
-            ("on_wakeup", "sched_wakeup", (kernel.config.false_waits != 0).then_some(0)),
+            ("on_migration", "sched_migrate_task", delays_dequeues.then_some(0)),
             ("on_new_task", "task_newtask", twice.then_some(FIRST_TRY)),
             ("on_new_task", "task_newtask", Some(0)),
         ];
@@ -49,8 +59,15 @@ impl Hooks {
         wanted.extend([("on_flush", ""), ("on_switch", "sched_switch")]);
         let mut programs = kernel.load_all(&wanted)?;
         let (on_switch, flush) = programs.pop().zip(programs.pop()).expect("they were asked for");
+        let wakeups = if may_detach && delays_dequeues && kernel.has_queue_clock() {
+            let fault = RawMap::new(kernel.map_fd("FALSE_WAITS")?)?;
+            Some(Wakeups { program: kernel.load("on_wakeup", "sched_wakeup")?, fault, link: None })
+        } else {
+            None
+        };
         let switch = Switch::Detached { since: Instant::now() };
-        let mut hooks = Self { flush: Flush(flush), on_switch, switch, unhooked: Duration::ZERO, _links: Vec::new() };
+        let mut hooks =
+            Self { flush: Flush(flush), on_switch, switch, unhooked: Duration::ZERO, wakeups, _links: Vec::new() };
         hooks.hook_switches(true)?;
         hooks.take_unhooked();
         for ((program, cookie), (_, tracepoint)) in programs.iter().zip(cookies).zip(wanted) {
@@ -74,6 +91,17 @@ impl Hooks {
             }
             Switch::Attached { .. } if !hooked => self.switch = Switch::Detached { since: Instant::now() },
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Keeps the wake-up hook attached while load is shed, once this kernel has been seen to count a sleep as a wait.
+    pub fn hook_wakeups(&mut self, is_shedding: bool) -> Result<()> {
+        let Some(Wakeups { program, fault, link }) = &mut self.wakeups else { return Ok(()) };
+        if !is_shedding {
+            *link = None;
+        } else if link.is_none() && fault.get(&0)? == [false_waits::PRESENT] {
+            *link = Some(sys::attach_tracepoint(program.as_fd(), 0).context("cannot attach to sched_wakeup")?);
         }
         Ok(())
     }

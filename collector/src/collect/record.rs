@@ -71,8 +71,7 @@ impl Layout {
 }
 
 pub fn advance_sums(seen: &mut Sums, now: &Sums) -> Sums {
-    // A sum can be briefly negative after the wake-up hook has corrected it. That is read as zero.
-    std::array::from_fn(|index| advance(&mut seen[index], (now[index] as i64).max(0) as u64))
+    std::array::from_fn(|index| advance(&mut seen[index], now[index]))
 }
 
 pub fn advance_all(seen: &mut Vec<u64>, now: &[u64], growth: &mut Vec<u64>) {

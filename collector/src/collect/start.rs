@@ -6,7 +6,7 @@ use anyhow::Result;
 use slicestat_common::config::scope;
 
 use super::delays::Delays;
-use super::describe::{configure, describe_host, note_absences};
+use super::describe::{configure, describe_host, note_absences, rss_error_bytes};
 use super::hooks::Hooks;
 use super::per_cpu::CpuAccounts;
 use super::pmu::{CounterMode, Pmu, PmuProbe};
@@ -77,11 +77,12 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     if options.delays {
         optional.push(Box::new(Delays::new(&kernel)?));
     }
-    let hooks = Hooks::attach(&mut kernel)?;
+    let hooks = Hooks::attach(&mut kernel, options.may_detach())?;
     let may_sample = options.shedding.is_some() || matches!(options.counters, CounterMode::Auto | CounterMode::Sampled);
     let pmu =
         Pmu::new(pmu_probe, &mut kernel, &hooks.flush.0, may_sample, options.multiplexing_interval(setup.host.cpus))?;
     note_absences(&mut setup, &mut kernel, options, &cgroups);
+    setup.host.rss_error_bytes = rss_error_bytes(&kernel.offsets, setup.host.cpus);
     cgroups.walk();
     let mut tasks = Tasks::new(&mut kernel, layout, hooks.flush.try_clone()?)?;
     let mut probes = Probes::start(targets, options.gc, &mut kernel, &mut setup)?;

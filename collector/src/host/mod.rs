@@ -21,9 +21,11 @@ pub fn pid_namespace() -> u64 {
     rustix::fs::stat("/proc/self/ns/pid").map_or(0, |stat| if stat.st_ino == INITIAL { 0 } else { stat.st_ino })
 }
 
-/// The clock that the kernel programs read.
+/// The clock that the kernel programs read: the host's monotonic clock, without the offset of a time namespace.
 pub fn monotonic_ns() -> u64 {
-    clock_ns(rustix::time::ClockId::Monotonic)
+    static OFFSET_NS: std::sync::LazyLock<i64> =
+        std::sync::LazyLock::new(|| procfs::monotonic_offset_ns().unwrap_or(0));
+    clock_ns(rustix::time::ClockId::Monotonic).wrapping_sub(OFFSET_NS.cast_unsigned())
 }
 
 pub fn clock_ns(clock: rustix::time::ClockId) -> u64 {

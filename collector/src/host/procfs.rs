@@ -27,6 +27,17 @@ pub fn resident_bytes() -> Option<u64> {
     Some(StatM::from_file("/proc/self/statm").ok()?.resident * procfs::page_size())
 }
 
+/// How far this process's time namespace sets the monotonic clock ahead of the host's. None outside such a namespace.
+pub(super) fn monotonic_offset_ns() -> Option<i64> {
+    const INITIAL: u64 = 0xefff_fffa;
+    // The offsets are those of the children's namespace, which a process in the initial one may have unshared.
+    rustix::fs::stat("/proc/self/ns/time").ok().filter(|namespace| namespace.st_ino != INITIAL)?;
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let mut numbers = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?.split_whitespace();
+    let mut number = || numbers.next()?.parse::<i64>().ok();
+    number()?.checked_mul(1_000_000_000)?.checked_add(number()?)
+}
+
 /// The pid of the process that a thread belongs to.
 pub fn process_of(tid: u32) -> Option<u32> {
     status(&format!("/proc/{tid}/status"))?.tgid.try_into().ok()

@@ -18,6 +18,8 @@ pub struct Interval {
     pub duration_ns: u64,
     /// For how much of that the switch hook was detached, to shed load.
     pub unhooked_ns: u64,
+    /// The switches that gave no sample because the hook had missed the task's previous one, as it does while detached.
+    pub unsampled_switches: u64,
     pub counting: Counting,
     /// Why an event has no count.
     pub missing_events: BTreeMap<EventCode, String>,
@@ -28,8 +30,8 @@ pub struct Interval {
     pub remainder: Stats,
     /// The same work as the entries and the remainder, by CPU.
     pub cpus: BTreeMap<u32, Stats>,
-    /// By victim and culprit.
-    pub delays: IndexMap<(Key, Culprit<Key>), Delay, RandomState>,
+    /// By victim, culprit and [`Delay::is_between_unnamed_cgroups`].
+    pub delays: IndexMap<(Key, Culprit<Key>, bool), Delay, RandomState>,
     /// An embedding program's own counters, which belong to no task.
     pub own_counts: BTreeMap<String, u64>,
     pub lost: LossCounts,
@@ -57,6 +59,19 @@ pub struct Delay {
     pub victim: TaskIdentity,
     pub culprit: Culprit<TaskIdentity>,
     pub wait_ns: u64,
+    /// The two are in different cgroups, although their identities do not show it: both lie outside the mounted tree.
+    pub is_between_unnamed_cgroups: bool,
+}
+
+impl Delay {
+    pub fn new(victim: TaskIdentity, culprit: Culprit<TaskIdentity>, wait_ns: u64) -> Self {
+        Self { victim, culprit, wait_ns, is_between_unnamed_cgroups: false }
+    }
+
+    /// Whether the culprit is a task in another cgroup than the victim's.
+    pub fn is_between_cgroups(&self) -> bool {
+        matches!(&self.culprit, Culprit::Task(task) if self.is_between_unnamed_cgroups || task.cgroup != self.victim.cgroup)
+    }
 }
 
 /// What kept a task from its CPU.
@@ -134,6 +149,7 @@ impl Interval {
             start,
             duration_ns: 0,
             unhooked_ns: 0,
+            unsampled_switches: 0,
             counting: Counting::Off,
             missing_events: BTreeMap::new(),
             granularity,
@@ -170,12 +186,12 @@ impl Interval {
         index
     }
 
-    pub fn add_delay(&mut self, Delay { victim, culprit, wait_ns }: Delay) {
-        let victim = victim.coarsened(self.granularity);
-        let culprit = culprit.map(|task| task.coarsened(self.granularity));
-        let key = (victim.key(), culprit.map(TaskIdentity::key));
+    pub fn add_delay(&mut self, delay: Delay) {
+        let victim = delay.victim.coarsened(self.granularity);
+        let culprit = delay.culprit.map(|task| task.coarsened(self.granularity));
+        let key = (victim.key(), culprit.map(TaskIdentity::key), delay.is_between_unnamed_cgroups);
         let before_ns = self.delays.get(&key).map_or(0, |delay| delay.wait_ns);
-        self.delays.insert(key, Delay { victim, culprit, wait_ns: before_ns.saturating_add(wait_ns) });
+        self.delays.insert(key, Delay { victim, culprit, wait_ns: before_ns.saturating_add(delay.wait_ns), ..delay });
     }
 
     /// Every task identity in the entries and delays. Only their names may be changed.
@@ -193,6 +209,7 @@ impl Interval {
         }
         self.duration_ns = self.duration_ns.saturating_add(next.duration_ns);
         self.unhooked_ns = self.unhooked_ns.saturating_add(next.unhooked_ns);
+        self.unsampled_switches = self.unsampled_switches.saturating_add(next.unsampled_switches);
         self.counting = self.counting.max(next.counting);
         // An event that had counted nothing may have been validated since.
         self.missing_events = next.missing_events;
@@ -210,6 +227,11 @@ impl Interval {
         }
         self.lost.add(next.lost);
         self.incompleteness.add(next.incompleteness);
+    }
+
+    /// Whether what the switch hook measures may lack some switches.
+    pub fn has_missed_switches(&self) -> bool {
+        self.unhooked_ns > 0 || self.unsampled_switches > 0
     }
 
     /// The work of all tasks.

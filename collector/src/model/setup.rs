@@ -51,6 +51,9 @@ pub struct Host {
     pub cpu_model: String,
     /// How many were online at the start.
     pub cpus: u32,
+    /// By how much the kernel's count of a process's resident memory can be off, where that has a fixed bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_error_bytes: Option<u64>,
 }
 
 /// Whose work was measured.

@@ -4,13 +4,18 @@ use serde_json::json;
 
 use super::grid::{BOLD, DIM, paragraph};
 use crate::formula::Metric;
+use crate::model::{HistogramKind, Quantity};
 
 pub fn json(cpu_model: &str, metrics: &[Metric]) -> std::io::Result<String> {
     let (offered, absent) = by_support(metrics);
     let unavailable: serde_json::Map<_, _> =
         absent.iter().map(|metric| (metric.name.clone(), metric.unsupported().into())).collect();
     let metrics: Vec<_> = offered.into_iter().map(to_json).collect();
-    super::json(&json!({ "cpu_model": cpu_model, "metrics": metrics, "unavailable": unavailable }))
+    let histogram = |it: &Quantity| json!({ "name": it.name, "unit": it.unit, "help": it.help, "quantity": it });
+    let histograms = HistogramKind::ALL.map(|kind| histogram(kind.quantity()));
+    super::json(
+        &json!({ "cpu_model": cpu_model, "metrics": metrics, "unavailable": unavailable, "histograms": histograms }),
+    )
 }
 
 pub fn table(cpu_model: &str, metrics: &[Metric]) -> String {

@@ -2,11 +2,12 @@
 
 use indexmap::IndexMap;
 
+pub use super::caveats::caveats;
 use super::grid::{BOLD, Column, DIM, WARNING, WIDTH, grid, paragraph, shorten, styled};
 use super::{Destination, LazyReport, Sink, histogram, human, rate};
 use crate::formula::Metric;
 use crate::model::{By, HistogramKind, ScopeKind, Unit, Value};
-use crate::report::{DelayRow, EstimateKind, Figures, Label, Relation, Report};
+use crate::report::{DelayRow, Figures, Label, Relation, Report};
 
 /// Culprits that are listed for one victim.
 const CULPRITS: usize = 3;
@@ -206,6 +207,11 @@ pub fn whose(relation: Relation) -> String {
     }
 }
 
+/// A part of the wait of the row's victim, marked if its delays are estimates.
+pub fn delay_time(row: &DelayRow, wait_ns: f64) -> String {
+    format!("{}{}", if row.estimated.is_some() { "~" } else { "" }, human::duration(wait_ns))
+}
+
 fn delays(delays: &[DelayRow]) -> String {
     let mut lines = Vec::new();
     for rows in delays.chunk_by(|a, b| a.victim == b.victim) {
@@ -225,8 +231,9 @@ fn delays(delays: &[DelayRow]) -> String {
             shown.iter().map(line).chain(more).chain(others.iter().map(line)).enumerate()
         {
             let victim = if index == 0 { full_name(&rows[0].victim) } else { String::new() };
+            let lost = delay_time(&rows[0], wait_ns as f64);
             let share = format!("{:.0}%", 100.0 * wait_ns as f64 / waited_ns as f64);
-            lines.push([victim, culprit, whose, human::duration(wait_ns as f64), share]);
+            lines.push([victim, culprit, whose, lost, share]);
         }
     }
     let cells = |index: usize| lines.iter().map(move |line| line[index].clone());
@@ -243,37 +250,4 @@ fn delays(delays: &[DelayRow]) -> String {
 fn footnotes(report: &Report, extras: &Extras) -> String {
     let caveats = caveats(report, extras).into_iter().map(|caveat| paragraph(DIM, &caveat));
     caveats.chain(report.notes.iter().map(|note| paragraph(WARNING, note))).collect()
-}
-
-/// One sentence for each reason why something that was asked for is absent, and for each estimate.
-pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
-    let asked = ["instructions", "ipc", "cgroup"].into_iter().chain(extras.metrics.iter().map(String::as_str));
-    let mut absent = IndexMap::<&str, indexmap::IndexSet<&str>>::new();
-    for name in asked.chain(extras.histograms.iter().map(|kind| kind.name())) {
-        if let Some(reason) = report.unavailable(name) {
-            absent.entry(reason).or_default().insert(name);
-        }
-    }
-    let list = |names: &mut dyn Iterator<Item = &str>| names.collect::<Vec<_>>().join(", ");
-    let absences = absent.iter().map(|(reason, names)| format!("No {}: {reason}.", list(&mut names.iter().copied())));
-    let estimates = [EstimateKind::Sampled, EstimateKind::Scaled, EstimateKind::Split, EstimateKind::Partial]
-        .into_iter()
-        .filter_map(|how| {
-            let estimated = || report.total.estimated.iter().filter(move |(_, estimate)| estimate.how == how);
-            estimated().next()?;
-            let percent = 100.0 * estimated().filter_map(|(_, estimate)| estimate.coverage).fold(1.0, f64::min);
-            let how = match how {
-                EstimateKind::Sampled => "sampled".into(),
-                EstimateKind::Partial if report.has_lost_work => "may be too low, since some work was lost".into(),
-                EstimateKind::Partial => "may be too low, since the probes did not see everything".into(),
-                EstimateKind::Scaled => format!("scaled up from {percent:.0}% of the time or more"),
-                EstimateKind::Split => {
-                    format!("from events counted at different times, each for {percent:.0}% or more")
-                }
-            };
-            Some(format!("~ {}: {how}.", list(&mut estimated().map(|(name, _)| &**name))))
-        });
-    let coverage = report.total.histograms.get("wait_ns").and_then(|waits| waits.coverage);
-    let percentiles = coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", 100.0 * share));
-    absences.chain(estimates).chain(percentiles).collect()
 }

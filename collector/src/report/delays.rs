@@ -6,9 +6,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use slicestat_common::record::Sum;
 
-use super::Label;
-use super::rollup::{row_key, rows};
-use crate::model::{Culprit, Delay, Granularity, Interval, Key, TaskIdentity};
+use super::extrapolation::Observed;
+use super::rollup::{Summed, row_key, rows};
+use super::{Estimate, Label};
+use crate::model::{Culprit, Delay, Granularity, Interval, Key, Stats, TaskIdentity};
 
 /// The part of a victim's wait for a CPU that one culprit caused.
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +23,9 @@ pub struct DelayRow {
     pub relation: Relation,
     /// For how long.
     pub wait_ns: u64,
+    /// Present if only some of the victim's waits were observed, and these were scaled up to its whole wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated: Option<Estimate>,
 }
 
 /// What the culprit is to the victim.
@@ -42,10 +46,12 @@ pub enum Relation {
 }
 
 /// The victims that waited at all, from the one that waited longest.
-pub(super) fn victims(interval: &Interval, granularity: Granularity) -> Vec<(u64, &TaskIdentity)> {
-    let victims = rows(interval, granularity).into_values().map(|(task, stats)| (stats.sums[Sum::WaitNs], task));
-    let mut victims: Vec<_> = victims.filter(|(wait_ns, _)| *wait_ns > 0).collect();
-    victims.sort_by(|a, b| b.0.cmp(&a.0).then_with(|| Label::of(a.1, granularity).cmp(&Label::of(b.1, granularity))));
+pub(super) fn victims(interval: &Interval, granularity: Granularity) -> Vec<(&TaskIdentity, Summed<'_>)> {
+    let wait_ns = |stats: &Stats| stats.sums[Sum::WaitNs];
+    let mut victims: Vec<_> =
+        rows(interval, granularity).into_values().filter(|(_, stats)| wait_ns(stats) > 0).collect();
+    let label = |task| Label::of(task, granularity);
+    victims.sort_by(|a, b| wait_ns(&b.1).cmp(&wait_ns(&a.1)).then_with(|| label(a.0).cmp(&label(b.0))));
     victims
 }
 
@@ -62,15 +68,21 @@ pub fn share_out(interval: &Interval, granularity: Granularity, top: Option<usiz
     for delay in interval.delays.values() {
         blamed.entry(row_key(&delay.victim, granularity)).or_default().push(delay);
     }
-    victims(interval, granularity).into_iter().take(top.unwrap_or(usize::MAX)).flat_map(move |(waited_ns, victim)| {
+    victims(interval, granularity).into_iter().take(top.unwrap_or(usize::MAX)).flat_map(move |(victim, stats)| {
         let delays = blamed.remove(&row_key(victim, granularity)).unwrap_or_default();
-        share_wait(&Label::of(victim, granularity), waited_ns, &delays, granularity)
+        share_wait(interval, &Label::of(victim, granularity), &stats, &delays, granularity)
     })
 }
 
-fn share_wait(victim: &Label, waited_ns: u64, delays: &[&Delay], granularity: Granularity) -> Vec<DelayRow> {
+fn share_wait(
+    interval: &Interval,
+    victim: &Label,
+    stats: &Stats,
+    delays: &[&Delay],
+    granularity: Granularity,
+) -> Vec<DelayRow> {
     let mut culprits = IndexMap::<_, (Label, u64)>::new();
-    for Delay { victim, culprit, wait_ns } in delays {
+    for delay @ Delay { victim, culprit, wait_ns, .. } in delays {
         let (relation, label) = match culprit {
             Culprit::Throttled => (Relation::Throttled, Label::other("(CPU limit)")),
             Culprit::OtherTenants => (Relation::Neighbour, Label::other("(other tenants)")),
@@ -82,22 +94,23 @@ fn share_wait(victim: &Label, waited_ns: u64, delays: &[&Delay], granularity: Gr
             {
                 (Relation::SameProcess, Label::of(task, granularity))
             }
-            Culprit::Task(task) if task.cgroup == victim.cgroup => (Relation::SameCgroup, Label::of(task, granularity)),
+            Culprit::Task(task) if !delay.is_between_cgroups() => (Relation::SameCgroup, Label::of(task, granularity)),
             Culprit::Task(task) => (Relation::Neighbour, Label::of(task, granularity)),
         };
         let (_, total_ns) =
             culprits.entry((culprit.map(|task| row_key(task, granularity)), relation)).or_insert((label, 0));
         *total_ns = total_ns.saturating_add(*wait_ns);
     }
-    // A wait is attributed when it ends, so the attributed time may include some from an earlier interval.
-    let blamed_ns = culprits.values().map(|(_, wait_ns)| u128::from(*wait_ns)).sum::<u128>().max(waited_ns.into());
-    let row = |culprit, relation, wait_ns| DelayRow { victim: victim.clone(), culprit, relation, wait_ns };
+    let blamed_ns = culprits.values().map(|(_, wait_ns)| *wait_ns).fold(0, u64::saturating_add);
+    let observed = Observed::wait_time(interval, stats, blamed_ns);
+    let estimated = observed.estimate();
+    let row = |culprit, relation, wait_ns| DelayRow { victim: victim.clone(), culprit, relation, wait_ns, estimated };
     let scaled = |((_, relation), (culprit, wait_ns)): (_, (Label, u64))| {
-        row(culprit, relation, (u128::from(wait_ns) * u128::from(waited_ns) / blamed_ns) as u64)
+        row(culprit, relation, observed.scale(wait_ns.into()).unwrap_or(0))
     };
     let mut rows: Vec<_> = culprits.into_iter().map(scaled).collect();
     rows.sort_by(|a, b| (b.wait_ns, &a.culprit).cmp(&(a.wait_ns, &b.culprit)));
-    let wait_ns = waited_ns - rows.iter().map(|row| row.wait_ns).sum::<u64>();
+    let wait_ns = rows.iter().map(|row| row.wait_ns).fold(stats.sums[Sum::WaitNs], u64::saturating_sub);
     rows.push(row(Label::other("(unattributed)"), Relation::Unattributed, wait_ns));
     rows.retain(|row| row.wait_ns > 0);
     rows

@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use slicestat_common::record::Sum;
 
+use super::extrapolation::Observed;
 use super::{Distribution, Estimate, EstimateKind};
 use crate::formula::{Measurements, Metric};
 use crate::model::{
-    Aggregation, By, Counting, EventCode, HistogramKind, Input, InputKind, Interval, Need, Origin, Quantity, Setup,
-    Stats, Value,
+    Aggregation, By, Counting, EventCode, Field, HistogramKind, Input, InputKind, Interval, Need, Origin, Quantity,
+    Setup, Stats, Value,
 };
 
 pub struct Evaluator<'a> {
@@ -24,6 +25,8 @@ pub struct Evaluator<'a> {
     /// The event group that holds every event of the metric being evaluated, if there is one.
     shared_group: Cell<Option<usize>>,
     estimate: Cell<Option<Estimate>>,
+    /// Whether an input of that metric was observed for none of the row's work.
+    is_unobserved: Cell<bool>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -42,6 +45,7 @@ impl<'a> Evaluator<'a> {
             is_whole_thread: false,
             shared_group: Cell::new(None),
             estimate: Cell::new(None),
+            is_unobserved: Cell::new(false),
         }
     }
 
@@ -51,6 +55,7 @@ impl<'a> Evaluator<'a> {
         // Both sides of a ratio must be counted at the same times. A single event uses every group that has it.
         self.shared_group.set((0..plan.group_count()).find(has_all).filter(|_| events.len() > 1));
         self.estimate.set(None);
+        self.is_unobserved.set(false);
         if events.len() > 1 && self.shared_group.get().is_none() {
             self.mark_estimated(EstimateKind::Split, 1.0);
         }
@@ -59,6 +64,12 @@ impl<'a> Evaluator<'a> {
         }
         let value = metric.evaluate(self);
         (value, self.estimate.take().filter(|_| value.is_some()))
+    }
+
+    /// Why the metric that was evaluated last has no value in this row, where other rows may have one.
+    pub fn absence(&self, metric: &Metric) -> Option<&str> {
+        let of_gc = metric.needs(Need::Gc).then(|| self.gc_absence()).flatten();
+        of_gc.or(self.is_unobserved.get().then_some("nothing ran while it was being measured"))
     }
 
     pub fn mark_estimated(&self, how: EstimateKind, coverage: f64) {
@@ -85,31 +96,50 @@ impl<'a> Evaluator<'a> {
         if quantity.needs_switch_hook() && self.by.is_none() && self.interval.incompleteness.is_any() {
             self.mark_partial();
         }
-        if !is_met || quantity.needs_switch_hook() && self.interval.unhooked_ns > 0 {
+        let is_maximum = quantity.aggregation == Aggregation::Maximum;
+        if !is_met || !is_maximum && self.by.is_some_and(|by| !quantity.rows.include(by)) {
             return None;
         }
         if let Origin::Sampled(..) = quantity.origin {
             self.mark_estimated(EstimateKind::Sampled, 1.0);
         }
-        quantity.value(self.stats, self.interval.duration_ns).filter(|&value| match quantity.aggregation {
-            Aggregation::Maximum => value > 0,
-            Aggregation::Sum | Aggregation::Level => self.by.is_none_or(|by| quantity.rows.include(by)),
-        })
+        if quantity.reads(Field::Task(Sum::WaitNs)) && self.stats.sums[Sum::UntimedWaits] > 0 {
+            self.mark_partial();
+        }
+        let value = if quantity.needs_switch_hook() {
+            quantity.value(&self.with_hook_sums_scaled()?, self.interval.duration_ns)?
+        } else {
+            quantity.value(self.stats, self.interval.duration_ns)?
+        };
+        if quantity.is_resident_memory() && self.setup.host.rss_error_bytes.is_some_and(|error| value <= error) {
+            self.add_mark(Estimate { how: EstimateKind::Approximate, coverage: None });
+        }
+        Some(value).filter(|&value| value > 0 || !is_maximum)
     }
 
-    /// The share of the switches that a histogram has a sample of, if it is known to lack some.
-    fn sample_coverage(&self, kind: HistogramKind) -> Option<f64> {
-        let lost = self.interval.lost;
-        let may_lack = self.interval.unhooked_ns > 0
-            || lost.accounts > 0
-            || self.interval.incompleteness.is_any()
-            || (kind.needs() == Need::ExactCounters && lost.counter_reads > 0);
-        let (samples, switches) = (self.stats.histogram(kind).count(), self.stats.switches());
-        (may_lack && kind.is_per_switch() && samples < switches).then(|| samples as f64 / switches as f64)
+    /// The row's sums, as they would be had the switch hook seen every switch.
+    fn with_hook_sums_scaled(&self) -> Option<Stats> {
+        let (observed, mut sums) = (Observed::switches(self.interval, self.stats), self.stats.sums);
+        for sum in &mut sums[Sum::READ_FROM_TASK..] {
+            *sum = self.scale(observed, (*sum).into())?;
+        }
+        Some(Stats { sums, ..Stats::default() })
+    }
+
+    /// Scales an amount up to all of the row's work, and marks the metric if that changes it.
+    fn scale(&self, observed: Observed, amount: u128) -> Option<u64> {
+        observed.estimate().into_iter().for_each(|estimate| self.add_mark(estimate));
+        self.note_coverage(observed);
+        observed.scale(amount)
+    }
+
+    fn note_coverage(&self, observed: Observed) {
+        self.is_unobserved.set(self.is_unobserved.get() || observed.coverage() == Some(0.0));
     }
 
     pub fn distribution(&self, kind: HistogramKind) -> Distribution {
-        Distribution::new(self.stats.histogram(kind), self.setup.bins(kind), self.sample_coverage(kind))
+        let coverage = Observed::samples(self.interval, self.stats, kind).coverage();
+        Distribution::new(self.stats.histogram(kind), self.setup.bins(kind), coverage)
     }
 
     /// A percentile of a histogram or, without a share, its maximum.
@@ -117,7 +147,9 @@ impl<'a> Evaluator<'a> {
         if kind.needs() == Need::Gc && !self.has_gc() {
             return None;
         }
-        if let Some(coverage) = self.sample_coverage(kind) {
+        let observed = Observed::samples(self.interval, self.stats, kind);
+        self.note_coverage(observed);
+        if let Some(coverage) = observed.coverage() {
             self.mark_estimated(EstimateKind::Sampled, coverage);
         }
         let histogram = self.stats.histogram(kind);
@@ -154,23 +186,10 @@ impl Measurements for Evaluator<'_> {
         let (count, measured_ns) = counted
             .map(|(group, slot)| (u128::from(group.counts[slot]), group.measured_ns))
             .reduce(|total, (count, measured_ns)| (total.0 + count, total.1.saturating_add(measured_ns)))?;
-        let cpu_ns = self.stats.sums[Sum::CpuNs];
-        // The counters' clock is advanced by the switch hook, so it stops while the hook is detached.
-        let ran_ns = if self.interval.unhooked_ns > 0 { cpu_ns } else { self.stats.on_cpu_ns() };
-        if measured_ns == 0 {
-            return (ran_ns == 0 && cpu_ns == 0).then_some(Value::Count(0));
-        }
-        if self.interval.counting == Counting::Sampled {
+        if self.interval.counting == Counting::Sampled && measured_ns > 0 {
             self.mark_estimated(EstimateKind::Sampled, 1.0);
         }
-        // A torn read can leave the two clocks slightly apart. That is ignored unless something could
-        // have caused a real gap.
-        let may_have_gaps =
-            plan.groups.len() > 1 || self.interval.unhooked_ns > 0 || self.interval.lost != Default::default();
-        if measured_ns >= ran_ns || (!may_have_gaps && ran_ns - measured_ns < ran_ns / 1000) {
-            return count.try_into().ok().map(Value::Count);
-        }
-        self.mark_estimated(EstimateKind::Scaled, measured_ns as f64 / ran_ns as f64);
-        (count.checked_mul(ran_ns.into())? / u128::from(measured_ns)).try_into().ok().map(Value::Count)
+        let observed = Observed::cpu_time(self.interval, self.stats, measured_ns, plan.groups.len() > 1);
+        self.scale(observed, count).map(Value::Count)
     }
 }

@@ -6,7 +6,9 @@ mod distribution;
 mod document;
 mod evaluator;
 
+mod extrapolation;
 mod label;
+mod notes;
 mod pending;
 mod probes;
 pub mod rate;
@@ -24,6 +26,7 @@ use serde::Serialize;
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
+pub use self::extrapolation::Basis;
 pub use self::label::{Label, RowKind};
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
@@ -54,6 +57,8 @@ pub struct Report {
     pub(crate) lost: LossCounts,
     /// Whether some figure may be low because accounts or tasks were lost.
     pub(crate) has_lost_work: bool,
+    /// Whether wait times may be low because the kernel ran some waits together with sleeps.
+    pub(crate) has_untimed_waits: bool,
     pub(crate) notes: Vec<String>,
     /// The name, unit and help of each metric, in order.
     pub(crate) metrics: Arc<[Metric]>,
@@ -86,12 +91,12 @@ pub struct Figures {
 pub struct Estimate {
     /// How it was estimated.
     pub how: EstimateKind,
-    /// The share of the time on a CPU, or of the switches, that was measured, where that is known.
+    /// The share of the time on a CPU, the switches or the wait time that was measured, where that is known.
     pub coverage: Option<f64>,
 }
 
 /// How a figure was estimated, from the most reliable way to the least. If several apply, the least reliable is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EstimateKind {
@@ -101,8 +106,10 @@ pub enum EstimateKind {
     Scaled,
     /// Its events were counted at different times.
     Split,
-    /// Some processes ran without the probes, or some work was lost, so it may be too low.
+    /// Some processes ran without the probes, some work was lost, or some waits could not be timed, so it may be too low.
     Partial,
+    /// It is no larger than the error in the kernel's own count.
+    Approximate,
 }
 
 impl Figures {

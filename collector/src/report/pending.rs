@@ -79,7 +79,7 @@ impl Pending {
         let rows: HashSet<_> = keepers().map(|task| row_key(task, granularity)).collect();
         let mut kept_victims: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
         if reporter.setup.delays {
-            kept_victims.extend(victims(sum, coarse).into_iter().take(most).map(|(_, task)| row_key(task, coarse)));
+            kept_victims.extend(victims(sum, coarse).into_iter().take(most).map(|(task, _)| row_key(task, coarse)));
         }
 
         for Entry { task, stats } in std::mem::take(&mut sum.entries).into_values() {
@@ -115,17 +115,15 @@ fn fold_delays(
     let mut delays = std::mem::take(&mut sum.delays);
     delays.retain(|_, delay| victims.contains(&row_key(&delay.victim, granularity)));
     delays.sort_by_key(|_, delay| Reverse(delay.wait_ns));
-    for (rank, Delay { victim, culprit, wait_ns }) in delays.into_values().enumerate() {
-        let is_kept = |task| {
-            [row_key(task, granularity)].iter().any(|key| alive.contains(key) || *key == row_key(&victim, granularity))
-        };
-        let culprit = match &culprit {
-            Culprit::Task(task) if rank >= most && !is_kept(task) => {
-                Culprit::Folded { neighbours: task.cgroup != victim.cgroup }
+    for (rank, delay) in delays.into_values().enumerate() {
+        let is_kept = |key: Key| alive.contains(&key) || key == row_key(&delay.victim, granularity);
+        sum.add_delay(match &delay.culprit {
+            Culprit::Task(task) if rank >= most && !is_kept(row_key(task, granularity)) => {
+                let culprit = Culprit::Folded { neighbours: delay.is_between_cgroups() };
+                Delay::new(delay.victim, culprit, delay.wait_ns)
             }
-            _ => culprit,
-        };
-        sum.add_delay(Delay { victim, culprit, wait_ns });
+            _ => delay,
+        });
     }
 }
 

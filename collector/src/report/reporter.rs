@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use slicestat_common::record::Sum;
+
 use super::evaluator::Evaluator;
 use super::rollup::{self, Summed};
-use super::{DelayRow, Figures, Label, Report, Row, delays, probes};
+use super::{DelayRow, Figures, Label, Report, Row, delays, notes, probes};
 use crate::collect::Options;
 use crate::error::{Result, refuse};
 use crate::formula::Metric;
@@ -105,7 +107,8 @@ impl Reporter {
 
     /// The delay rows for an outline, each made on demand. None if delays are not reported.
     pub fn delays<'a>(&self, interval: &'a Interval) -> Option<impl Iterator<Item = DelayRow> + use<'a>> {
-        self.setup.delays.then(|| delays::share_out(interval, self.by.granularity(), self.top))
+        let are_known = self.setup.delays && !self.setup.unavailable.contains_key("delays");
+        are_known.then(|| delays::share_out(interval, self.by.granularity(), self.top))
     }
 
     /// The report without its rows and delays, which take many times the memory of the interval.
@@ -127,9 +130,10 @@ impl Reporter {
             rows: Vec::new(),
             delays: None,
             has_lost_work: interval.incompleteness.is_any(),
+            has_untimed_waits: total.sums[Sum::UntimedWaits] > 0,
             rate: None,
             lost: interval.lost,
-            notes: self.notes(interval).into_iter().chain(probes::notes(&self.setup, &total)).collect(),
+            notes: notes::notes(&self.setup, interval, &total, self.by),
             metrics: self.metrics.clone(),
             known_metrics: None,
             unavailable,
@@ -187,7 +191,7 @@ impl Reporter {
         let rank = |stats: &Stats| {
             let value =
                 metric.and_then(|metric| Evaluator::new(&self.setup, interval, stats, Some(self.by)).value(metric).0);
-            (value.map_or(f64::NEG_INFINITY, Value::as_f64), stats.sums[slicestat_common::record::Sum::CpuNs])
+            (value.map_or(f64::NEG_INFINITY, Value::as_f64), stats.sums[Sum::CpuNs])
         };
         let identity = |subject: &Subject| match *subject {
             Subject::Task(task) => (0, Some(rollup::row_key(task, self.by.granularity()))),
@@ -211,8 +215,8 @@ impl Reporter {
             let (value, estimate) =
                 if unavailable.contains_key(&metric.name) { (None, None) } else { evaluator.value(metric) };
             figures.metrics.insert(name.clone(), value);
-            if value.is_none() && !unavailable.contains_key(&metric.name) && metric.needs(Need::Gc) {
-                figures.unavailable.extend(evaluator.gc_absence().map(|reason| (name.clone(), reason.into())));
+            if value.is_none() && !unavailable.contains_key(&metric.name) {
+                figures.unavailable.extend(evaluator.absence(metric).map(|reason| (name.clone(), reason.into())));
             }
             figures.estimated.extend(estimate.map(|estimate| (name.clone(), estimate)));
         }
@@ -273,32 +277,11 @@ impl Reporter {
     fn unavailable(&self, interval: &Interval) -> BTreeMap<String, String> {
         let metrics = self.metrics.iter().map(|metric| (metric.name.as_str(), self.absence(metric, interval)));
         let histograms = self.histograms().map(|kind| (kind.name(), self.histogram_absence(kind, interval)));
-        let cgroup = ("cgroup", self.setup.unavailable.get("cgroup").map(String::as_str));
+        let others = ["cgroup", "delays"].map(|name| (name, self.setup.unavailable.get(name).map(String::as_str)));
         metrics
             .chain(histograms)
-            .chain([cgroup])
+            .chain(others)
             .filter_map(|(name, reason)| Some((name.into(), reason?.into())))
             .collect()
-    }
-
-    fn notes(&self, interval: &Interval) -> Vec<String> {
-        let lost = interval.lost;
-        let losses = [
-            (
-                lost.accounts,
-                "accounts ended while the kernel had no room to keep them. Their sums are in (other), and their samples are \
-                 in no histogram; raise --max-threads",
-            ),
-            (
-                lost.tasks,
-                "tasks found the table of accounts full. Until there was room, their sums went to (other), and they gave no \
-                 samples; raise --max-threads",
-            ),
-            (lost.counter_reads, "counter reads failed. Nothing was credited for them, and the counts were scaled"),
-        ];
-        let losses = losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}."));
-        let marks =
-            interval.incompleteness.is_any().then(|| "Rows that may lack some work are marked as estimates.".into());
-        self.setup.notes.iter().cloned().chain(losses).chain(marks).collect()
     }
 }

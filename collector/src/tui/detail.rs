@@ -145,7 +145,7 @@ fn excerpt(interval: &Interval, victim: &Subject) -> Interval {
     let mut excerpt = Interval::new(interval.start, interval.granularity);
     let entries = interval.entries.iter().filter(|(key, _)| victim.covers(key));
     excerpt.entries = entries.map(|(key, entry)| (key.clone(), entry.clone())).collect();
-    let delays = interval.delays.iter().filter(|((key, _), _)| victim.covers(key));
+    let delays = interval.delays.iter().filter(|((key, ..), _)| victim.covers(key));
     excerpt.delays = delays.map(|(key, delay)| (key.clone(), delay.clone())).collect();
     excerpt
 }

@@ -126,11 +126,13 @@ fn totals(snapshot: &Snapshot, figures: &Figures) -> Line<'static> {
         ("cpu_percent", "CPU", capacity.as_str()),
         ("wait_ns", "wait", ""),
         ("wait_ns.p99", "p99", ""),
+        ("throttled_ns", "throttled", ""),
         ("switches", "switches", ""),
         ("ipc", "IPC", ""),
     ];
     let total = |(name, before, after): (&str, &str, &str)| {
-        let metric = report.metrics.iter().find(|metric| metric.name == name && figures.get(name).is_some())?;
+        figures.get(name).filter(|value| name != "throttled_ns" || value.as_f64() > 0.0)?;
+        let metric = report.metrics.iter().find(|metric| metric.name == name)?;
         Some([format!("{before} ").dim(), cell(figures, metric).bold(), format!("{after}   ").dim()])
     };
     totals.into_iter().filter_map(total).flatten().collect()

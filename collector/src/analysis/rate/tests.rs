@@ -51,7 +51,7 @@ fn with(mut interval: Interval, task: TaskIdentity, stats: Stats) -> Interval {
 }
 
 fn blaming(mut interval: Interval, culprit: Culprit<TaskIdentity>, ms: u64) -> Interval {
-    interval.add_delay(Delay { victim: task(1, 1), culprit, wait_ns: ms * MS });
+    interval.add_delay(Delay::new(task(1, 1), culprit, ms * MS));
     interval
 }
 

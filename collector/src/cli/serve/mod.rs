@@ -48,7 +48,7 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
         refuse!("linear bins fit neither native nor exponential histograms; leave --bins out");
     }
     let (catalogue, asked) = args.metrics.catalogue(cpu, &args.collect.probe_names())?;
-    let columns = Columns::new(catalogue, &asked, args.by)?;
+    let columns = Columns::new(catalogue, &asked)?;
     let view = View { by: args.by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
     let mut options = Options {
         multiplexing_interval: Some(MULTIPLEXING_INTERVAL),

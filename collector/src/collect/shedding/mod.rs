@@ -62,6 +62,7 @@ impl Source for Shedder {
             let elapsed = std::mem::replace(&mut control.stepped, Instant::now()).elapsed();
             let step = control.governor.step(elapsed, advance(&mut control.switches, context_switches()));
             state.interval.counting = state.interval.counting.max(self.pmu.counting());
+            self.hooks.hook_wakeups(control.governor.cost.duty < 1.0)?;
             // Counts can be attributed to tasks only while the switch hook is attached.
             if step.hooked {
                 self.hooks.hook_switches(true)?;
@@ -78,6 +79,7 @@ impl Source for Shedder {
     }
 
     fn housekeep(&mut self, state: &mut State) -> Result<()> {
+        self.hooks.hook_wakeups(self.cost().duty < 1.0)?;
         self.pmu.housekeep(state)
     }
 

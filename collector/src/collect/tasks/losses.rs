@@ -51,6 +51,7 @@ impl Losses {
             tasks: advance(&mut seen.unopened, now.unopened),
             counter_reads: advance(&mut seen.failed_reads, now.failed_reads),
         });
+        interval.unsampled_switches += advance(&mut seen.unsampled_switches, now.unsampled_switches);
         let incompleteness = Incompleteness {
             marked_rows: advance(&mut seen.named, now.named) > 0,
             every_row: advance(&mut seen.unnamed, now.unnamed) > 0,

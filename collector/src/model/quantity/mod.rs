@@ -129,6 +129,10 @@ impl Quantity {
         }
     }
 
+    pub fn is_resident_memory(&self) -> bool {
+        self.reads(Field::PeakBytes) || self.reads(Field::FinalBytes)
+    }
+
     pub fn is_wall_time(&self) -> bool {
         matches!(self.origin, Origin::WallTime)
     }

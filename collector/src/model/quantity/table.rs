@@ -105,8 +105,11 @@ static HISTOGRAMS: [Quantity; HistogramKind::COUNT] = table! {
 };
 
 /// The sums that are not exposed as metrics, with their names in recordings.
-pub(super) const UNLISTED: &[(&str, Sum)] =
-    &[("user_ticks_ns", Sum::UserTicksNs), ("system_ticks_ns", Sum::SystemTicksNs)];
+pub(super) const UNLISTED: &[(&str, Sum)] = &[
+    ("user_ticks_ns", Sum::UserTicksNs),
+    ("system_ticks_ns", Sum::SystemTicksNs),
+    ("untimed_waits", Sum::UntimedWaits),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HistogramKind {

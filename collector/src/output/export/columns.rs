@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::error::{Result, refuse};
 use crate::formula::{Catalogue, Metric};
-use crate::model::{Aggregation, By, DEFAULT_METRICS, HistogramKind, Quantity, Rows, Unit};
+use crate::model::{Aggregation, DEFAULT_METRICS, HistogramKind, Quantity, Unit};
 
 /// Default ratios that are not exported, since a query can compute them. Without them, 501 rows stay under 15,000
 /// series, including the 15 series of a classic histogram.
@@ -25,19 +25,17 @@ pub struct Columns(pub(super) Vec<Column>);
 
 impl Columns {
     /// The defaults and what was `asked` for, with the parts of every ratio.
-    pub fn new(mut catalogue: Catalogue, asked: &[String], by: By) -> Result<Self> {
+    pub fn new(mut catalogue: Catalogue, asked: &[String]) -> Result<Self> {
         let defaults = DEFAULT_METRICS.into_iter().filter(|name| !LEFT_OUT.contains(name));
         let mut wanted: Vec<_> = defaults.map(String::from).chain(asked.iter().cloned()).collect();
         let mut columns = IndexMap::new();
         while !wanted.is_empty() {
             let names = std::mem::take(&mut wanted);
             for metric in catalogue.select(&names.iter().map(String::as_str).collect::<Vec<_>>())? {
-                // Wall time is the same for every series, and per-cgroup quantities apply only to cgroup rows.
+                // Wall time is the same for every series.
                 let is_wall_time =
                     matches!(metric.inputs(), [only] if only.quantity().is_some_and(Quantity::is_wall_time));
-                let is_per_cgroup = metric.quantity().is_some_and(|quantity| quantity.rows == Rows::Cgroups);
-                let is_moot = is_wall_time || is_per_cgroup && by != By::Cgroup;
-                if is_moot || columns.contains_key(&metric.name) {
+                if is_wall_time || columns.contains_key(&metric.name) {
                     continue;
                 }
                 let column = Column { stem: stem(&metric), aggregation: aggregation(&metric), metric };

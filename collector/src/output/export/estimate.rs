@@ -1,21 +1,17 @@
 //! Estimates totals for all of the work when only part of it was measured.
 //!
-//! CPU time and switches are always exact, and serve as weights. Weight that was not measured is filled in at the most
+//! The weight of some work is its [`Basis`], which is always exact. Weight that was not measured is filled in at the most
 //! recently measured rate, so that a total neither stalls nor jumps between measuring windows. Until there is such a
 //! rate, the weight is carried forward.
 
+use crate::report::Basis;
+
 /// Something that accumulates.
 pub trait Amount: Clone + Default {
-    /// The weight from which a rate is trusted without the help of earlier measurements.
-    const ENOUGH: f64;
-
     fn add(&mut self, other: &Self, factor: f64);
 }
 
-/// A count, whose weight is CPU time in nanoseconds.
 impl Amount for f64 {
-    const ENOUGH: f64 = 20e6;
-
     fn add(&mut self, other: &Self, factor: f64) {
         *self += other * factor;
     }
@@ -41,8 +37,6 @@ impl BinCounts {
 }
 
 impl Amount for BinCounts {
-    const ENOUGH: f64 = 1000.0;
-
     fn add(&mut self, other: &Self, factor: f64) {
         self.sum += other.sum * factor;
         for &(bin, count) in other.counts.iter().filter(|_| factor > 0.0) {
@@ -63,6 +57,13 @@ pub struct Growth<T> {
 }
 
 impl<T: Amount> Growth<T> {
+    /// Undoes a report's scaling, which is based on a single interval. `coverage` of the `weight` was measured.
+    pub fn of_scaled(scaled: &T, weight: f64, coverage: f64) -> Self {
+        let mut amount = T::default();
+        amount.add(scaled, coverage);
+        Self { amount, measured: weight * coverage, unmeasured: weight * (1.0 - coverage) }
+    }
+
     pub fn add(&mut self, other: &Self, factor: f64) {
         self.amount.add(&other.amount, factor);
         self.measured += other.measured * factor;
@@ -70,8 +71,9 @@ impl<T: Amount> Growth<T> {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct FilledTotal<T> {
+    pub basis: Basis,
     total: T,
     /// The latest measurements, which give the rate, and the weight that is still to be filled in.
     recent: Growth<T>,
@@ -80,6 +82,19 @@ pub struct FilledTotal<T> {
 }
 
 impl<T: Amount> FilledTotal<T> {
+    pub fn new(basis: Basis) -> Self {
+        Self { basis, total: T::default(), recent: Growth::default(), unmeasured: 0.0 }
+    }
+
+    /// The weight from which a rate is trusted without the help of earlier measurements.
+    fn enough(&self) -> f64 {
+        match self.basis {
+            Basis::CpuTime => 20e6,
+            Basis::Switches => 1000.0,
+            Basis::WaitTime => 200e6,
+        }
+    }
+
     pub fn push(&mut self, growth: Growth<T>) {
         self.total.add(&growth.amount, 1.0);
         self.unmeasured += growth.unmeasured;
@@ -87,7 +102,7 @@ impl<T: Amount> FilledTotal<T> {
         if growth.measured > 0.0 {
             let earlier = std::mem::replace(&mut self.recent, growth);
             // A very short measurement gives a noisy rate, so it is topped up with earlier ones.
-            let lacking = T::ENOUGH - self.recent.measured;
+            let lacking = self.enough() - self.recent.measured;
             if lacking > 0.0 && earlier.measured > 0.0 {
                 self.recent.add(&earlier, (lacking / earlier.measured).min(1.0));
             }
@@ -96,6 +111,16 @@ impl<T: Amount> FilledTotal<T> {
         if self.recent.measured > 0.0 {
             self.total.add(&self.recent.amount, std::mem::take(&mut self.recent.unmeasured) / self.recent.measured);
         }
+    }
+
+    /// Takes what has been added since the last call.
+    pub fn take(&mut self) -> T {
+        std::mem::take(&mut self.total)
+    }
+
+    /// The latest measurements, by which further work is filled in.
+    pub fn recent_mut(&mut self) -> &mut T {
+        &mut self.recent.amount
     }
 
     /// None while there has been work, and none of it was measured.

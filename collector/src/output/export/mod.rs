@@ -2,6 +2,7 @@
 //! Nothing here touches the kernel, the network or a clock.
 
 mod columns;
+mod delays;
 mod estimate;
 mod family;
 pub mod otlp;

@@ -2,16 +2,15 @@
 
 use std::time::SystemTime;
 
-use indexmap::IndexMap;
-
 use super::columns::Column;
+use super::delays::{RowDelays, RowId};
 use super::estimate::{Amount, BinCounts, FilledTotal, Growth};
 use super::family::Pair;
-use crate::formula::Metric;
-use crate::model::{Aggregation, By, HistogramKind, Quantity, Value};
-use crate::report::{Figures, Label, Relation};
+use crate::model::{Aggregation, By, HistogramKind, Value};
+use crate::report::{Basis, Figures, Label};
 
 pub struct SeriesRow {
+    pub id: RowId,
     pub labels: Vec<Pair>,
     /// None for the rows that are there from the start.
     pub start: Option<SystemTime>,
@@ -21,15 +20,17 @@ pub struct SeriesRow {
     pub cells: Vec<Cell>,
     /// By [`HistogramKind`].
     pub histograms: [FilledTotal<BinCounts>; HistogramKind::COUNT],
-    pub delays_ns: IndexMap<Relation, u64>,
-    /// How long it kept other cgroups waiting.
-    pub delay_caused_ns: u64,
+    pub delays: RowDelays,
 }
 
 pub enum Cell {
     /// None if none of its work could be measured, as for `gc` in a process without a garbage collector.
     Sum(Option<f64>),
-    Estimated(FilledTotal<f64>),
+    Estimated {
+        total: FilledTotal<f64>,
+        /// The CPU time of the work that was filled in.
+        unmeasured_cpu_ns: f64,
+    },
     Largest(Option<f64>),
     Latest(Option<f64>),
 }
@@ -37,28 +38,30 @@ pub enum Cell {
 impl Cell {
     pub fn value(&self) -> Option<f64> {
         match self {
-            Self::Estimated(estimate) => estimate.total().copied(),
+            Self::Estimated { total, .. } => total.total().copied(),
             Self::Sum(value) | Self::Largest(value) | Self::Latest(value) => *value,
         }
     }
 }
 
 impl SeriesRow {
-    pub fn new(labels: Vec<Pair>, start: Option<SystemTime>, columns: &[Column]) -> Self {
+    pub fn new(id: RowId, labels: Vec<Pair>, start: Option<SystemTime>, columns: &[Column]) -> Self {
         let cell = |column: &Column| match column.aggregation {
-            Aggregation::Sum if needs_switch_hook(&column.metric) => Cell::Estimated(FilledTotal::default()),
-            Aggregation::Sum => Cell::Sum(Some(0.0)),
+            Aggregation::Sum => match Basis::of(&column.metric) {
+                Some(basis) => Cell::Estimated { total: FilledTotal::new(basis), unmeasured_cpu_ns: 0.0 },
+                None => Cell::Sum(Some(0.0)),
+            },
             Aggregation::Maximum => Cell::Largest(None),
             Aggregation::Level => Cell::Latest(None),
         };
         Self {
+            id,
             labels,
             start,
             quiet_ns: 0,
             cells: columns.iter().map(cell).collect(),
-            histograms: Default::default(),
-            delays_ns: IndexMap::new(),
-            delay_caused_ns: 0,
+            histograms: HistogramKind::ALL.map(|_| FilledTotal::new(Basis::Switches)),
+            delays: RowDelays::new(),
         }
     }
 
@@ -71,7 +74,11 @@ impl SeriesRow {
                     let earlier = total.filter(|&total| total > 0.0 || parts.is_empty());
                     *total = values.chain(earlier).reduce(|total, value| total + value);
                 }
-                Cell::Estimated(estimate) => estimate.push(sum(parts, |part| counted(part, &metric.name))),
+                Cell::Estimated { total, unmeasured_cpu_ns } => {
+                    let growth = |basis| sum(parts, |part| counted(part, &metric.name, basis));
+                    total.push(growth(total.basis));
+                    *unmeasured_cpu_ns += growth(Basis::CpuTime).unmeasured;
+                }
                 Cell::Largest(largest) => *largest = values.chain(*largest).reduce(f64::max),
                 Cell::Latest(latest) => *latest = values.next().filter(|_| parts.len() == 1),
             }
@@ -107,10 +114,6 @@ pub fn labels(label: &Label, by: By) -> Vec<Pair> {
     std::iter::once(first).chain(rest).filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-fn needs_switch_hook(metric: &Metric) -> bool {
-    !metric.events().is_empty() || metric.quantities().any(Quantity::needs_switch_hook)
-}
-
 fn number(figures: &Figures, metric: &str) -> Option<f64> {
     figures.get(metric).map(Value::as_f64)
 }
@@ -121,16 +124,11 @@ fn sum<T: Amount>(parts: &[&Figures], growth: impl Fn(&Figures) -> Growth<T>) ->
     total
 }
 
-/// Undoes the report's scaling, which is based on a single interval.
-fn counted(figures: &Figures, metric: &str) -> Growth<f64> {
-    let (value, cpu_ns) = (number(figures, metric), number(figures, "cpu_ns").unwrap_or(0.0));
+fn counted(figures: &Figures, metric: &str, basis: Basis) -> Growth<f64> {
+    let value = number(figures, metric);
     let coverage =
         value.map_or(0.0, |_| figures.estimated.get(metric).and_then(|estimate| estimate.coverage).unwrap_or(1.0));
-    Growth {
-        amount: value.unwrap_or(0.0) * coverage,
-        measured: cpu_ns * coverage,
-        unmeasured: cpu_ns * (1.0 - coverage),
-    }
+    Growth::of_scaled(&value.unwrap_or(0.0), number(figures, basis.metric()).unwrap_or(0.0), coverage)
 }
 
 fn sampled(figures: &Figures, kind: HistogramKind) -> Growth<BinCounts> {

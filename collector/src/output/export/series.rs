@@ -3,17 +3,18 @@
 //! A row keeps its series for as long as its task or cgroup exists. Work that gets no row goes to `(other)`, and
 //! nothing ever moves from one row to another, so no series steps back or jumps.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
 use super::columns::{Column, Columns};
-use super::estimate::BinCounts;
+use super::delays::{self, Blame, RowId};
+use super::estimate::{BinCounts, Growth};
 use super::family::{Datum, Family, Kind, Point};
 use super::row::{self, Cell, SeriesRow};
 use crate::model::{Aggregation, By, HistogramKind, Unit};
-use crate::report::{DelayRow, EstimateKind, Label, Relation, Report};
+use crate::report::{DelayRow, EstimateKind, Label, Report};
 
 #[derive(Clone, Debug)]
 pub struct SeriesLimits {
@@ -30,9 +31,13 @@ pub struct Series {
     by: By,
     limits: SeriesLimits,
     rows: IndexMap<Label, SeriesRow>,
+    /// How many rows have ever had series.
+    placed: u64,
     other: SeriesRow,
     /// All the work, including that of rows which have been removed.
     scope: SeriesRow,
+    /// The wait time whose culprits were not observed.
+    unmeasured_wait_ns: f64,
     /// This and the following fields describe the latest report.
     unavailable: BTreeMap<String, String>,
     /// The metrics that some process's work is missing from.
@@ -45,8 +50,10 @@ pub struct Series {
 impl Series {
     pub fn new(Columns(columns): Columns, by: By, limits: SeriesLimits) -> Self {
         Self {
-            other: SeriesRow::new(row::labels(&Label::other("(other)"), by), None, &columns),
-            scope: SeriesRow::new(Vec::new(), None, &columns),
+            placed: 0,
+            other: SeriesRow::new(None, row::labels(&Label::other("(other)"), by), None, &columns),
+            scope: SeriesRow::new(None, Vec::new(), None, &columns),
+            unmeasured_wait_ns: 0.0,
             columns,
             by,
             limits,
@@ -83,7 +90,15 @@ impl Series {
         for part in newcomers {
             let is_named = part.label.id().is_some() || part.label.cgroup.is_some();
             if is_named && (self.rows.len() < self.limits.max_rows || self.rows.contains_key(&part.label)) {
-                let new = || SeriesRow::new(row::labels(&part.label, self.by), Some(report.start), &self.columns);
+                let new = || {
+                    self.placed += 1;
+                    SeriesRow::new(
+                        Some(self.placed),
+                        row::labels(&part.label, self.by),
+                        Some(report.start),
+                        &self.columns,
+                    )
+                };
                 self.rows.entry(part.label.clone()).or_insert_with(new).push(&[&part.figures], &self.columns);
             } else {
                 self.unplaced_rows += usize::from(is_named);
@@ -92,7 +107,7 @@ impl Series {
         }
         self.other.push(&folded, &self.columns);
         self.scope.push(&[&report.total], &self.columns);
-        report.delays.iter().flatten().for_each(|delay| self.blame(delay));
+        self.blame(report.delays.as_deref().unwrap_or_default());
 
         self.unavailable.clone_from(&report.unavailable);
         let figures = report.rows.iter().map(|row| &row.figures).chain([&report.total]);
@@ -108,21 +123,39 @@ impl Series {
         let is_due = |row: &SeriesRow| Duration::from_nanos(row.quiet_ns) > self.limits.linger;
         if self.rows.values().any(is_due) {
             let alive = alive();
-            self.rows.retain(|label, row| !is_due(row) || alive.contains(label));
+            let removed = self.rows.extract_if(.., |label, row| is_due(row) && !alive.contains(label));
+            let removed: HashSet<_> = removed.map(|(_, row)| row.id).collect();
+            for row in self.rows.values_mut().chain([&mut self.other]).filter(|_| !removed.is_empty()) {
+                row.delays.forget(|id| removed.contains(&id));
+            }
             self.rows.values_mut().filter(|row| is_due(row)).for_each(|row| row.quiet_ns = 0);
         }
     }
 
-    fn blame(&mut self, DelayRow { victim, culprit, relation, wait_ns }: &DelayRow) {
-        *self.rows.get_mut(victim).unwrap_or(&mut self.other).delays_ns.entry(*relation).or_default() += wait_ns;
-        if *relation == Relation::Neighbour {
-            self.rows.get_mut(culprit).unwrap_or(&mut self.other).delay_caused_ns += wait_ns;
+    fn blame(&mut self, delays: &[DelayRow]) {
+        let row_of = |label: &Label| self.rows.get(label).and_then(|row| row.id);
+        let mut suffered = HashMap::<RowId, Growth<Blame>>::new();
+        for rows in delays.chunk_by(|a, b| a.victim == b.victim) {
+            suffered.entry(row_of(&rows[0].victim)).or_default().add(&delays::growth(rows, row_of), 1.0);
+        }
+        let mut caused_ns = HashMap::<RowId, f64>::new();
+        for row in self.rows.values_mut().chain([&mut self.other]) {
+            let Some(growth) = suffered.remove(&row.id) else { continue };
+            self.unmeasured_wait_ns += growth.unmeasured;
+            row.delays.push(growth, |culprit, wait_ns| *caused_ns.entry(culprit).or_default() += wait_ns);
+        }
+        for row in self.rows.values_mut().chain([&mut self.other]) {
+            row.delays.caused_ns += caused_ns.get(&row.id).unwrap_or(&0.0);
         }
     }
 
     /// Each family is made when it is asked for, so that an encoder need hold only one at a time.
     pub fn families(&self) -> impl Iterator<Item = Family<'_>> {
-        let per_row = self.available().map(|(index, column)| {
+        // A counter starts at zero, which is false for rows that cannot have it.
+        let has_rows = |(_, Column { metric, aggregation, .. }): &(_, &Column)| {
+            *aggregation != Aggregation::Sum || metric.quantities().all(|quantity| quantity.rows.include(self.by))
+        };
+        let per_row = self.available().filter(has_rows).map(|(index, column)| {
             self.per_row(family(column, &column.stem), |row| row.cells[index].value().map(Datum::Number))
         });
         let of_scope = self.available().filter(|(_, column)| column.aggregation == Aggregation::Sum).filter_map(
@@ -164,17 +197,22 @@ impl Series {
         self.per_row(family, |row| row.histograms[kind as usize].total().filter(is_shown).map(Datum::Histogram))
     }
 
-    fn delays(&self) -> [Family<'_>; 2] {
+    fn delays(&self) -> [Family<'_>; 3] {
         let family = |stem, help| Family::new(Kind::Counter, stem, Unit::Nanoseconds, help);
         let mut suffered = family("delay_suffered", "Time waited for a CPU, by what the culprit is to the row");
         for row in self.all_rows() {
-            for (relation, &wait_ns) in &row.delays_ns {
+            for (relation, &wait_ns) in &row.delays.suffered_ns {
                 let labels = row.labels.iter().cloned().chain([("relation", crate::text::word(relation))]).collect();
-                suffered.points.push(Point { labels, start: row.start, datum: Datum::Number(wait_ns as f64) });
+                suffered.points.push(Point { labels, start: row.start, datum: Datum::Number(wait_ns) });
             }
         }
         let caused = family("delay_caused", "Time for which the row kept other cgroups from a CPU");
-        [suffered, self.per_row(caused, |row| Some(Datum::Number(row.delay_caused_ns as f64)))]
+        let unmeasured = family("agent_unmeasured_wait", "Wait time whose culprits were estimated, not measured");
+        [
+            suffered,
+            self.per_row(caused, |row| Some(Datum::Number(row.delays.caused_ns))),
+            unmeasured.with(&[], self.unmeasured_wait_ns),
+        ]
     }
 
     /// How full the table is, and what was not measured.
@@ -190,8 +228,12 @@ impl Series {
         let help = "CPU time for which a metric was estimated, not measured";
         let mut unmeasured = Family::new(Kind::Counter, "agent_unmeasured_cpu", Unit::Nanoseconds, help);
         for (index, Column { metric, .. }) in self.available() {
-            if let Cell::Estimated(estimate) = &self.scope.cells[index] {
-                unmeasured = unmeasured.with(&[("metric", &metric.name)], estimate.unmeasured);
+            if let Cell::Estimated { total, unmeasured_cpu_ns } = &self.scope.cells[index] {
+                unmeasured = unmeasured.with(&[("metric", &metric.name)], *unmeasured_cpu_ns);
+                if total.total().is_none() {
+                    let reason = "nothing has run yet while it was being measured";
+                    unavailable = unavailable.with(&[("metric", &metric.name), ("reason", reason)], 1.0);
+                }
             }
         }
         let help = "Switches whose samples in a histogram were estimated, not measured";

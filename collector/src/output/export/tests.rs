@@ -12,7 +12,9 @@ use super::*;
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{By, Cgroup, Counting, Granularity, HistogramKind, Interval, Plan, Setup, Stats, TaskIdentity};
+use crate::model::{
+    By, Cgroup, Counting, Culprit, Delay, Granularity, HistogramKind, Interval, Plan, Setup, Stats, TaskIdentity,
+};
 use crate::report::{Estimate, EstimateKind, Label, Reporter, View};
 
 const SECOND_NS: u64 = 1_000_000_000;
@@ -20,7 +22,7 @@ const SECOND_NS: u64 = 1_000_000_000;
 fn columns(definitions: &[&str]) -> Result<Columns> {
     let mut catalogue = Catalogue::with_inputs(&Cpu::detect(Path::new("/nowhere")), [])?;
     let names = definitions.iter().map(|definition| catalogue.define(definition)).collect::<Result<Vec<_>, _>>()?;
-    Columns::new(catalogue, &names, By::Cgroup)
+    Columns::new(catalogue, &names)
 }
 
 /// Series on a host that counts instructions and cycles.
@@ -32,10 +34,14 @@ struct Host {
 
 impl Host {
     fn new(max_rows: usize) -> Self {
-        let columns = columns(&[]).unwrap();
+        Self::with(max_rows, &["blocked_on_io=io_wait_ns"], true)
+    }
+
+    fn with(max_rows: usize, definitions: &[&str], delays: bool) -> Self {
+        let columns = columns(definitions).unwrap();
         let metrics = columns.metrics();
         let fixed = metrics.iter().find(|metric| metric.name == "ipc").unwrap().events().to_vec();
-        let setup = Setup { plan: Plan { fixed, groups: Vec::new() }, ..Setup::default() };
+        let setup = Setup { delays, plan: Plan { fixed, groups: Vec::new() }, ..Setup::default() };
         let reporter =
             Reporter::new(setup, View { by: By::Cgroup, metrics, sort: "cpu_ns".into(), top: None }).unwrap();
         let limits = SeriesLimits { max_rows, linger: Duration::from_secs(30), classic: vec![HistogramKind::WaitNs] };
@@ -56,6 +62,9 @@ impl Host {
             for histogram in stats.histograms[..3].iter_mut().filter(|_| samples > 0) {
                 (histogram.bins, histogram.sum) = (vec![(41, samples * 9 / 10), (42, samples / 10)], samples * 1000);
             }
+            // Each switch has a wait of 1 µs, three quarters of it for the next cgroup, and 2 µs of I/O.
+            (stats.sums[Sum::WaitNs], stats.sums[Sum::IoWaitNs]) = (cpu_s * 1_000_000, samples * 2000);
+            interval.add_delay(Delay::new(task(cgroup), Culprit::Task(task(cgroup + 1)), samples * 750));
             interval.add_stats(task(cgroup), stats);
         }
         let alive = || self.alive.iter().map(|&cgroup| Label::of(&task(cgroup), Granularity::Cgroup)).collect();
@@ -77,7 +86,7 @@ fn task(cgroup: u32) -> TaskIdentity {
 
 #[test]
 fn a_full_host_stays_under_15_000_series() {
-    let series = Host::new(500).pass(&(0..600).map(|cgroup| (cgroup, 1)).collect::<Vec<_>>(), 100);
+    let series = Host::with(500, &[], false).pass(&(0..600).map(|cgroup| (cgroup, 1)).collect::<Vec<_>>(), 100);
     assert!((13_000..14_900).contains(&series.len()), "{}", series.len());
     assert_eq!([series["cpu_seconds_total{cgroup=(other)}"], series["agent_unplaced_rows"]], [100.0; 2]);
 }
@@ -110,6 +119,34 @@ fn totals_follow_the_work_between_windows() {
 }
 
 #[test]
+fn delays_and_the_hooks_sums_follow_the_work_between_windows() {
+    let (mut host, mut total_s) = (Host::new(2), 0.0);
+    for (cpu_s, hooked_percent) in [(3, 20), (9, 0), (1, 0), (5, 1), (4, 100), (2, 0)] {
+        let series = host.pass(&[(1, cpu_s), (2, 1)], hooked_percent);
+        total_s += cpu_s as f64;
+        let expected = [
+            ("blocked_on_io_seconds_total{cgroup=/1}", 2e-3),
+            ("delay_caused_seconds_total{cgroup=/2}", 0.75e-3),
+            ("delay_suffered_seconds_total{cgroup=/1,relation=neighbour}", 0.75e-3),
+            ("delay_suffered_seconds_total{cgroup=/1,relation=unattributed}", 0.25e-3),
+        ];
+        for (name, per_cpu_s) in expected {
+            assert!((series[name] / (per_cpu_s * total_s) - 1.0).abs() < 1e-4, "{name} is {}", series[name]);
+        }
+    }
+}
+
+#[test]
+fn a_culprit_whose_row_has_gone_is_filled_in_as_other() {
+    let mut host = Host::new(2);
+    host.pass(&[(1, 4), (2, 1)], 50);
+    let caused_s = [(); 5].map(|()| host.pass(&[(1, 4)], 0)).map(|series| {
+        series.iter().filter(|(name, _)| name.starts_with("delay_caused")).map(|(_, seconds)| seconds).sum::<f64>()
+    });
+    assert!((caused_s[4] - caused_s[3] - 3e-3).abs() < 1e-8, "{caused_s:?}");
+}
+
+#[test]
 fn a_row_has_no_estimate_until_some_of_it_is_measured() {
     let mut host = Host::new(1);
     let blind = host.pass(&[(1, 4)], 0);
@@ -117,6 +154,7 @@ fn a_row_has_no_estimate_until_some_of_it_is_measured() {
     assert!(
         !blind.keys().any(|series| series.contains("/1") && (series.contains("instr") || series.contains("durat")))
     );
+    assert!(blind.keys().any(|series| series.starts_with("agent_unavailable_info{metric=blocked_on_io")));
     assert_eq!(host.pass(&[(1, 2)], 50)["instructions_total{cgroup=/1}"], 12e9);
 }
 

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::{card, percent};
 use crate::output::grid::shorten;
 use crate::output::human::{self, printable};
-use crate::output::table::{display_name, full_name};
+use crate::output::table::{delay_time, display_name, full_name};
 use crate::report::{DelayRow, Label, Relation};
 
 const VICTIMS: usize = 15;
@@ -37,7 +37,7 @@ pub fn draw(delays: &[DelayRow]) -> Option<Markup> {
             percent(wait_ns / sum(rows.iter())),
             whose.map(|it| format!("\n{it}")).unwrap_or_default()
         );
-        html! { @if wait_ns > 0.0 { td class={ "h" (shade) } data-tip=(tip) { (human::duration(wait_ns)) } } @else { td {} } }
+        html! { @if wait_ns > 0.0 { td class={ "h" (shade) } data-tip=(tip) { (delay_time(&rows[0], wait_ns)) } } @else { td {} } }
     };
     let has_rest = blamed.len() > CULPRITS;
     let matrix = html! {

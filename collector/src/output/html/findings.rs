@@ -7,7 +7,7 @@ use super::timeline::TimeStep;
 use super::{delays, percent};
 use crate::model::Value;
 use crate::output::human::{self, printable};
-use crate::output::table::{Extras, caveats, full_name};
+use crate::output::table::{Extras, caveats, delay_time, full_name};
 use crate::report::rate::Verdict;
 use crate::report::{DelayRow, Figures, Label, Relation, Report, Row};
 
@@ -106,7 +106,7 @@ fn culprit(report: &Report) -> Option<Finding> {
     let [victim, culprit] = [&worst.victim, &worst.culprit].map(full_name);
     Some((
         if wait_ns >= NOTABLE * report.duration_ns as f64 { Tone::Warning } else { Tone::Fact },
-        format!("{victim} waited {} for {culprit}.", human::duration(wait_ns)),
+        format!("{victim} waited {} for {culprit}.", delay_time(worst, wait_ns)),
         format!("That is {} of its waiting, for {relation}.", percent(wait_ns / waited_ns)),
     ))
 }

@@ -21,7 +21,13 @@ fn event(name: &str, kind: EventKind, config: u64) -> Event {
 pub fn header() -> Header {
     let pairs = |pairs: &[(&str, &str)]| pairs.iter().map(|&(a, b)| (a.into(), b.into())).collect::<Vec<_>>();
     let setup = Setup {
-        host: Host { name: "example".into(), kernel: "6.12.0".into(), cpu_model: "generic".into(), cpus: 4 },
+        host: Host {
+            name: "example".into(),
+            kernel: "6.12.0".into(),
+            cpu_model: "generic".into(),
+            cpus: 4,
+            rss_error_bytes: None,
+        },
         scope: ScopeInfo { kind: ScopeKind::Command, pids: vec![70], cgroup: Some("/".into()), cpus: vec![0, 3] },
         user_only: true,
         instruction_bins: BINS,
@@ -147,7 +153,7 @@ pub fn interval(second: u64) -> Interval {
     let process = |task: &TaskIdentity| task.clone().coarsened(Granularity::Process);
     for (culprit, wait_ns) in [(Culprit::Task(process(&child)), 9), (Culprit::OtherTenants, 5), (Culprit::Throttled, 2)]
     {
-        interval.add_delay(Delay { victim: process(&main), culprit, wait_ns: wait_ns * 1_000_000 });
+        interval.add_delay(Delay::new(process(&main), culprit, wait_ns * 1_000_000));
     }
     interval
 }

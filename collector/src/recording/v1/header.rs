@@ -58,7 +58,13 @@ impl Header {
     pub fn read(self) -> Option<recording::Header> {
         let groups = self.groups.into_iter().map(Events::read).collect::<Option<_>>()?;
         let setup = Setup {
-            host: Host { name: self.host_name, kernel: self.kernel, cpu_model: self.cpu_model, cpus: self.online_cpus },
+            host: Host {
+                name: self.host_name,
+                kernel: self.kernel,
+                cpu_model: self.cpu_model,
+                cpus: self.online_cpus,
+                rss_error_bytes: None,
+            },
             scope: ScopeInfo {
                 kind: serde_json::from_value(self.scope.into()).ok()?,
                 pids: self.scope_pids,

@@ -59,7 +59,7 @@ impl Counts {
                 2 => Culprit::Throttled,
                 _ => return None,
             };
-            interval.add_delay(Delay { victim, culprit, wait_ns });
+            interval.add_delay(Delay::new(victim, culprit, wait_ns));
         }
         Some(interval)
     }

@@ -15,6 +15,7 @@ use crate::recording::record::Time;
 pub struct Layout {
     pub schema: Schema,
     unhooked_ns: Column,
+    unsampled_switches: Column,
     counting: Column,
     entries: Column,
     lost: [Column; 3],
@@ -23,6 +24,7 @@ pub struct Layout {
     own_counts: [Column; 2],
     cpu: Column,
     delays: [Column; 2],
+    between_unnamed_cgroups: Column,
     /// A row for each entry, then for each delay's victim, and for its culprit if that is a task.
     identities: IdentityColumns,
     /// A row for each entry, then for the remainder, then for each CPU.
@@ -33,6 +35,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
     let mut schema = Schema::default();
     Layout {
         unhooked_ns: schema.required("interval", "unhooked_ns"),
+        unsampled_switches: schema.optional("interval", "unsampled_switches"),
         counting: schema.required("interval", "counting"),
         entries: schema.required("interval", "entries"),
         lost: ["lost_accounts", "lost_tasks", "lost_counter_reads"].map(|name| schema.required("interval", name)),
@@ -42,6 +45,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         own_counts: ["name", "count"].map(|name| schema.required("own_counts", name)),
         cpu: schema.required("cpus", "cpu"),
         delays: ["culprit", "wait_ns"].map(|name| schema.required("delays", name)),
+        between_unnamed_cgroups: schema.optional("delays", "between_unnamed_cgroups"),
         identities: IdentityColumns::declare(&mut schema),
         stats: StatsColumns::declare(&mut schema),
         schema,
@@ -61,6 +65,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         duration_ns: _,
         granularity: _,
         unhooked_ns,
+        unsampled_switches,
         counting,
         missing_events,
         entries,
@@ -73,6 +78,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
     } = interval;
     let (layout, mut out, mut cgroups) = (&*LAYOUT, Encoder::new(&OWN_MAPPING), SeenCgroups::default());
     out.number(layout.unhooked_ns, *unhooked_ns);
+    out.number(layout.unsampled_switches, *unsampled_switches);
     out.number(layout.counting, COUNTINGS.iter().take_while(|known| *known != counting).count() as u64);
     out.number(layout.entries, entries.len() as u64);
     layout
@@ -104,7 +110,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         out.number(layout.cpu, *cpu);
         layout.stats.write(stats, &mut out);
     }
-    for Delay { victim, culprit, wait_ns } in delays.values() {
+    for Delay { victim, culprit, wait_ns, is_between_unnamed_cgroups } in delays.values() {
         layout.identities.write(victim, &mut cgroups, &mut out);
         let kind: u8 = match culprit {
             Culprit::Task(task) => {
@@ -116,6 +122,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         };
         out.number(layout.delays[0], kind);
         out.number(layout.delays[1], *wait_ns);
+        out.number(layout.between_unnamed_cgroups, *is_between_unnamed_cgroups);
     }
     out.finish(&OWN_MAPPING)
 }
@@ -128,6 +135,7 @@ pub fn read_interval(bytes: &[u8], mapping: &Mapping, time: Time, granularity: G
     let mut interval = Interval {
         duration_ns: time.duration_ns,
         unhooked_ns: from.number(layout.unhooked_ns)?,
+        unsampled_switches: from.number(layout.unsampled_switches)?,
         counting: *COUNTINGS.get(from.number::<usize>(layout.counting)?)?,
         lost: LossCounts { accounts: accounts?, tasks: tasks?, counter_reads: counter_reads? },
         incompleteness: Incompleteness { marked_rows: marked_rows?, every_row: every_row?, totals: totals? },
@@ -162,7 +170,8 @@ pub fn read_interval(bytes: &[u8], mapping: &Mapping, time: Time, granularity: G
             2 => Culprit::Throttled,
             _ => return None,
         };
-        interval.add_delay(Delay { victim, culprit, wait_ns: from.number(wait_ns)? });
+        let is_between_unnamed_cgroups = from.number(layout.between_unnamed_cgroups)?;
+        interval.add_delay(Delay { victim, culprit, wait_ns: from.number(wait_ns)?, is_between_unnamed_cgroups });
     }
     Some(interval)
 }

@@ -36,11 +36,7 @@ fn intervals() -> impl Iterator<Item = Interval> {
                 for tid in (1000 * step..).take(1000).map(|tid| tid + tid % 2 * 1_000_000) {
                     interval.add_stats(task(tid), work(random.u64(10..1 << 30), random.u64(10..1 << 30)));
                     let [victim, culprit] = [1, tid].map(|tid| task(tid).coarsened(Granularity::Process));
-                    interval.add_delay(Delay {
-                        victim,
-                        culprit: Culprit::Task(culprit),
-                        wait_ns: random.u64(1..1 << 20),
-                    });
+                    interval.add_delay(Delay::new(victim, Culprit::Task(culprit), random.u64(1..1 << 20)));
                 }
             }
         }

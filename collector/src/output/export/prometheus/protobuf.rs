@@ -9,11 +9,13 @@ use crate::model::Unit;
 use crate::output::export::estimate::BinCounts;
 use crate::output::export::family::{Datum, Family, Kind, Point};
 
-/// Four buckets to an octave, as our bins are.
-const SCHEMA: i32 = 2;
-/// A second is 2^(119.59/4) ns, so buckets in seconds do not line up with bins in nanoseconds. This shift maps each bin
-/// to the bucket that covers most of it. The bucket's edges are 10^9 / 2^30 of the bin's, or 6.9% lower.
-const SHIFT_TO_SECONDS: i32 = 120;
+/// The finest schema, with 256 buckets to an octave. Each bin's samples go into the one bucket at its middle.
+///
+/// Buckets as wide as our bins would not line up with them, since a second is no power of two of nanoseconds. And
+/// Prometheus interpolates within a bucket, so a percentile could be a whole bin off. This way it is the middle of its
+/// bin, as in our own reports.
+const SCHEMA: i32 = 8;
+
 /// Below every non-zero sample. Without a threshold, an empty histogram would not be recognised as native.
 const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 32) as f64;
 
@@ -50,22 +52,25 @@ fn histogram(samples: &BinCounts, family: &Family) -> Histogram {
     if let Kind::Histogram { classic_total: None } = family.kind {
         histogram.buckets = classic_buckets(samples, family).map(|(edge, below)| Bucket { below, edge }).into();
     }
-    let shift = if family.unit == Unit::Nanoseconds { SHIFT_TO_SECONDS } else { 0 };
     let (mut next_index, mut previous) = (0, 0);
     for (bin, count) in samples.bins() {
         if bin == 0 {
             histogram.zero_count = count;
             continue;
         }
-        let index = i32::from(bin) - 1 - shift;
-        match histogram.spans.last_mut() {
-            Some(span) if index == next_index => span.length += 1,
-            _ => histogram.spans.push(Span { offset: index - next_index, length: 1 }),
-        }
+        let index = bucket(bin, &family.unit);
+        histogram.spans.push(Span { offset: index - next_index, length: 1 });
         histogram.deltas.push(count.wrapping_sub(previous) as i64);
         (next_index, previous) = (index + 1, count);
     }
     histogram
+}
+
+/// The index of the bucket that holds the middle of a bin other than that of the zeros.
+fn bucket(bin: u8, unit: &Unit) -> i32 {
+    // Bin k + 1 ends at 2^(k/4).
+    let octaves = (f64::from(bin) - 1.5) / 4.0 - if *unit == Unit::Nanoseconds { 1e9f64.log2() } else { 0.0 };
+    (octaves * f64::from(1 << SCHEMA)).ceil() as i32
 }
 
 #[derive(Message)]
@@ -140,4 +145,25 @@ struct Span {
     offset: i32,
     #[prost(uint32, required, tag = "2")]
     length: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use slicestat_common::bins::{Exponential, Scheme};
+
+    use super::*;
+
+    #[test]
+    fn a_samples_bucket_is_within_half_a_bin_of_it_and_has_no_bias() {
+        for (unit, scale) in [(Unit::Nanoseconds, 1e9), (Unit::Count, 1.0)] {
+            let error_bins = |step: u32| {
+                let sample = 2f64.powf(10.0 + f64::from(step) / 997.0);
+                let index = bucket(Exponential.bin(sample as u64) as u8, &unit);
+                4.0 * (scale * 2f64.powf((f64::from(index) - 0.5) / 256.0) / sample).log2()
+            };
+            let errors: Vec<_> = (0..25 * 997).map(error_bins).collect();
+            assert!(errors.iter().all(|error| error.abs() < 0.52));
+            assert!((errors.iter().sum::<f64>() / errors.len() as f64).abs() < 0.01);
+        }
+    }
 }

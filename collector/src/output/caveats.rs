@@ -1,0 +1,72 @@
+//! Explains in sentences why a report lacks a figure, and how its estimates were made.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::human;
+use super::table::Extras;
+use crate::model::{InputKind, Need, Unit, Value};
+use crate::report::{Estimate, EstimateKind, Report};
+
+/// One sentence for each reason why something that was asked for is absent, and for each kind of estimate.
+pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
+    let coverage = report.total.histograms.get("wait_ns").and_then(|waits| waits.coverage);
+    let percentiles = coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", 100.0 * share));
+    let coverage = report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage).reduce(f64::min);
+    let delays =
+        coverage.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share));
+    absences(report, extras).into_iter().chain(estimates(report)).chain(percentiles).chain(delays).collect()
+}
+
+fn absences(report: &Report, extras: &Extras) -> Vec<String> {
+    let asked =
+        ["instructions", "ipc", "cgroup", "delays"].into_iter().chain(extras.metrics.iter().map(String::as_str));
+    let mut absent = IndexMap::<&str, IndexSet<&str>>::new();
+    for name in asked.chain(extras.histograms.iter().map(|kind| kind.name())) {
+        if let Some(reason) = report.unavailable(name).or(report.total.unavailable.get(name).map(String::as_str)) {
+            absent.entry(reason).or_default().insert(name);
+        }
+    }
+    absent.iter().map(|(reason, names)| format!("No {}: {reason}.", list(names))).collect()
+}
+
+fn estimates(report: &Report) -> Vec<String> {
+    let mut kinds = IndexMap::<EstimateKind, (IndexSet<&str>, f64)>::new();
+    let figures = std::iter::once(&report.total).chain(report.rows.iter().map(|row| &row.figures));
+    for (name, Estimate { how, coverage }) in figures.flat_map(|figures| &figures.estimated) {
+        let (names, least) = kinds.entry(*how).or_insert((IndexSet::new(), 1.0));
+        names.insert(name);
+        *least = least.min(coverage.unwrap_or(1.0));
+    }
+    kinds.sort_keys();
+    let sentence = |(how, (names, coverage)): (EstimateKind, (IndexSet<&str>, f64))| {
+        let percent = 100.0 * coverage;
+        let how = match how {
+            EstimateKind::Sampled => "sampled".into(),
+            EstimateKind::Scaled => format!("scaled up from {percent:.0}% of the time or more"),
+            EstimateKind::Split => format!("from events counted at different times, each for {percent:.0}% or more"),
+            EstimateKind::Partial => format!("may be too low, since {}", shortfall(report, &names)),
+            EstimateKind::Approximate => {
+                let error = human::value(report.host.rss_error_bytes.map(Value::Count), &Unit::Bytes);
+                format!("no larger than the error in the kernel's count, which is up to {error} here")
+            }
+        };
+        format!("~ {}: {how}.", list(&names))
+    };
+    kinds.into_iter().map(sentence).collect()
+}
+
+/// Why the metrics of these names may be too low.
+fn shortfall(report: &Report, names: &IndexSet<&str>) -> &'static str {
+    let mut inputs = report.metrics.iter().filter(|metric| names.contains(&*metric.name)).flat_map(|it| it.inputs());
+    let has_probes = inputs.any(|input| matches!(input.kind, InputKind::Custom) || input.needs() == Need::Gc);
+    match (report.has_lost_work, report.has_untimed_waits, has_probes) {
+        (true, ..) => "some work was lost",
+        (_, true, true) => "some waits could not be timed, or the probes did not see everything",
+        (_, true, false) => "some waits could not be timed",
+        (_, false, _) => "the probes did not see everything",
+    }
+}
+
+fn list(names: &IndexSet<&str>) -> String {
+    names.iter().copied().collect::<Vec<_>>().join(", ")
+}
