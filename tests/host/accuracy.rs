@@ -1,7 +1,7 @@
 //! slicestat's figures against the kernel's own, from `wait4` and procfs.
 
 use serde_json::Value;
-use slicestat_tests::{Report, Workload, assert_near, command, measured, run, stolen_ns, undisturbed};
+use slicestat_tests::{Counted, Report, Watch, Workload, assert_near, command, measured, run, stolen_ns, undisturbed};
 
 /// Measures children of a workload, and holds their sums against its audit of them.
 fn audited(options: &str, steps: &str) -> (Report, Vec<Value>) {
@@ -81,6 +81,33 @@ fn peak_and_final_memory() {
         assert_near("final_rss_bytes", row.get("final_rss_bytes"), final_bytes, 0.1);
     }
     assert_near("the largest peak", report.total().get("max_rss_bytes"), 200e6, 0.05);
+}
+
+/// The reference is a walk of the page tables.
+#[test]
+fn resident_memory_is_within_its_stated_error_and_is_marked_below_that() {
+    let holder = Workload::start("pin 0 hold 10 pin 1 hold 10 say hear");
+    holder.wait_until_still();
+    let watch = Watch::start(&format!("-p {}", holder.pid()));
+    let rollup = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", holder.pid())).unwrap();
+    let kib: f64 = rollup.split("Rss:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let report = watch.stop();
+    let Some(error) = report["host"]["rss_error_bytes"].as_f64() else { panic!("this test needs Linux 6.2") };
+    let found = report.row("pid", holder.pid()).get("max_rss_bytes");
+    assert!((found - 1024.0 * kib).abs() <= error, "{found} bytes, and by the page tables {kib} KiB");
+
+    assert_eq!(report.total()["estimated"]["max_rss_bytes"].is_object(), found <= error);
+
+    // A few pages may all be held back, so that the kernel's count is zero.
+    let tiny = Counted::create("tiny", 1, 100);
+    let (report, _) = run("", &tiny.path);
+    for metric in ["max_rss_bytes", "final_rss_bytes"] {
+        assert!(report.total().has_null(metric) || report.total()["estimated"][metric]["how"] == "approximate");
+    }
+    // A forked child has few pages of its own.
+    let (report, _) = run("", "workload fork [ name child touch 40 ]");
+    let child = report.row("name", "child");
+    assert_eq!(child["estimated"]["max_rss_bytes"]["how"] == "approximate", child.get("max_rss_bytes") <= error);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use slicestat_tests::{
-    Cgroup, CpuLimit, Report, Row, Watch, Workload, assert_near, name_step, outcome, run, signal, slicestat, stolen_ns,
+    Agent, Cgroup, CpuLimit, Report, Row, Scratch, Terminal, Watch, Workload, assert_near, name_step, outcome, run,
+    signal, slicestat, stolen_ns,
 };
 
 /// Checks that a row has this much spinning, and at most a little of anything else.
@@ -91,6 +92,24 @@ fn work_before_and_after_an_exec_goes_to_its_own_program() {
     assert_spun(report.row("name", "before"), 100.0);
     assert_spun(report.row("name", "after"), 200.0);
     report.rows().for_each(Row::assert_histograms_agree);
+}
+
+#[test]
+fn an_option_that_adds_a_view_leaves_the_slice_before_an_exec_where_it_is() {
+    let scratch = Scratch::default();
+    let steps = "workload pin 0 realtime name before spin 100 exec true";
+    for options in ["", "-C 0,1", &format!("--record {}", scratch.path("recording"))] {
+        let (report, _) = run(options, steps);
+        report.rows().for_each(Row::assert_histograms_agree);
+        assert!(report.row("name", "true").statistic("slice_ns", "sum") < 25e6, "{options}: {}", report.0);
+    }
+    let (by_cpu, _) = run("--by cpu", steps);
+    by_cpu.rows().for_each(Row::assert_histograms_agree);
+    assert!(by_cpu.total().statistic("slice_ns", "max") < 90e6, "{}", by_cpu.0);
+    // Nothing of the slice counts if its CPU does not.
+    let (elsewhere, _) = run("-C 1", steps);
+    assert!(elsewhere.total().statistic("slice_ns", "sum") < 25e6, "{}", elsewhere.0);
+    elsewhere.rows().for_each(Row::assert_histograms_agree);
 }
 
 #[test]
@@ -259,6 +278,25 @@ fn throttled_time_is_the_cpu_controllers() {
     let row = report.row("cgroup", &*limit.cgroup.path);
     assert_near("throttled_ns", row.get("throttled_ns"), limit.throttled_ns(), 0.01);
     assert!(row.get("throttled_ns") > 100e6 && row.get("wait_ns") > 100e6, "{row:?}");
+}
+
+#[test]
+fn throttling_is_shown_whatever_the_rows_are() {
+    let limit = CpuLimit::create(20);
+    let _spinner = Workload::start(&format!("{} say spin 60000", limit.join()));
+    let scope = format!("--cgroup {} --counters off", limit.cgroup.path);
+    let sentence = format!("A CPU limit throttled {} for", limit.cgroup.path);
+    let (top, agent) = (Terminal::top(&format!("{scope} -i 300ms")), Agent::start(&format!("{scope} --by process")));
+    for by in ["process", "thread", "cpu"] {
+        let table = outcome(&mut slicestat(&format!("watch {scope} -d 400ms --by {by}"))).stdout;
+        assert!(table.contains(&sentence), "{table}");
+    }
+    top.wait_until(|screen| {
+        screen.contains(&sentence) && screen.lines().nth(1).is_some_and(|it| it.contains("throttled"))
+    });
+    let scrape = agent.scrape();
+    assert!(scrape.get("scope_throttled_seconds_total", "") > 0.0);
+    assert_eq!(scrape.values("throttled_seconds_total", ""), [0.0; 0], "a process has no throttled time of its own");
 }
 
 #[test]

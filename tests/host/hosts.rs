@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::Value;
 use slicestat_tests::{
-    CAP_BPF, CAP_PERFMON, Cgroup, Confine, assert_diagnosed, assert_near, assert_stopped, measured, mount_point,
-    outcome, slicestat, unshared,
+    CAP_BPF, CAP_PERFMON, Cgroup, Confine, Row, Scratch, assert_diagnosed, assert_near, assert_stopped, measured,
+    mount_point, outcome, slicestat, unshared, without_kernel_field,
 };
 
 const AUDITED: &str = "workload fork [ spin 20 touch 500 ] audit";
@@ -66,6 +66,27 @@ fn missing_btf_and_missing_sysfs_are_named() {
     let doctor = outcome(&mut hiding("/sys/kernel/btf")("doctor")).stdout;
     assert!(doctor.starts_with("failed  kernel"), "{doctor}");
     assert_stopped(hiding("/sys"), &["sysfs"]);
+}
+
+/// Without CONFIG_FAIR_GROUP_SCHED, nothing leads from a task to its run queue.
+#[test]
+fn without_group_scheduling_sleeps_and_cpus_are_measured_and_delays_are_unavailable() {
+    let scratch = Scratch::default();
+    let measure = |options: &str, command: &str| {
+        measured(&mut without_kernel_field("cfs_rq", &scratch, &format!("run --format json {options} -- {command}"))).0
+    };
+    let report = measure(
+        "--delays -m io_wait_ns",
+        &format!("dd if=/dev/zero of={} count=200 oflag=dsync", scratch.path("file")),
+    );
+    assert!(
+        report["delays"].is_null() && report["unavailable"]["delays"].as_str().unwrap().contains("FAIR_GROUP_SCHED")
+    );
+    let [io_wait_ns, blocked_ns] = ["io_wait_ns", "blocked_ns"].map(|name| report.total().get(name));
+    assert!((0.2 * blocked_ns..=blocked_ns).contains(&io_wait_ns), "{io_wait_ns} ns of I/O in {blocked_ns} ns blocked");
+    let report = measure("-C 1", "workload pin 0 spin 100 pin 1 spin 50 exec true");
+    assert_near("cpu_ns", report.total().get("cpu_ns"), 55e6, 0.3);
+    report.rows().for_each(Row::assert_histograms_agree);
 }
 
 #[test]

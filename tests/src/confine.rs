@@ -83,3 +83,14 @@ pub fn unshared(options: &str, first: &str, arguments: &str) -> Command {
     command.env_remove("SUDO_USER");
     command
 }
+
+/// `slicestat ARGUMENTS` on a kernel whose BTF seems to lack everything named `name`. It writes that BTF to `scratch`.
+pub fn without_kernel_field(name: &str, scratch: &crate::Scratch, arguments: &str) -> Command {
+    const BTF: &str = "/sys/kernel/btf/vmlinux";
+    let (mut types, wanted) = (std::fs::read(BTF).unwrap(), format!("\0{name}\0"));
+    if let Some(at) = types.windows(wanted.len()).rposition(|window| window == wanted.as_bytes()) {
+        types[at + 1] = b'Z';
+    }
+    std::fs::write(scratch.path(name), types).unwrap();
+    unshared("", &format!("mount --bind {} {BTF}", scratch.path(name)), arguments)
+}

@@ -20,7 +20,7 @@ pub use agent::{Agent, Response, Scrape};
 pub use browser::Browser;
 pub use cgroup::{Cgroup, CpuLimit, mount_point};
 pub use command::{Outcome, Watch, command, diff, measured, outcome, run, slicestat};
-pub use confine::{CAP_BPF, CAP_PERFMON, Confine, lift_locked_memory_limit, unshared};
+pub use confine::{CAP_BPF, CAP_PERFMON, Confine, lift_locked_memory_limit, unshared, without_kernel_field};
 pub use counted::Counted;
 pub use obstacle::{assert_diagnosed, assert_stopped};
 pub use report::{Report, Row};

@@ -129,7 +129,10 @@ impl<'a> Row<'a> {
             if metric == "instructions" && self.has_null(metric) {
                 continue;
             }
-            let found = [self.statistic(histogram, "count"), self.statistic(histogram, "sum")];
+            // A wait that the kernel ran together with a sleep gives no sample, and the row says so.
+            let has_untimed = metric == "wait_ns" && self["estimated"][metric]["how"] == "partial";
+            let share = if has_untimed { self.statistic(histogram, "coverage") } else { 1.0 };
+            let found = [(self.statistic(histogram, "count") / share).round(), self.statistic(histogram, "sum")];
             assert_eq!(
                 found,
                 [self.get("switches"), self.get(metric)],

@@ -6,6 +6,7 @@ mod otlp;
 mod prometheus;
 mod recording;
 mod series;
+mod windows;
 
 use slicestat_tests::{Agent, Cgroup, Scrape, Workload, wait_until};
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use slicestat_tests::{Agent, Cgroup, Response, Watch, Workload, outcome, wait_until};
 use tempfile::TempDir;
 
-use super::{contend, settled};
+use super::{contend, of, settled};
 
 const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/prometheus");
 
@@ -107,7 +107,7 @@ fn prometheus_gives_our_p99_across_two_agents_and_runs_the_dashboard() {
         assert_eq!(of_fleet("histogram_count("), own("count"));
         assert_eq!((1e9 * of_fleet("histogram_sum(")).round(), own("sum"));
         let bins_apart = 4.0 * (1e9 * of_fleet("histogram_quantile(0.99,") / own("p99")).log2();
-        assert!(bins_apart.abs() <= 1.0, "{ours}: the p99s are {bins_apart} bins apart");
+        assert!(bins_apart.abs() <= 0.5, "{ours}: the p99s are {bins_apart} bins apart");
 
         let below = report.total().bins(ours).iter().filter(|bin| bin["hi"].as_u64().unwrap() <= 1 << 20);
         let below: f64 = below.map(|bin| bin["count"].as_f64().unwrap()).sum();
@@ -124,6 +124,33 @@ fn prometheus_gives_our_p99_across_two_agents_and_runs_the_dashboard() {
             wait_until(&query, || has_result() || query.contains(may_be_empty));
         }
         assert_eq!(prometheus.query("min(up)"), [1.0]);
+    }
+}
+
+/// The truth is how long each slice was told to spin. The eight lengths are spread evenly over the width of a bin.
+#[test]
+fn a_native_percentile_is_within_half_a_bin_of_the_truth_and_has_no_bias() {
+    /// A slice also has its wake-up and its sleep, and the bucket at a bin's middle has a width.
+    const SLACK_BINS: f64 = 0.1;
+    let top = Cgroup::create();
+    let agents = [Agent::start(&format!("--cgroup {} --budget off --counters off", top.path))];
+    let prometheus = Prometheus::start(&agents, &["--enable-feature=native-histograms"]);
+    let lengths_ms = (0..8).map(|step| 8.0 * 2f64.powf(f64::from(step) / 32.0));
+    let cgroups: Vec<_> = lengths_ms.map(|ms| (ms, top.child(&format!("{ms:.3}")))).collect();
+    for (ms, cgroup) in &cgroups {
+        Workload::start(&format!("realtime {} say repeat 12 [ sleep 2 spin {ms} ]", cgroup.join())).finish();
+    }
+    let switches = settled(&agents[0]).get("scope_switches_total", "");
+    wait_until("all is scraped", || prometheus.query("sum(slicestat_switches_total)") == [switches]);
+    for share in [0.5, 0.7] {
+        let error_bins = |(ms, cgroup): &(f64, Cgroup)| {
+            let query = format!("histogram_quantile({share}, slicestat_slice_duration_seconds{{{}}})", of(cgroup));
+            4.0 * (1e3 * prometheus.query(&query)[0] / ms).log2()
+        };
+        let errors: Vec<_> = cgroups.iter().map(error_bins).collect();
+        let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+        println!("at {share}, the errors in bins are {errors:.2?}, with a mean of {mean:.2}");
+        assert!(errors.iter().all(|error| error.abs() <= 0.5 + SLACK_BINS) && mean.abs() < 0.15, "{errors:?}");
     }
 }
 

@@ -22,9 +22,9 @@ const CUT_DOWN_V2: &str = "neoverse-n1,midr=0x410fd4f1";
 
 /// One boot each, by architecture. The longest come first, so that no CPU idles at the end.
 const GUESTS: [Guest; 14] = [
-    Guest { arch: X86_64, kernel: V7_3, cpus: 2, cpu: None, modules: &["kernel", "newer"] },
+    Guest { arch: X86_64, kernel: V7_3, cpus: 2, cpu: None, modules: &["kernel", "newer", "false_waits"] },
     Guest { arch: X86_64, kernel: V6_12, cpus: 2, cpu: None, modules: &["kernel", "newer", "false_waits"] },
-    Guest { arch: X86_64, kernel: V6_1, cpus: 2, cpu: None, modules: &["kernel", "backlog", "newer", "false_waits"] },
+    Guest { arch: X86_64, kernel: V6_1, cpus: 2, cpu: None, modules: &["kernel", "backlog", "newer"] },
     Guest { arch: X86_64, kernel: V5_10, cpus: 2, cpu: None, modules: &["kernel", "backlog", "oldest"] },
     Guest { arch: X86_64, kernel: V7_3, cpus: 1, cpu: None, modules: &["preemption"] },
     Guest { arch: X86_64, kernel: V6_1, cpus: 4, cpu: None, modules: &["hosts"] },

@@ -20,6 +20,7 @@ mod top;
 /// Each benchmark's name, what it shows, and its code.
 const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("switch", "BPF time per context switch", switch::run),
+    ("dequeue", "What keeping sleeps out of the wait time adds to that", switch::delayed_dequeue),
     ("instructions", "Instructions added to a context switch", instructions::run),
     ("slowdown", "Slowdown of whole workloads", slowdown::run),
     ("snapshot", "The time and memory of a snapshot", snapshot::run),

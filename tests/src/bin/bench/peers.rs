@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 
 use aya::programs::BtfTracePoint;
-use slicestat_tests::{Cgroup, Watch, Workload, signal, wait_until};
+use slicestat_tests::{Cgroup, Scratch, Watch, Workload, signal, wait_until, without_kernel_field};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -16,6 +16,8 @@ pub enum Tool {
     SlicestatElsewhere,
     /// `slicestat watch --cgroup` of an empty cgroup.
     SlicestatInCgroup,
+    /// `slicestat watch`, as on a kernel that does not delay dequeues.
+    SlicestatWithoutDelayedDequeue,
     /// A program of libbpf-tools, with a histogram per thread.
     Libbpf(&'static str),
     PerfSchedRecord,
@@ -36,6 +38,7 @@ impl Tool {
             Self::Slicestat(options) => format!("slicestat {options}"),
             Self::SlicestatElsewhere => "slicestat -p (another process)".into(),
             Self::SlicestatInCgroup => "slicestat --cgroup (another)".into(),
+            Self::SlicestatWithoutDelayedDequeue => "slicestat, no delayed dequeue".into(),
             Self::Libbpf(name) => format!("{name} -L"),
             Self::PerfSchedRecord => "perf sched record".into(),
         }
@@ -60,6 +63,12 @@ impl Tool {
                 let cgroup = Cgroup::create();
                 let watch = Watch::start(&format!("--counters off --cgroup {}", cgroup.path));
                 Attached::Slicestat { watch, _scope: Some(Box::new(cgroup)) }
+            }
+            Self::SlicestatWithoutDelayedDequeue => {
+                let scratch = Scratch::default();
+                let mut command =
+                    without_kernel_field("sched_delayed", &scratch, "watch -v --format json --counters off");
+                Attached::Slicestat { watch: Watch::spawn(&mut command), _scope: Some(Box::new(scratch)) }
             }
             Self::Libbpf(name) => {
                 let child = spawn(Command::new(name).arg("-L"));
