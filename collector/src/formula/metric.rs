@@ -110,6 +110,26 @@ impl Metric {
         self.additive
     }
 
+    /// Whether some counts could give it a value below zero.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub(crate) fn may_be_negative(&self) -> bool {
+        let mut stack = Vec::new();
+        for step in self.program.iter().flat_map(|program| &program.steps) {
+            let may_be = match step {
+                Step::Constant(value) => value.as_f64() < 0.0,
+                Step::Input(_) | Step::Event(_) => false,
+                Step::Apply(operator) => match (operator, stack.pop(), stack.pop()) {
+                    (Operator::Subtract, ..) => true,
+                    (Operator::Max, right, left) => right == Some(true) && left == Some(true),
+                    (_, right, left) => right == Some(true) || left == Some(true),
+                },
+                Step::Reduce(..) => return true,
+            };
+            stack.push(may_be);
+        }
+        stack.pop() == Some(true)
+    }
+
     /// Its value, unless something that it needs is missing or it divides by zero.
     pub fn evaluate(&self, source: &dyn Measurements) -> Option<Value> {
         let mut stack: Vec<Value> = Vec::new();

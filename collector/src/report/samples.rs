@@ -29,6 +29,7 @@ pub struct MetricSeries {
     pub values: Vec<Option<f64>>,
     pub is_estimated: bool,
     pub is_per_second: bool,
+    pub may_be_negative: bool,
 }
 
 /// How the metrics varied over the runs of a command.
@@ -56,15 +57,24 @@ pub struct Spread {
 impl MetricSamples {
     /// `metrics` must include `cpu_ns`.
     pub fn new(setup: Setup, metrics: &[Metric]) -> Result<Self> {
-        let units = metrics.iter().map(|metric| (metric.name.clone(), metric.unit.clone()));
-        let series = [("duration_ns".into(), Unit::Nanoseconds)].into_iter().chain(units);
+        let units = metrics.iter().map(|metric| (metric.name.clone(), metric.unit.clone(), metric.may_be_negative()));
+        let series = [("duration_ns".into(), Unit::Nanoseconds, false)].into_iter().chain(units);
         let view = View { by: By::Process, metrics: metrics.into(), sort: "cpu_ns".into(), top: Some(0) };
         Ok(Self {
             reporter: Reporter::new(Setup { delays: false, ..setup }, view)?,
             pending: Pending::default(),
             series: series
-                .map(|(name, unit)| {
-                    (name, MetricSeries { unit, values: Vec::new(), is_estimated: false, is_per_second: false })
+                .map(|(name, unit, may_be_negative)| {
+                    (
+                        name,
+                        MetricSeries {
+                            unit,
+                            values: Vec::new(),
+                            is_estimated: false,
+                            is_per_second: false,
+                            may_be_negative,
+                        },
+                    )
                 })
                 .collect(),
             unavailable: BTreeMap::new(),

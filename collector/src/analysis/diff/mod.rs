@@ -94,6 +94,7 @@ impl Change {
         let (old_mean, new_mean) = (mean_and_variance(&old).0, mean_and_variance(&new).0);
         let ratio = Ratio::new(&old, &new, confidence);
         let percent = |ratio: f64| 100.0 * (ratio - 1.0);
+        let lowest = if after.may_be_negative { f64::NEG_INFINITY } else { 0.0 };
         let least = LEAST_CHANGE.copysign(old_mean);
         Self {
             unit: after.unit.clone(),
@@ -101,7 +102,9 @@ impl Change {
             before: old_mean,
             after: new_mean,
             percent: (old_mean > 0.0).then(|| percent(new_mean / old_mean)),
-            interval_percent: ratio.and_then(|ratio| ratio.interval()).map(|ends| ends.map(percent)),
+            interval_percent: ratio
+                .and_then(|ratio| ratio.interval())
+                .map(|ends| ends.map(|end| percent(end.max(lowest)))),
             significant: ratio.map(|ratio| ratio.is_above(1.0 + least) || ratio.is_below(1.0 - least)),
             estimated: before.is_estimated || after.is_estimated,
             samples: old.len().min(new.len()),

@@ -24,8 +24,15 @@ const PLAIN: Program =
     Program { instructions: 6e8, ipc: 2.0, ghz: 3.0, wait_ns: 1e6, blocked_ns: 1e6, threads: 1, runs: 6, noise: 0.01 };
 
 fn side(program: Program) -> Recorded {
-    let names = [&DEFAULT_METRICS[..], &["blocked_ns"]].concat();
-    let metrics = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap().select(&names).unwrap();
+    side_with(program, &[])
+}
+
+fn side_with(program: Program, formulas: &[&str]) -> Recorded {
+    let names = [&DEFAULT_METRICS[..], &["blocked_ns"], formulas].concat();
+    let mut catalogue = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap();
+    catalogue.define("lead=cpu_ns-wait_ns").unwrap();
+    catalogue.define("excess=max(0, lead)").unwrap();
+    let metrics = catalogue.select(&names).unwrap();
     let mut setup = Setup::default();
     setup.scope.kind = ScopeKind::Command;
     setup.plan.fixed = metrics[..2].iter().map(|metric| metric.events()[0].clone()).collect();
@@ -82,6 +89,16 @@ fn a_change_within_the_noise_is_not_significant() {
     let diff = diff(PLAIN, Program { instructions: 6.3e8, noise: 0.1, ..PLAIN }, "cpu_ns=1%");
     assert!(diff.metrics.values().all(|change| change.significant == Some(false)), "{diff:?}");
     assert_eq!((diff.time.unwrap().cause, diff.gates[0].outcome), (None, GateOutcome::Passed));
+}
+
+#[test]
+fn only_what_can_be_negative_can_fall_by_more_than_all_of_it() {
+    let [before, after] =
+        [PLAIN, Program { noise: 0.9, runs: 4, ..PLAIN }].map(|program| side_with(program, &["lead", "excess"]));
+    let metrics = compare(&before, &after, Basis::Runs, &[]).metrics;
+    let lowest = |name: &str| metrics[name].interval_percent.unwrap()[0];
+    assert_eq!(["duration_ns", "instructions", "cpu_ns", "excess"].map(lowest), [-100.0; 4]);
+    assert!(lowest("lead") < -140.0, "{metrics:?}");
 }
 
 #[test]
