@@ -127,6 +127,14 @@ fn go_counts_as_num_gc() {
 }
 
 #[test]
+fn go_counts_when_stripped_and_position_independent_by_lld() {
+    let flags = "-buildmode=pie -ldflags='-s -linkmode=external -extldflags=-fuse-ld=lld'";
+    let (report, output) = Sandbox::prepare(&GO.prepare.replace("-ldflags=-s", flags)).run("-m gc", "@/program 5");
+    assert_eq!(own_counts(output.lines()), [0.0, 5.0]);
+    assert_exact(report.total(), 5.0);
+}
+
+#[test]
 fn node_counts_as_trace_gc() {
     NODE.check();
 }
@@ -207,6 +215,20 @@ fn watch_marks_a_new_process_as_late_and_counts_it_from_then_on() {
     let rows = || reports.iter().flat_map(Report::rows).filter(|row| row["pid"] == pid);
     assert_eq!(rows().map(|row| row.get("gc_count")).sum::<f64>(), own);
     assert!(rows().all(|row| row["estimated"].get("gc_count").is_none()));
+}
+
+#[test]
+fn a_library_is_found_although_its_event_was_lost() {
+    let sandbox = Sandbox::prepare(
+        "gcc -o app $SOURCES/forks_then_loads.c; gcc -shared -fPIC -DLIBRARY -o libpython3.so $SOURCES/forks_then_loads.c",
+    );
+    let mut app = Workload::spawn(&mut sandbox.command("@/app @/libpython3.so"));
+    let watch = Watch::start(&format!("-m gc -p {}", app.pid()));
+    signal(watch.pid(), libc::SIGSTOP);
+    app.tell();
+    app.listen();
+    signal(watch.pid(), libc::SIGCONT);
+    assert_eq!(watch.stop().row("pid", app.pid())["estimated"]["gc_count"]["how"], "partial");
 }
 
 #[test]

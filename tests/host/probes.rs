@@ -1,5 +1,8 @@
 //! `--probe`, against programs whose calls are known.
 
+mod debug_files;
+mod unseen;
+
 use std::collections::HashSet;
 
 use slicestat_tests::{Report, Sandbox, Watch, Workload, command, outcome};

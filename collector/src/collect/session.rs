@@ -37,6 +37,7 @@ pub struct Session {
     /// When the interval under way began.
     began_ns: u64,
     is_punctual: bool,
+    follows_processes: bool,
     next_housekeeping: Instant,
     next_full_scan: Instant,
     logger: aya_log::EbpfLogger<&'static dyn log::Log>,
@@ -60,7 +61,8 @@ impl Sources {
 
 impl Session {
     pub fn start(options: Options, cpu: &Cpu) -> Result<Self> {
-        let Started { setup, sources, state, began_ns, logger, kernel } = start::start(&options, cpu)?;
+        let Started { setup, sources, state, follows_processes, began_ns, logger, kernel } =
+            start::start(&options, cpu)?;
         let now = Instant::now();
         let (next_housekeeping, next_full_scan) = (now + HOUSEKEEPING, now + FULL_SCAN);
         let mut session = Self {
@@ -69,6 +71,7 @@ impl Session {
             state,
             began_ns,
             is_punctual: options.punctual,
+            follows_processes,
             next_housekeeping,
             next_full_scan,
             logger,
@@ -101,7 +104,7 @@ impl Session {
 
     /// Whether new processes get probes, which takes privileges long after the start.
     pub fn follows_processes(&self) -> bool {
-        self.state.processes_read.is_some()
+        self.follows_processes
     }
 
     /// Call it as the launched command is released: its first interval begins now.

@@ -41,7 +41,7 @@ pub struct State {
     pub interval: Interval,
     pub cgroups: Cgroups,
     /// The processes whose accounts were just read, each with the index of the entry that received its work, if any. It
-    /// is `Some` only while the probes follow processes, and the probe source empties it.
+    /// is `Some` only while the probes cover processes, and the probe source empties it.
     pub processes_read: Option<Vec<(ProcessKey, Option<usize>)>>,
 }
 

@@ -29,6 +29,7 @@ pub struct Started {
     pub setup: Setup,
     pub sources: Sources,
     pub state: State,
+    pub follows_processes: bool,
     /// When its first interval began.
     pub began_ns: u64,
     pub logger: aya_log::EbpfLogger<&'static dyn log::Log>,
@@ -89,7 +90,7 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     let logger = kernel.logger()?;
     kernel.finish_loading();
 
-    let processes_read = probes.follows_processes().then(Vec::new);
+    let (processes_read, follows_processes) = (probes.covers_processes().then(Vec::new), probes.follows_processes());
     let mut state = State { interval: Interval::new(SystemTime::now(), options.granularity), cgroups, processes_read };
     let began_ns = monotonic_ns();
     if scope != scope::LAUNCH {
@@ -105,5 +106,13 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
         probes.check()?;
     }
     optional.push(Box::new(probes));
-    Ok(Started { setup, sources: Sources { shedder, tasks, optional }, state, began_ns, logger, kernel })
+    Ok(Started {
+        setup,
+        sources: Sources { shedder, tasks, optional },
+        state,
+        follows_processes,
+        began_ns,
+        logger,
+        kernel,
+    })
 }

@@ -1,9 +1,10 @@
 //! Reports probe and GC counts: their values, whether they are estimates, and notes on their cost and coverage.
 
-use slicestat_common::record::{PROBES, Sum};
+use slicestat_common::record::Sum;
 
 use super::evaluator::Evaluator;
-use crate::model::{By, HistogramKind, Interval, Need, Setup, Stats};
+use crate::formula::Metric;
+use crate::model::{By, Coverage, HistogramKind, Interval, Need, Setup, Stats};
 
 /// The share of the CPU time above which the probes' cost is pointed out.
 const NOTABLE_COST: f64 = 0.01;
@@ -18,13 +19,49 @@ pub fn gc_absence<'a>(setup: &'a Setup, interval: &'a Interval) -> Option<&'a st
     all_stats.map(|stats| &stats.coverage).max_by_key(|it| (it.gc_seen, it.gc_hidden.is_some()))?.gc_absence()
 }
 
+/// Why no row has a count of the user's probe with this name.
+pub fn probe_absence<'a>(setup: &Setup, interval: &'a Interval, name: &str) -> Option<&'a str> {
+    let probe = setup.probes.iter().position(|probe| probe == name)?;
+    let all_stats = || interval.entries.values().map(|entry| &entry.stats).chain([&interval.remainder]);
+    if all_stats().any(|stats| has_watched(stats, probe)) {
+        return None;
+    }
+    let is_unused = interval.remainder.coverage.is_unused(probe) && !all_stats().any(|it| it.coverage.is_late(probe));
+    all_stats().find_map(|stats| stats.coverage.hidden_reason(probe)).or(is_unused.then_some(Coverage::UNUSED_FILE))
+}
+
+/// Whether the probe is known to work for some of these processes.
+fn has_watched(stats: &Stats, probe: usize) -> bool {
+    stats.probe_count(probe) > 0 || stats.coverage.has_seen(probe)
+}
+
 impl Evaluator<'_> {
     /// The hits of the user's probe with this index.
     pub(super) fn hits(&self, index: usize) -> Option<u64> {
-        if index < PROBES && self.stats.coverage.late_probes >> index & 1 != 0 {
+        if self.stats.coverage.is_late(index) {
             self.mark_partial();
         }
-        (self.by != Some(By::Cpu)).then(|| self.stats.probe_count(index))
+        let is_hidden = self.by.is_some() && self.hits_absence(index).is_some();
+        (self.by != Some(By::Cpu) && !is_hidden).then(|| self.stats.probe_count(index))
+    }
+
+    fn hits_absence(&self, index: usize) -> Option<&str> {
+        self.stats.coverage.blind_spot(index).filter(|_| !has_watched(self.stats, index))
+    }
+
+    /// Why the probes give this row no value for a metric that other rows have.
+    pub(super) fn probe_absence_in_row(&self, metric: &Metric) -> Option<&str> {
+        let of_gc = self.gc_absence().filter(|_| metric.needs(Need::Gc));
+        of_gc.or_else(|| self.probes_of(metric).find_map(|index| self.hits_absence(index)))
+    }
+
+    /// Why a probe that the metric needs may have missed any number of hits.
+    pub fn blind_spot(&self, metric: &Metric) -> Option<&str> {
+        self.probes_of(metric).find_map(|index| self.stats.coverage.blind_spot(index))
+    }
+
+    fn probes_of(&self, metric: &Metric) -> impl Iterator<Item = usize> {
+        metric.inputs().iter().filter_map(|input| self.setup.probes.iter().position(|probe| *probe == input.name))
     }
 
     pub(super) fn has_gc(&self) -> bool {
@@ -62,7 +99,12 @@ pub fn notes(setup: &Setup, total: &Stats) -> impl Iterator<Item = String> + use
         )
     });
     let hidden = total.coverage.gc_hidden.as_ref().filter(|_| total.coverage.gc_seen);
-    cost.into_iter().chain(hidden.map(|reason| format!("Some process's collections are not counted: {reason}.")))
+    let hidden = hidden.map(|reason| format!("Some process's collections are not counted: {reason}."));
+    let watched = setup.probes.iter().enumerate().filter(|&(index, _)| has_watched(total, index));
+    let blind_spots = watched.filter_map(|(index, name)| {
+        Some(format!("The count of {name} may be too low: {}.", total.coverage.blind_spot(index)?))
+    });
+    cost.into_iter().chain(hidden).chain(blind_spots.collect::<Vec<_>>())
 }
 
 #[cfg(test)]

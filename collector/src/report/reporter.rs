@@ -260,6 +260,7 @@ impl Reporter {
         let of_input = |input: &Input| {
             let unmet = match (input.kind, input.needs()) {
                 (InputKind::Statistic(histogram, _), _) => self.histogram_absence(histogram, interval),
+                (InputKind::Custom, _) => probes::probe_absence(&self.setup, interval, &input.name),
                 (_, Need::Gc) => probes::gc_absence(&self.setup, interval),
                 (_, Need::OneThread) if !self.is_one_thread(interval) => {
                     Some("it is defined for a command with one thread")

@@ -40,6 +40,7 @@ pub const HOST_TEST_TOOLS: Tools = Tools {
         "g++",
         "golang-go",
         "linux-perf",
+        "lld",
         "nodejs",
         "python3",
         "systemtap-sdt-dev",

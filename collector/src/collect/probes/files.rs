@@ -12,7 +12,9 @@ use object::ReadCache;
 use slicestat_common::probes::{FileId, FileVersion};
 
 use super::binary::{Elf, RuntimeDetection};
-use super::runtime::Runtime;
+use super::debug_file::DebugFile;
+use super::procfs;
+use super::runtime::{Runtime, Traits};
 
 /// How long an unused file stays cached. A runtime that is hooked for every process keeps its file system busy for
 /// that long. Any other runtime is dropped at once.
@@ -60,9 +62,15 @@ impl Files {
         Some(entry.content.clone())
     }
 
-    /// Inspects `file`, which the kernel programs know as `id`. If `program` is given, also hooks the file for
-    /// every process where that is safe.
-    pub fn inspect(&mut self, file: File, id: Option<FileId>, program: Option<&OwnedFd>) -> io::Result<FileContent> {
+    /// Inspects `file`, which process `pid` has mapped and the kernel programs know as `id`. If `program` is given,
+    /// also hooks the file for every process where that is safe.
+    pub fn inspect(
+        &mut self,
+        file: File,
+        pid: u32,
+        id: Option<FileId>,
+        program: Option<&OwnedFd>,
+    ) -> io::Result<FileContent> {
         let metadata = file.metadata()?;
         let mut key = FileKey { device: metadata.dev(), inode: metadata.ino(), version: version(&metadata) };
         if !self.entries.contains_key(&key) {
@@ -73,7 +81,7 @@ impl Files {
         self.by_kernel_id.extend(id.map(|id| (id, key)));
         let used = Instant::now();
         let entry = self.entries.entry(key);
-        let entry = entry.or_insert_with(|| Entry { content: examine(file, key, program), used });
+        let entry = entry.or_insert_with(|| Entry { content: examine(file, key, pid, program), used });
         entry.used = used;
         Ok(entry.content.clone())
     }
@@ -106,15 +114,29 @@ pub(super) fn version(metadata: &Metadata) -> FileVersion {
     FileVersion { bytes: metadata.len(), modified_s, modified_ns }
 }
 
-fn examine(file: File, key: FileKey, program: Option<&OwnedFd>) -> FileContent {
-    let detected =
-        Elf::parse(&ReadCache::new(&file)).and_then(|elf| Ok((elf.detect_runtime()?, elf.copies_its_code()?)));
-    let mut runtime = match detected {
-        Ok((RuntimeDetection::Hooks(sites), copies_its_code)) => Runtime::new(file, key, sites, copies_its_code),
+fn examine(file: File, key: FileKey, pid: u32, program: Option<&OwnedFd>) -> FileContent {
+    let mut runtime = match detect(&file, pid) {
+        Ok((RuntimeDetection::Hooks(sites), traits)) => Runtime::new(file, key, sites, traits),
         Ok((RuntimeDetection::NoRuntime, _)) => return FileContent::NoRuntime,
         Ok((RuntimeDetection::Hidden(reason), _)) => return FileContent::Hidden(reason.into()),
         Err(error) => return FileContent::Hidden(format!("its program {error}").into()),
     };
-    let hooked = program.filter(|_| !runtime.copies_its_code).map_or(Ok(()), |program| runtime.hook_all(program));
+    let hooked = program.filter(|_| runtime.may_hook_all()).map_or(Ok(()), |program| runtime.hook_all(program));
     hooked.map_or_else(FileContent::Hidden, |()| FileContent::Runtime(Arc::new(runtime)))
+}
+
+/// Looks for a runtime in a file that the process has mapped. A debug file is read only if the hooks depend on it.
+fn detect(file: &File, pid: u32) -> anyhow::Result<(RuntimeDetection, Traits)> {
+    let data = ReadCache::new(file.try_clone()?);
+    let elf = Elf::parse(&data)?;
+    let detection = elf.detect_runtime()?;
+    let traits = Traits { copies_its_code: elf.copies_its_code()?, has_debug_file: false };
+    if matches!(detection, RuntimeDetection::Hidden(_)) && elf.is_hooked_by_symbols()? {
+        let root = procfs::folder(pid).ok().map(|folder| folder.join("root"));
+        if let Some(debug) = &DebugFile::find(&elf, file, root.as_deref()).found {
+            let detection = elf.with_symbols_of(Elf::parse(debug)?).detect_runtime()?;
+            return Ok((detection, Traits { has_debug_file: true, ..traits }));
+        }
+    }
+    Ok((detection, traits))
 }

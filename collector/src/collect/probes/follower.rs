@@ -16,6 +16,8 @@ use super::hold::Holds;
 use super::tracker::Tracker;
 
 const SWEEP_EVERY_S: u8 = 1;
+/// The ring holds about 2,700 events. If this many are handled without a break, it may have overflowed.
+const NEARLY_FULL: usize = 2500;
 
 static CONFINE: OnceLock<fn() -> Result<()>> = OnceLock::new();
 
@@ -35,11 +37,16 @@ pub(super) struct EventHandler {
 impl EventHandler {
     /// Handles all pending events.
     pub fn catch_up(&mut self) {
+        let mut handled = 0;
         while let Some(event) = self.events.next().map(|bytes| bytemuck::pod_read_unaligned::<ProcessEvent>(&bytes)) {
             self.tracker.handle(&event);
             if let Some(holds) = self.holds.as_ref().filter(|_| event.held != 0) {
                 holds.release(event.ticket());
             }
+            handled += 1;
+        }
+        if handled >= NEARLY_FULL {
+            self.tracker.rescan();
         }
     }
 }

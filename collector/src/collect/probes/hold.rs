@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use slicestat_common::probes::MAY_HOLD;
 
+use super::procfs::pid_there;
 use crate::host::procfs::is_running;
 use crate::sys::{self, RawMap};
 
@@ -36,7 +37,7 @@ impl Holds {
         let pid = ticket as u32;
         // SIGSTOP may arrive shortly after the event, and a SIGCONT sent before it would be lost.
         for _ in 0..1000 {
-            if !is_running(pid) {
+            if !pid_there(pid).is_ok_and(is_running) {
                 break;
             }
             thread::sleep(Duration::from_micros(100));

@@ -4,14 +4,23 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd as _;
+use std::os::unix::fs::FileExt as _;
+use std::path::{Path, PathBuf};
 
 use slicestat_common::probes::RUNTIME_LIBRARIES;
+
+use super::procfs::{self, folder};
+
+/// What the kernel adds to the path of a file that is no longer there.
+const DELETED: &str = " (deleted)";
 
 /// An executable part of a file in a process's memory.
 pub(super) struct Mapping {
     pub addresses: Range<u64>,
     /// Where in the file it starts.
     pub offset: u64,
+    pub inode: u64,
     path: String,
 }
 
@@ -24,13 +33,41 @@ impl Mapping {
         let (start, end) = fields.next()?.split_once('-')?;
         fields.next().filter(|permissions| permissions.contains('x'))?;
         let offset = hex(fields.next()?)?;
-        let path = fields.nth(2)?.trim_start().to_owned();
-        path.starts_with('/').then_some(Self { addresses: hex(start)?..hex(end)?, offset, path })
+        let inode = fields.nth(1)?.parse().ok()?;
+        let path = fields.next()?.trim_start().to_owned();
+        path.starts_with('/').then_some(Self { addresses: hex(start)?..hex(end)?, offset, inode, path })
+    }
+
+    /// Where the file is, or was until it was deleted.
+    pub fn path(&self) -> &Path {
+        Path::new(self.path.strip_suffix(DELETED).unwrap_or(&self.path))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.path.ends_with(DELETED)
+    }
+
+    /// A path that leads to the file for as long as it is mapped.
+    pub fn link(&self, pid: u32) -> io::Result<PathBuf> {
+        let Range { start, end } = self.addresses;
+        Ok(folder(pid)?.join(format!("map_files/{start:x}-{end:x}")))
     }
 
     pub fn open(&self, pid: u32) -> io::Result<File> {
-        let Range { start, end } = self.addresses;
-        File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
+        File::open(self.link(pid)?)
+    }
+
+    /// Whether the process has its own copy of the page at this offset of the file, as a breakpoint requires.
+    pub fn has_copied(&self, pid: u32, offset: u64) -> io::Result<bool> {
+        const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+        const FROM_FILE: u64 = 1 << 61;
+        let page = (self.addresses.start + offset - self.offset) / rustix::param::page_size() as u64;
+        let mut entry = [0; 8];
+        if File::open(folder(pid)?.join("pagemap"))?.read_at(&mut entry, 8 * page)? == 0 {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let entry = u64::from_ne_bytes(entry);
+        Ok(entry & PRESENT_OR_SWAPPED != 0 && entry & FROM_FILE == 0)
     }
 
     /// Whether the mapping covers this offset of its file.
@@ -46,17 +83,27 @@ impl Mapping {
 
 /// The process's executable file mappings. A kernel thread and a zombie have none.
 pub(super) fn code(pid: u32) -> io::Result<Vec<Mapping>> {
-    let maps = fs::read(format!("/proc/{pid}/maps"))?;
+    let maps = fs::read(folder(pid)?.join("maps"))?;
+    if maps.is_empty() && procfs::outlives_main_thread(pid) {
+        return Err(io::Error::other("its main thread has exited"));
+    }
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect())
 }
 
 pub(super) fn executable(pid: u32) -> io::Result<File> {
-    File::open(format!("/proc/{pid}/exe"))
+    File::open(folder(pid)?.join("exe"))
+}
+
+/// The path that a [`Mapping`] of this file would have.
+pub(super) fn path_of(file: &File) -> io::Result<PathBuf> {
+    let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let path = path.to_string_lossy();
+    Ok(path.strip_suffix(DELETED).unwrap_or(&path).into())
 }
 
 /// Opens the process's `descriptor`, if that is still a regular file of this length.
 pub(super) fn opened(pid: u32, descriptor: i32, bytes: u64) -> Option<File> {
-    let path = format!("/proc/{pid}/fd/{descriptor}");
+    let path = folder(pid).ok()?.join(format!("fd/{descriptor}"));
     fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() == bytes)?;
     File::open(path).ok()
 }

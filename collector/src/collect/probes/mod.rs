@@ -5,12 +5,16 @@
 
 mod binary;
 mod cost;
+mod debug_file;
 mod files;
 mod follower;
 mod hold;
 mod link;
 mod mapped;
+mod probed_file;
+mod procfs;
 mod program;
+mod reach;
 mod runtime;
 mod spec;
 mod targets;
@@ -18,6 +22,7 @@ mod tracefs;
 mod tracker;
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -29,6 +34,7 @@ use self::follower::{EventHandler, Follower};
 use self::hold::Holds;
 use self::link::Link;
 use self::program::GcProgram;
+use self::reach::ReachCheck;
 pub use self::spec::Probe;
 use self::tracefs::Tracefs;
 use self::tracker::{Tracker, Wanted};
@@ -47,6 +53,8 @@ pub(crate) struct Probes {
     _event_hooks: Vec<OwnedFd>,
     /// None if there is nothing to do for each process.
     follower: Option<Follower>,
+    /// None if the user's probes see every process.
+    reach_check: Option<ReachCheck>,
     _links: Vec<Link>,
     tracepoints: Option<Tracepoints>,
     interval_began_ns: u64,
@@ -103,6 +111,8 @@ impl Probes {
         links.extend(targets.link_tracepoints(&on_tracepoint)?);
         let probes = targets.on_tracepoints();
         let tracepoints = (probes != 0).then_some(Tracepoints { program: on_tracepoint, probes, skipped });
+        let targets = Arc::new(targets);
+        let reach_check = ReachCheck::new(&targets);
         if !per_process {
             links.extend(targets.link_code(&on_uprobe, None)?);
         } else if targets.in_code() != 0 {
@@ -114,21 +124,33 @@ impl Probes {
             follower = Some(follow(wanted, kernel)?);
             event_hooks = attach_event_hooks(kernel, gc, setup)?;
         }
-        Ok(Self { _event_hooks: event_hooks, follower, _links: links, tracepoints, ..Self::default() })
+        Ok(Self { _event_hooks: event_hooks, follower, reach_check, _links: links, tracepoints, ..Self::default() })
     }
 
     pub fn follows_processes(&self) -> bool {
         self.follower.is_some()
     }
 
+    /// Whether it must be told of each process whose account is read.
+    pub fn covers_processes(&self) -> bool {
+        self.follower.is_some() || self.reach_check.is_some()
+    }
+
     /// Adds its process's probe coverage to each entry that was just read. A process that is seen for the
     /// first time is probed now.
-    fn cover(&self, State { interval, processes_read, .. }: &mut State) {
-        let (Some(follower), Some(processes)) = (&self.follower, processes_read) else { return };
+    fn cover(&mut self, State { interval, processes_read, .. }: &mut State) {
+        let Some(processes) = processes_read.as_mut().filter(|processes| !processes.is_empty()) else { return };
+        self.reach_check.iter_mut().for_each(ReachCheck::refresh);
         for (process_key, entry) in std::mem::take(processes) {
-            let mut handler = follower.handler();
-            handler.catch_up();
-            let coverage = handler.tracker.coverage(process_key, self.interval_began_ns);
+            let mut coverage = self.follower.as_ref().map_or_else(Coverage::default, |follower| {
+                let mut handler = follower.handler();
+                handler.catch_up();
+                handler.tracker.coverage(process_key, self.interval_began_ns)
+            });
+            // A process that has no links has no breakpoints either, and its coverage says so already.
+            if let Some(reach_check) = self.reach_check.as_mut().filter(|_| coverage.hidden_probes.is_empty()) {
+                coverage.add(&reach_check.coverage(process_key));
+            }
             if let Some((_, entry)) = entry.and_then(|index| interval.entries.get_index_mut(index)) {
                 entry.stats.coverage.add(&coverage);
             }
@@ -174,12 +196,17 @@ impl Source for Probes {
     }
 
     fn read(&mut self, state: &mut State, _: Scan) -> Result<()> {
+        self.follower.iter().for_each(|follower| follower.handler().tracker.check_main_threads());
         self.cover(state);
         Ok(())
     }
 
     fn end_interval(&mut self, State { interval, .. }: &mut State, ended_ns: u64) -> Result<()> {
         interval.remainder.coverage = self.coverage_of_all(ended_ns);
+        if let Some(reach_check) = &mut self.reach_check {
+            let coverage = reach_check.end_interval(interval);
+            interval.remainder.coverage.add(&coverage);
+        }
         self.mark_skipped_hits(interval);
         Ok(())
     }

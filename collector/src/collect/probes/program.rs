@@ -5,8 +5,10 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::files::FileContent;
+use super::procfs::pid_there;
 use super::runtime::{ENDED, Hook, Runtime};
-use crate::host::{monotonic_ns, procfs};
+use crate::host::monotonic_ns;
+use crate::host::procfs::threads_of;
 use crate::model::Coverage;
 use crate::sys::RawMap;
 
@@ -42,14 +44,14 @@ impl Program {
             FileContent::NoRuntime => {}
             FileContent::Hidden(reason) => self.gc_hidden = Some(reason),
             FileContent::Runtime(runtime) if self.runtimes.iter().any(|known| Arc::ptr_eq(known, &runtime)) => {}
-            FileContent::Runtime(runtime) if runtime.copies_its_code => {
+            FileContent::Runtime(runtime) if runtime.traits.copies_its_code => {
                 // Done before the threads are counted, so that a thread which starts in between is not missed.
                 if gc_program.awaited.set(&pid, &[0]).is_err() {
                     self.gc_hidden = Some("too many processes were starting at once".into());
                     return;
                 }
                 self.starting = Some(runtime);
-                if procfs::threads_of(pid) != Some(1) {
+                if pid_there(pid).ok().and_then(threads_of) != Some(1) {
                     self.start(gc_program, pid, running_from_ns);
                 }
             }
@@ -90,10 +92,17 @@ impl Program {
         self.runtimes.push(runtime);
     }
 
+    /// Notes that the hooks of this process have stopped working.
+    pub fn lose_hooks(&mut self, reason: &str) {
+        if !self.hooks.is_empty() {
+            self.gc_hidden = Some(reason.into());
+        }
+    }
+
     /// The runtimes that a forked child inherits. Node is left out, because it needs its threads and a child has
     /// none of them.
     pub fn inherited_contents(&self) -> Vec<FileContent> {
-        let runtimes = self.runtimes.iter().filter(|runtime| !runtime.copies_its_code).cloned();
+        let runtimes = self.runtimes.iter().filter(|runtime| !runtime.traits.copies_its_code).cloned();
         runtimes.map(FileContent::Runtime).chain(self.gc_hidden.clone().map(FileContent::Hidden)).collect()
     }
 
@@ -117,7 +126,7 @@ impl Program {
             gc_seen: self.gc_seen || self.starting.is_some(),
             gc_late: self.unhooked_until_ns > from_ns,
             gc_hidden: self.gc_hidden.clone(),
-            late_probes: 0,
+            ..Coverage::default()
         }
     }
 }

@@ -10,7 +10,7 @@ use slicestat_common::probes::GcEdge;
 use super::binary::Site;
 use super::files::{FileKey, version};
 use super::link::Link;
-use super::mapped;
+use super::{mapped, procfs};
 use crate::host::monotonic_ns;
 use crate::sys::probes::{is_leased, set_lease, share_pages};
 
@@ -22,8 +22,7 @@ const MOVED: &str = "this Node has moved its code to large pages, where no probe
 pub(super) struct Runtime {
     key: FileKey,
     sites: Vec<(Site, GcEdge)>,
-    /// It may be hooked only in a process that has started a thread. See `Elf::copies_its_code`.
-    pub copies_its_code: bool,
+    pub traits: Traits,
     /// The links that cover every process, and when the last was attached. Without them, each process needs its
     /// own.
     shared: Option<(Vec<Link>, u64)>,
@@ -33,6 +32,16 @@ pub(super) struct Runtime {
     file: File,
 }
 
+/// What restricts how a runtime may be hooked.
+#[derive(Clone, Copy)]
+pub(super) struct Traits {
+    /// It may be hooked only in a process that has started a thread. See `Elf::copies_its_code`.
+    pub copies_its_code: bool,
+    /// Its sites come from a debug file. A container can supply a wrong one, so they are not used for the other
+    /// containers of the same image.
+    pub has_debug_file: bool,
+}
+
 /// One process's link to a runtime.
 pub(super) struct Hook {
     _link: Link,
@@ -40,13 +49,17 @@ pub(super) struct Hook {
 }
 
 impl Runtime {
-    pub fn new(file: File, key: FileKey, sites: Vec<(Site, GcEdge)>, copies_its_code: bool) -> Self {
-        Self { key, sites, copies_its_code, shared: None, leased: false, file }
+    pub fn new(file: File, key: FileKey, sites: Vec<(Site, GcEdge)>, traits: Traits) -> Self {
+        Self { key, sites, traits, shared: None, leased: false, file }
     }
 
     /// The number of hooks that one process needs.
     pub fn hooks(&self) -> usize {
         self.sites.len()
+    }
+
+    pub fn may_hook_all(&self) -> bool {
+        !self.traits.copies_its_code && !self.traits.has_debug_file
     }
 
     /// Hooks every process that maps the file, now or later.
@@ -64,7 +77,7 @@ impl Runtime {
 
     /// Hooks one process, and puts no breakpoint in any other.
     pub fn hook(self: &Arc<Self>, program: &OwnedFd, pid: u32) -> Result<Vec<Hook>, Arc<str>> {
-        if self.copies_its_code {
+        if self.traits.copies_its_code {
             self.check_in_place(pid)?;
         }
         Ok(self.link(program, Some(pid))?.into_iter().map(|_link| Hook { _link, runtime: self.clone() }).collect())
@@ -79,17 +92,22 @@ impl Runtime {
     }
 
     /// Fails unless the process runs each site from this file.
-    fn check_in_place(&self, pid: u32) -> Result<(), &'static str> {
-        let code = mapped::code(pid).ok().filter(|code| !code.is_empty()).ok_or(ENDED)?;
+    fn check_in_place(&self, pid: u32) -> Result<(), Arc<str>> {
+        let code = mapped::code(pid).map_err(|error| procfs::obstacle(pid, &error).unwrap_or(ENDED.into()))?;
+        if code.is_empty() {
+            return Err(ENDED.into());
+        }
         let is_this = |file: File| file.metadata().is_ok_and(|it| version(&it) == self.key.version);
         let is_mapped = |site: Site| code.iter().any(|it| it.holds(site.offset) && it.open(pid).is_ok_and(is_this));
-        if self.sites.iter().all(|&(site, _)| is_mapped(site)) { Ok(()) } else { Err(MOVED) }
+        if self.sites.iter().all(|&(site, _)| is_mapped(site)) { Ok(()) } else { Err(MOVED.into()) }
     }
 
     /// Whether `file` is the same underlying file, as when a container image is seen through several overlay
     /// mounts.
     pub fn is_behind(&self, file: &File, key: FileKey) -> bool {
-        self.key.version == key.version && share_pages(self.file.as_fd(), file.as_fd()).unwrap_or(false)
+        !self.traits.has_debug_file
+            && self.key.version == key.version
+            && share_pages(self.file.as_fd(), file.as_fd()).unwrap_or(false)
     }
 
     /// Whether `newer` was written over this one in place.

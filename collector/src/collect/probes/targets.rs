@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use object::ReadCache;
@@ -14,7 +14,9 @@ use slicestat_common::record::PROBES;
 
 use super::binary::{Elf, Site};
 use super::cost::{Trap, UprobeCosts, tracepoint_hit_ns};
+use super::debug_file::DebugFile;
 use super::link::Link;
+use super::probed_file::ProbedFile;
 use super::spec::{Probe, Target};
 use super::tracefs::Tracefs;
 use crate::error::refuse;
@@ -26,8 +28,8 @@ const MAX_SITES: usize = 32;
 pub(crate) struct ProbeTargets(Vec<(String, ResolvedTarget)>);
 
 enum ResolvedTarget {
-    Code { file: File, sites: Vec<Site> },
-    Tracepoint { id: u64 },
+    Code(Box<ProbedFile>),
+    Tracepoint { id: u64, is_system_call: bool },
 }
 
 impl ProbeTargets {
@@ -46,7 +48,8 @@ impl ProbeTargets {
                     ResolvedTarget::in_file(path, |elf| elf.usdt_sites(provider, probe))
                 }
                 Target::Tracepoint { category, event } => {
-                    Tracefs::open()?.id(category, event).map(|id| ResolvedTarget::Tracepoint { id })
+                    let is_system_call = category == "syscalls";
+                    Tracefs::open()?.id(category, event).map(|id| ResolvedTarget::Tracepoint { id, is_system_call })
                 }
             };
             match resolved {
@@ -63,8 +66,21 @@ impl ProbeTargets {
 
     /// A bit for each uprobe and USDT probe.
     pub(super) fn in_code(&self) -> u8 {
-        let is_code = self.0.iter().map(|(_, resolved)| matches!(resolved, ResolvedTarget::Code { .. }));
-        is_code.enumerate().map(|(index, is_code)| u8::from(is_code) << index).sum()
+        self.files().map(|(index, _)| 1 << index).sum()
+    }
+
+    /// The file of each uprobe and USDT probe, with the probe's index.
+    pub(super) fn files(&self) -> impl Iterator<Item = (usize, &ProbedFile)> {
+        self.0.iter().enumerate().filter_map(|(index, (_, resolved))| match resolved {
+            ResolvedTarget::Code(file) => Some((index, &**file)),
+            ResolvedTarget::Tracepoint { .. } => None,
+        })
+    }
+
+    /// The index of each probe on a system call.
+    pub(super) fn on_system_calls(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len())
+            .filter(|&index| matches!(self.0[index].1, ResolvedTarget::Tracepoint { is_system_call: true, .. }))
     }
 
     /// A bit for each tracepoint.
@@ -77,8 +93,8 @@ impl ProbeTargets {
         // It cannot be measured on a kernel without tracepoints on system calls.
         let tracepoint_ns = LazyCell::new(|| tracepoint_hit_ns(on_tracepoint).ok());
         let hit_ns = |(_, resolved): &(String, ResolvedTarget)| match resolved {
-            ResolvedTarget::Code { file, sites } => {
-                let trap = sites.iter().map(|&site| Trap::at(file, site)).max();
+            ResolvedTarget::Code(code) => {
+                let trap = code.sites.iter().map(|&site| Trap::at(&code.file, site)).max();
                 trap.map(|trap| uprobes.hit_ns(trap)).transpose()
             }
             ResolvedTarget::Tracepoint { .. } => Ok(*tracepoint_ns),
@@ -89,8 +105,8 @@ impl ProbeTargets {
     /// Attaches the uprobes and USDT probes, for one process or for all.
     pub(super) fn link_code(&self, program: &OwnedFd, pid: Option<u32>) -> Result<Vec<Link>> {
         self.link(|cookie, resolved| match resolved {
-            ResolvedTarget::Code { file, sites } => {
-                sites.iter().map(|&site| Link::uprobe(program, cookie, file, site, pid)).collect()
+            ResolvedTarget::Code(code) => {
+                code.sites.iter().map(|&site| Link::uprobe(program, cookie, &code.file, site, pid)).collect()
             }
             ResolvedTarget::Tracepoint { .. } => Ok(Vec::new()),
         })
@@ -98,8 +114,8 @@ impl ProbeTargets {
 
     pub(super) fn link_tracepoints(&self, program: &OwnedFd) -> Result<Vec<Link>> {
         self.link(|cookie, resolved| match resolved {
-            ResolvedTarget::Code { .. } => Ok(Vec::new()),
-            ResolvedTarget::Tracepoint { id } => Ok(vec![Link::tracepoint(program, cookie, *id)?]),
+            ResolvedTarget::Code(_) => Ok(Vec::new()),
+            ResolvedTarget::Tracepoint { id, .. } => Ok(vec![Link::tracepoint(program, cookie, *id)?]),
         })
     }
 
@@ -115,7 +131,7 @@ impl ProbeTargets {
 impl ResolvedTarget {
     fn in_file(
         path: &Path,
-        find: impl for<'d> FnOnce(&Elf<'d, &'d ReadCache<&'d File>>) -> Result<Vec<Site>>,
+        find: impl for<'d> FnOnce(&Elf<'d, &'d ReadCache<File>>) -> Result<Vec<Site>>,
     ) -> Result<Self> {
         // Without NONBLOCK, opening a named pipe would wait for a writer.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
@@ -124,15 +140,28 @@ impl ResolvedTarget {
                 anyhow!("cannot open {path:?}: {error}; give the path of a program or shared library")
             })?);
         ensure!(file.metadata()?.is_file(), "{path:?} is not a file: name a program or a library");
-        let sites = Elf::parse(&ReadCache::new(&file))
-            .and_then(|elf| find(&elf))
-            .map_err(|error| anyhow!("{path:?} {error:#}"))?;
+        let data = ReadCache::new(file.try_clone()?);
+        let elf = Elf::parse(&data).map_err(|error| anyhow!("{path:?} {error:#}"))?;
+        let debug = DebugFile::find(&elf, &file, process_root(path).as_deref());
+        let elf = match &debug.found {
+            Some(debug) => elf.with_symbols_of(Elf::parse(debug)?),
+            None => elf,
+        };
+        let sites = find(&elf).map_err(|error| match &debug.mismatched {
+            Some(other) => anyhow!("{path:?} {error:#}. The debug file {other:?} is from another build"),
+            None => anyhow!("{path:?} {error:#}"),
+        })?;
         ensure!(
             sites.len() <= MAX_SITES,
             "it has {} sites in {path:?}, and the limit is {MAX_SITES}: for a function, add its \
              parameters or type arguments, or give the mangled name",
             sites.len()
         );
-        Ok(Self::Code { file, sites })
+        Ok(Self::Code(Box::new(ProbedFile::new(file, path, sites)?)))
     }
+}
+
+/// The root of the process through whose folder in `/proc` a path leads.
+fn process_root(path: &Path) -> Option<PathBuf> {
+    Some(Path::new("/proc").join(path.strip_prefix("/proc").ok()?.iter().next()?).join("root"))
 }

@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
-use rustix::process::{Pid, test_kill_process};
 use slicestat_common::probes::{FileId, ProcessEvent, event_kind};
 use slicestat_common::record::ProcessKey;
 
 use super::files::{FileContent, Files, version};
 use super::link::Link;
-use super::mapped;
 use super::program::{GcProgram, Program};
 use super::runtime::{Hook, Runtime};
 use super::targets::ProbeTargets;
+use super::{mapped, procfs};
 use crate::host::monotonic_ns;
 use crate::model::Coverage;
 use crate::sys::RawMap;
@@ -29,17 +29,19 @@ const MAX_RETIRED: usize = 128;
 const QUIET_NS: u64 = 500_000_000;
 const TOO_FAST: &str = "processes came and went faster than the kernel can remove their hooks: \
                         watch the whole host, where a runtime is hooked once for all";
+const NO_MAIN_THREAD: &str = "a process's main thread has exited, and the kernel stops that process's probes with it: \
+                              watch the whole host";
 
 /// The `running_from_ns` of a held process, which does not run until it has been probed.
 const HELD: u64 = u64::MAX;
 
 /// The pid and start time of a process.
-type ProcessId = (u32, u64);
+pub(super) type ProcessId = (u32, u64);
 
 /// What is to be attached to the processes.
 pub(super) struct Wanted {
     /// The program and the targets of the user's probes, if each process needs links for them.
-    pub targets: Option<(OwnedFd, ProbeTargets)>,
+    pub targets: Option<(OwnedFd, Arc<ProbeTargets>)>,
     pub gc: Option<GcProgram>,
 }
 
@@ -50,6 +52,8 @@ struct Process {
     counter_links: Vec<Link>,
     /// Until when it may have run without them.
     uncounted_until_ns: u64,
+    /// Why it goes on without them.
+    unprobed: Option<Arc<str>>,
     /// 0 while the process runs. It is then 1, and grows by one at each snapshot.
     ended_for: u8,
 }
@@ -96,14 +100,16 @@ impl Tracker {
                 return program.into_iter().for_each(|program| program.start(gc_program, process.pid, running_from_ns));
             }
             (event_kind::FORKED, _) => self.inherit(parent).unwrap_or_else(|| self.scan(process.pid)),
-            (event_kind::EXECUTED, _) => vec![self.identify(file, || Ok(vec![mapped::executable(process.pid)?]))],
+            (event_kind::EXECUTED, _) => {
+                vec![self.identify(process.pid, file, || Ok(vec![mapped::executable(process.pid)?]))]
+            }
             _ => {
                 self.adopt(process);
                 // If the file is not mapped yet, it is opened through the process's descriptor. Once that is
                 // closed, it is opened through the mapping.
                 let opened = || mapped::opened(process.pid, event.descriptor, file.version.bytes);
                 let candidates = || opened().map_or_else(|| mapped::candidates(process.pid), |file| Ok(vec![file]));
-                vec![self.identify(file, candidates)]
+                vec![self.identify(process.pid, file, candidates)]
             }
         };
         self.attach(process, contents, running_from_ns);
@@ -114,6 +120,32 @@ impl Tracker {
         if self.program(process_key).is_none() {
             let contents = if self.wanted.gc.is_some() { self.scan(process_key.pid) } else { Vec::new() };
             self.attach(process_key, contents, 0);
+        }
+    }
+
+    /// Inspects every running process again, because the event for a library may have been lost.
+    pub fn rescan(&mut self) {
+        self.retire_ended();
+        let mut running = Vec::new();
+        for (&(pid, start_ns), process) in self.processes.iter().filter(|_| self.wanted.gc.is_some()) {
+            let programs = process.programs.iter().filter(|(_, program)| program.ended_for == 0);
+            running.extend(programs.map(|(&exec_id, _)| ProcessKey { start_ns, cgroup_id: 0, pid, exec_id }));
+        }
+        for process_key in running {
+            let contents = self.scan(process_key.pid);
+            self.attach(process_key, contents, 0);
+        }
+    }
+
+    /// Finds the processes whose own links no longer fire. The kernel ties such a link to the main thread.
+    pub fn check_main_threads(&mut self) {
+        for (&(pid, _), process) in &mut self.processes {
+            let has_links =
+                !process.counter_links.is_empty() || process.programs.values().any(|it| !it.hooks.is_empty());
+            if has_links && procfs::outlives_main_thread(pid) {
+                (process.uncounted_until_ns, process.unprobed) = (u64::MAX, Some(NO_MAIN_THREAD.into()));
+                process.programs.values_mut().for_each(|program| program.lose_hooks(NO_MAIN_THREAD));
+            }
         }
     }
 
@@ -144,6 +176,7 @@ impl Tracker {
     /// Releases what no process uses any more. The result is slow to drop.
     pub fn sweep(&mut self) -> impl Sized + use<> {
         self.retire_ended();
+        self.check_main_threads();
         if let Some(gc_program) = &self.wanted.gc {
             for (&(pid, _), process) in &mut self.processes {
                 process.programs.values_mut().for_each(|program| program.check_start(gc_program, pid));
@@ -164,7 +197,7 @@ impl Tracker {
 
     fn retire_ended(&mut self) {
         for (&(pid, _), process) in self.processes.iter_mut().filter(|(_, it)| it.ended_for == 0) {
-            if Pid::from_raw(pid as i32).is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+            if !procfs::exists(pid) {
                 process.ended_for = 1;
                 self.retired.links.append(&mut process.counter_links);
                 self.retired
@@ -183,29 +216,29 @@ impl Tracker {
     }
 
     fn scan(&mut self, pid: u32) -> Vec<FileContent> {
-        let contents =
-            mapped::candidates(pid).and_then(|files| files.into_iter().map(|file| self.inspect(file, None)).collect());
-        contents.unwrap_or_else(|error| vec![unreadable(&error)])
+        let contents = mapped::candidates(pid)
+            .and_then(|files| files.into_iter().map(|file| self.inspect(file, pid, None)).collect());
+        contents.unwrap_or_else(|error| vec![unreadable(pid, &error)])
     }
 
     /// Inspects the file that the kernel programs know as `id`, which should be one of `candidates`.
-    fn identify(&mut self, id: FileId, candidates: impl FnOnce() -> io::Result<Vec<File>>) -> FileContent {
+    fn identify(&mut self, pid: u32, id: FileId, candidates: impl FnOnce() -> io::Result<Vec<File>>) -> FileContent {
         self.files.recall(id).unwrap_or_else(|| {
             let content = candidates().and_then(|files| {
                 // Unless the process was held, it may have executed another program since the event.
                 let is_same_version = |file: &File| file.metadata().is_ok_and(|it| version(&it) == id.version);
-                self.inspect(files.into_iter().find(is_same_version).ok_or(io::ErrorKind::NotFound)?, Some(id))
+                self.inspect(files.into_iter().find(is_same_version).ok_or(io::ErrorKind::NotFound)?, pid, Some(id))
             });
             if content.as_ref().is_ok_and(|content| !content.is_per_process()) {
                 // If the map is full, the only cost is that processes are held needlessly.
                 let _ = self.inspected.set(&id, &[0]);
             }
-            content.unwrap_or_else(|error| unreadable(&error))
+            content.unwrap_or_else(|error| unreadable(pid, &error))
         })
     }
 
-    fn inspect(&mut self, file: File, id: Option<FileId>) -> io::Result<FileContent> {
-        self.files.inspect(file, id, self.wanted.gc.as_ref().filter(|it| it.takes_all).map(|it| &it.program))
+    fn inspect(&mut self, file: File, pid: u32, id: Option<FileId>) -> io::Result<FileContent> {
+        self.files.inspect(file, pid, id, self.wanted.gc.as_ref().filter(|it| it.takes_all).map(|it| &it.program))
     }
 
     fn attach(&mut self, process_key: ProcessKey, mut contents: Vec<FileContent>, running_from_ns: u64) {
@@ -221,7 +254,7 @@ impl Tracker {
             // A link survives an exec. If the runtime copies its code at start-up, it would copy the breakpoints
             // too, so those links are dropped at once.
             let hooks = earlier.end(gc_program, process_key.pid).into_iter();
-            self.retired.hooks.extend(hooks.filter(|hook| !hook.runtime.copies_its_code));
+            self.retired.hooks.extend(hooks.filter(|hook| !hook.runtime.traits.copies_its_code));
         }
         let program = process.programs.entry(process_key.exec_id).or_default();
         for (content, gc_program) in contents.into_iter().filter_map(|content| Some((content, gc_program?))) {
@@ -260,38 +293,40 @@ impl Process {
     /// Attaches the user's probes to the process, if it needs its own links. They survive its execs.
     fn new(pid: u32, wanted: &Wanted, failure: &mut Option<anyhow::Error>) -> Self {
         let Some((program, targets)) = &wanted.targets else { return Self::default() };
-        let (counter_links, uncounted_until_ns) = match targets.link_code(program, Some(pid)) {
-            Ok(links) => (links, monotonic_ns()),
-            Err(error) => {
-                if error.downcast_ref().and_then(io::Error::raw_os_error) != Some(libc::ESRCH) {
-                    *failure = Some(error);
-                }
-                (Vec::new(), u64::MAX)
-            }
+        let error = match targets.link_code(program, Some(pid)) {
+            Ok(counter_links) => return Self { counter_links, uncounted_until_ns: monotonic_ns(), ..Self::default() },
+            Err(error) => error,
         };
-        Self { counter_links, uncounted_until_ns, ..Self::default() }
+        let unprobed = if error.downcast_ref().and_then(io::Error::raw_os_error) == Some(libc::ESRCH) {
+            procfs::outlives_main_thread(pid).then(|| NO_MAIN_THREAD.into())
+        } else {
+            Some(format!("{:#}", failure.insert(error)).into())
+        };
+        Self { uncounted_until_ns: u64::MAX, unprobed, ..Self::default() }
     }
 
     fn coverage(&self, program: &Program, wanted: &Wanted, from_ns: u64) -> Coverage {
-        let late = wanted.targets.as_ref().filter(|_| self.uncounted_until_ns > from_ns);
-        Coverage { late_probes: late.map_or(0, |(_, targets)| targets.in_code()), ..program.coverage(from_ns) }
+        let mut coverage = program.coverage(from_ns);
+        if let Some((_, targets)) = wanted.targets.as_ref().filter(|_| self.uncounted_until_ns > from_ns) {
+            coverage.late_probes = targets.in_code();
+            if let Some(reason) = &self.unprobed {
+                targets.files().for_each(|(probe, _)| coverage.hide_probe(probe, reason));
+            }
+        }
+        coverage
     }
 }
 
 /// Advances `ended_for` by one snapshot if it has begun to count, and returns whether to keep its owner.
-fn is_remembered(ended_for: &mut u8) -> bool {
+pub(super) fn is_remembered(ended_for: &mut u8) -> bool {
     *ended_for += u8::from(*ended_for > 0);
     *ended_for <= REMEMBERED_FOR
 }
 
-fn id(process_key: ProcessKey) -> ProcessId {
+pub(super) fn id(process_key: ProcessKey) -> ProcessId {
     (process_key.pid, process_key.start_ns)
 }
 
-fn unreadable(error: &io::Error) -> FileContent {
-    FileContent::Hidden(match error.kind() {
-        io::ErrorKind::PermissionDenied => "its files cannot be read without CAP_SYS_PTRACE: run as root".into(),
-        io::ErrorKind::NotFound => "the program ended before it could be inspected".into(),
-        _ => format!("its files cannot be read: {error}").into(),
-    })
+fn unreadable(pid: u32, error: &io::Error) -> FileContent {
+    FileContent::Hidden(procfs::obstacle(pid, error).unwrap_or("the program ended before it could be inspected".into()))
 }

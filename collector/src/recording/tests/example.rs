@@ -140,7 +140,7 @@ pub fn interval(second: u64) -> Interval {
         lost: if second == 3 { LossCounts { accounts: 1, tasks: 2, counter_reads: 3 } } else { LossCounts::default() },
         ..Interval::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_607_200 + second), Granularity::Thread)
     };
-    let late = Coverage { gc_seen: true, gc_late: true, gc_hidden: None, late_probes: 2 };
+    let late = Coverage { gc_seen: true, gc_late: true, late_probes: 2, ..Coverage::default() };
     let hidden = Coverage { gc_hidden: Some("its runtime is stripped".into()), ..Coverage::default() };
     interval.add_stats(main.clone(), stats(80 + second));
     interval.add_stats(worker, stats(40));

@@ -76,6 +76,7 @@ impl Coverages {
             gc_late: self.gc_late.take_flag()?,
             gc_hidden: self.gc_hidden.take()?,
             late_probes: self.late_probes.take()?,
+            ..Coverage::default()
         })
     }
 }

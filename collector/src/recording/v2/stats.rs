@@ -18,6 +18,9 @@ pub struct StatsColumns {
     gc_late: Column,
     gc_hidden: Column,
     late_probes: Column,
+    seen_probes: Column,
+    unused_probes: Column,
+    hidden_probes: [Column; 2],
     is_incomplete: Column,
     histograms: [HistogramColumns; HistogramKind::COUNT],
 }
@@ -35,6 +38,9 @@ impl StatsColumns {
             gc_hidden: column("gc_hidden"),
             late_probes: column("late_probes"),
             is_incomplete: column("incomplete"),
+            seen_probes: schema.optional(SECTION, "seen_probes"),
+            unused_probes: schema.optional(SECTION, "unused_probes"),
+            hidden_probes: ["hidden_probes.length", "hidden_probes"].map(|name| schema.optional(SECTION, name)),
             histograms: HistogramKind::ALL.map(|kind| HistogramColumns::declare(schema, kind.name())),
         }
     }
@@ -72,11 +78,15 @@ impl StatsColumns {
         }
         out.list(self.counters, counters);
         out.list(self.probe_hits, &probes[..probes.len().min(PROBES)]);
-        let Coverage { gc_seen, gc_late, gc_hidden, late_probes } = coverage;
+        let Coverage { gc_seen, gc_late, gc_hidden, late_probes, seen_probes, unused_probes, hidden_probes } = coverage;
         out.number(self.gc_seen, *gc_seen);
         out.number(self.gc_late, *gc_late);
         out.text(self.gc_hidden, gc_hidden.as_deref());
         out.number(self.late_probes, *late_probes);
+        out.number(self.seen_probes, *seen_probes);
+        out.number(self.unused_probes, *unused_probes);
+        out.number(self.hidden_probes[0], hidden_probes.len() as u64);
+        hidden_probes.iter().for_each(|reason| out.text(self.hidden_probes[1], reason.as_deref()));
         out.number(self.is_incomplete, *is_incomplete);
         self.histograms.iter().zip(histograms).for_each(|(columns, histogram)| columns.write(histogram, out));
     }
@@ -90,6 +100,11 @@ impl StatsColumns {
                 gc_late: from.number(self.gc_late)?,
                 gc_hidden: from.text(self.gc_hidden)?,
                 late_probes: from.number(self.late_probes)?,
+                seen_probes: from.number(self.seen_probes)?,
+                unused_probes: from.number(self.unused_probes)?,
+                hidden_probes: (0..from.number(self.hidden_probes[0]).filter(|&length: &usize| length <= PROBES)?)
+                    .map(|_| from.text(self.hidden_probes[1]))
+                    .collect::<Option<_>>()?,
             },
             is_incomplete: from.number(self.is_incomplete)?,
             ..Stats::default()

@@ -42,7 +42,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
             bail!("has `{name}` as a variable: only functions can be probed");
         } else if self.is_stripped() && go.is_none() {
             bail!(
-                "is stripped and does not export `{name}`: use a build that keeps its symbols{}",
+                "is stripped and does not export `{name}`: install its debug file, or use a build that keeps its symbols{}",
                 query.suggest(names)
             );
         } else {

@@ -30,7 +30,7 @@ pub(crate) fn exercise(bytes: &[u8]) {
     for site in sites.into_iter().flatten().flatten() {
         assert!(site.offset.max(site.semaphore_offset) < bytes.len() as u64);
     }
-    let _ = elf.detect_runtime();
+    let _ = (elf.detect_runtime(), elf.build_id(), elf.debug_link());
 }
 
 #[cfg(test)]

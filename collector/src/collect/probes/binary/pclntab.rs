@@ -16,8 +16,9 @@ const GO_1_18: u32 = 0xffff_fff0;
 const GO_1_20: u32 = 0xffff_fff1;
 /// The size of the smallest instruction, in which the table counts distances.
 const QUANTUM: u8 = if cfg!(target_arch = "aarch64") { 4 } else { 1 };
-/// The index of `text` among the words of the runtime's `moduledata`.
-const MODULE_TEXT: usize = 22;
+/// The index of the code's address among the words of the table's header, and of the runtime's `moduledata`.
+const HEADER_TEXT: u64 = 3;
+const MODULE_TEXT: u64 = 22;
 const FLAG_ASSEMBLY: u8 = 4;
 
 pub(super) struct GoFunctions<'d, R> {
@@ -55,14 +56,13 @@ impl<'d, R: ReadRef<'d>> GoFunctions<'d, R> {
         let header = elf.data.read_bytes_at(start, 72).ok().context(DAMAGED)?;
         let Some(magic) = magic(header) else { return Ok(None) };
         let words = read::<[U64<LE>; 8]>(header, 8).context(DAMAGED)?.map(|word| word.get(LE));
-        let [count, _, text, names, units, _, values, functions] = words;
+        let [count, _, _, names, units, _, values, functions] = words;
         let part = |from: u64, to: u64| elf.data.read_bytes_at(start.checked_add(from)?, to.checked_sub(from)?).ok();
         // Go 1.26 keeps the address of the code only in its module's description.
-        let module = elf.section(".go.module").map(|section| section.bytes()).transpose()?;
-        let module_text = module.and_then(|module| read::<U64<LE>>(module, 8 * MODULE_TEXT));
-        let text_address = module_text.map_or(text, |address| address.get(LE));
+        let module = elf.section(".go.module").and_then(|section| section.header.file_range(LE));
+        let (holder, word) = module.map_or((start, HEADER_TEXT), |(module, _)| (module, MODULE_TEXT));
+        let text_address = elf.pointer_at(holder.saturating_add(8 * word))?;
         if text_address == 0 {
-            // The linker left it for the loader to fill in.
             return Ok(None);
         }
         Ok(Some(Self {

@@ -28,9 +28,9 @@ const PYTHON_HIDDEN: &str = "this CPython has no USDT probes: use one built --wi
 const HOTSPOT_HIDDEN: &str = "this JVM has no USDT probes: use one built with --enable-dtrace, \
                               such as Debian's or Temurin";
 const GO_HIDDEN: &str = "this Go program's function table cannot be read: \
-                         build it with Go 1.18 or later and without -ldflags=-s";
+                         build it with Go 1.18 or later, or keep its symbols";
 const NODE_HIDDEN: &str = "this Node lacks the symbols of V8's collector: \
-                           use version 18 or later, not stripped";
+                           use version 18 or later, with its symbols or its debug file";
 
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
     pub fn detect_runtime(&self) -> Result<RuntimeDetection> {
@@ -54,6 +54,11 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         } else {
             RuntimeDetection::NoRuntime
         })
+    }
+
+    /// Whether it has a runtime whose hooks may be found by symbols, rather than by USDT notes.
+    pub fn is_hooked_by_symbols(&self) -> Result<bool> {
+        Ok(self.is_go() || self.copies_its_code()?)
     }
 
     /// Whether the runtime may copy its own code at start-up, before its first thread, as Node does for

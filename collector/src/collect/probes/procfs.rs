@@ -1,0 +1,75 @@
+//! Finds a process in `/proc`, and explains why it cannot be read there.
+
+use std::fs;
+use std::io;
+use std::os::fd::AsRawFd as _;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use procfs::FromRead as _;
+use procfs::process::{Stat, StatFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+
+/// The pid by which `/proc` knows a process. It differs if slicestat is in a pid namespace without its own `/proc`.
+pub(super) fn pid_there(pid: u32) -> io::Result<u32> {
+    static IS_OUTER: LazyLock<bool> =
+        LazyLock::new(|| field("/proc/self/status", "NSpid:").is_some_and(|pids| pids.split_whitespace().count() > 1));
+    if !*IS_OUTER {
+        return Ok(pid);
+    }
+    let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    let there = pidfd.and_then(|pidfd| field(&format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()), "Pid:"));
+    there.and_then(|pid| pid.parse().ok()).ok_or(io::ErrorKind::NotFound.into())
+}
+
+pub(super) fn folder(pid: u32) -> io::Result<PathBuf> {
+    Ok(format!("/proc/{}", pid_there(pid)?).into())
+}
+
+/// Whether the process has not been reaped yet.
+pub(super) fn exists(pid: u32) -> bool {
+    Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+pub(super) fn is_kernel_thread(pid: u32) -> bool {
+    stat(pid).is_some_and(|stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0)
+}
+
+/// Whether the main thread has exited while other threads go on.
+pub(super) fn outlives_main_thread(pid: u32) -> bool {
+    const DYING: u32 = StatFlags::PF_EXITING.union(StatFlags::PF_SIGNALED).bits();
+    const KILLED: u64 = 1 << (libc::SIGKILL - 1);
+    let goes_on = |thread: fs::DirEntry| {
+        Stat::from_file(thread.path().join("stat")).is_ok_and(|it| it.flags & DYING == 0 && it.signal & KILLED == 0)
+    };
+    stat(pid).is_some_and(|stat| stat.state == 'Z')
+        && folder(pid).and_then(|it| fs::read_dir(it.join("task"))).is_ok_and(|threads| threads.flatten().any(goes_on))
+}
+
+/// Explains an error in reading the process's files. None if the process, or that program of it, has ended.
+pub(super) fn obstacle(pid: u32, error: &io::Error) -> Option<Arc<str>> {
+    let is_gone = error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH);
+    if error.kind() == io::ErrorKind::PermissionDenied {
+        Some("a process's files cannot be read without CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH: run as root".into())
+    } else if !is_gone {
+        Some(format!("a process's files cannot be read: {error}").into())
+    } else if !folder(pid).is_ok_and(|folder| folder.exists()) && exists(pid) && hides_processes() {
+        Some("/proc is mounted with hidepid, and hides a process: run as root, or add CAP_SYS_PTRACE".into())
+    } else {
+        None
+    }
+}
+
+fn hides_processes() -> bool {
+    let mounts = fs::read("/proc/self/mounts").unwrap_or_default();
+    String::from_utf8_lossy(&mounts).lines().any(|line| line.contains(" /proc proc ") && line.contains("hidepid="))
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    Stat::from_file(folder(pid).ok()?.join("stat")).ok()
+}
+
+fn field(path: &str, name: &str) -> Option<String> {
+    String::from_utf8_lossy(&fs::read(path).ok()?).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().into()))
+}
