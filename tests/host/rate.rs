@@ -118,6 +118,23 @@ fn a_probe_on_a_hot_path_is_its_own_bottleneck() {
 }
 
 #[test]
+fn the_thread_that_hits_the_probe_is_judged_and_named_though_another_is_busier() {
+    let sandbox = Sandbox::prepare("cp $(grep -om1 '/.*/libc.so.*' /proc/self/maps) .");
+    let steps = "name server thread [ name compiler spin 600000 ] say hear repeat 200 [ nice -10 ] say hear";
+    let mut server = Workload::spawn(&mut sandbox.command(&format!("env LD_LIBRARY_PATH=@ workload {steps}")));
+    let goal = "--probe calls=uprobe:@/libc.so.6:setpriority --rate calls --target 100 --rate-window 100ms -i 100ms";
+    let mut watch = Watch::start(&sandbox.expand(&format!("-p {} {goal}", server.pid())));
+    server.tell();
+    server.listen();
+    let mut reports = std::iter::repeat_with(|| watch.next_report());
+    let served = reports.find(|report| report.total().get("calls") > 0.0).unwrap()["rate"]["samples"].clone();
+    let rate = wait_for_windows(&mut watch, 3 * served.as_u64().unwrap() as usize + 3)["rate"].clone();
+    let evidence = &rate["evidence"];
+    assert_eq!((&rate["cause"], &evidence["thread"]["name"]), (&"asleep".into(), &"server".into()), "{rate}");
+    assert!(evidence["summary"].to_string().contains(&format!("Thread server ({})", server.pid())), "{rate}");
+}
+
+#[test]
 fn a_watcher_that_is_held_up_fakes_no_miss() {
     let server = Valkey::start("nice 0");
     let _load = server.load(2000, &["get", "key"]);

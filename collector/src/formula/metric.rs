@@ -111,7 +111,6 @@ impl Metric {
     }
 
     /// Whether some counts could give it a value below zero.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn may_be_negative(&self) -> bool {
         let mut stack = Vec::new();
         for step in self.program.iter().flat_map(|program| &program.steps) {

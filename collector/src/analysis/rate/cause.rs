@@ -4,6 +4,7 @@
 //! activity that took most of the lost time.
 
 use super::windows::{CauseAnalysis, WindowSums};
+use crate::model::Granularity;
 use crate::report::Label;
 use crate::report::rate::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, WindowSummary};
 
@@ -44,7 +45,9 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
     let main = Activity::ALL.into_iter().find(|&activity| lost[activity] >= CLEAR);
     let is_io = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
 
+    let main_worker = analysis.workers.main().filter(|task| task.thread.is_some());
     let thread = analysis.threads.first().map(|(label, _)| label);
+    let thread = thread.or(main_worker.map(|task| Label::of(task, Granularity::Thread)));
     let subject = thread.as_ref().map_or("The work".into(), |thread| format!("Thread {}", name(thread)));
     let spent = |activity: Activity, how: &str| {
         let usual = held.as_ref().map(|held| format!(", against {} in the others", percent(held.time[activity])));
@@ -74,11 +77,17 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         }
         Some(Activity::Unaccounted) | None => (Cause::Unknown, "", ""),
     };
+    let whose = thread.as_ref().map_or(String::new(), |thread| format!(" Thread {} was analysed.", name(thread)));
     let mut summary = match (main, analysis.blind_spot) {
-        (Some(Activity::Unaccounted), Some(reason)) => format!("The lost time cannot be accounted for: {reason}."),
+        (Some(Activity::Unaccounted), Some(reason)) => {
+            format!("The lost time cannot be accounted for: {reason}.{whose}")
+        }
         (Some(activity), _) => spent(activity, how) + remark,
-        (None, _) => format!("No one activity took {} of the lost time.", percent(CLEAR)),
+        (None, _) => format!("No one activity took {} of the lost time.{whose}", percent(CLEAR)),
     };
+    if thread.is_some() && analysis.workers.is_empty() {
+        summary += &format!(" No thread had any {metric}, so this is the busiest of all.");
+    }
     summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
     (cause, Evidence { summary, thread, culprit, missed, held, lost })
 }

@@ -8,13 +8,14 @@ mod distribution;
 #[cfg(test)]
 mod tests;
 mod windows;
+mod workers;
 
 use std::borrow::Cow;
 
 use self::distribution::WindowRates;
 use self::windows::CauseAnalysis;
 use crate::formula::Metric;
-use crate::model::Interval;
+use crate::model::{Coverage, Interval, Value};
 use crate::report::rate::{Guarantee, Rate, Verdict};
 use crate::report::{Evaluator, Reporter};
 
@@ -40,6 +41,8 @@ pub struct RateAnalysis {
     /// The number of windows in which the metric had no value, and the latest reason.
     unmeasured: (u64, String),
     is_estimated: bool,
+    /// Whether no process has yet run the file of a probe that the metric needs.
+    has_no_file: bool,
 }
 
 impl RateAnalysis {
@@ -52,6 +55,7 @@ impl RateAnalysis {
             analysis: CauseAnalysis::default(),
             unmeasured: Default::default(),
             is_estimated: false,
+            has_no_file: false,
         }
     }
 
@@ -87,11 +91,22 @@ impl RateAnalysis {
     fn close(&mut self, window: &Interval, reporter: &Reporter) {
         let (metric, total) = (&self.goal.metric, window.total());
         let absence = reporter.absence(metric, window);
-        let (count, estimate) = Evaluator::new(&reporter.setup, window, &total, None).value(metric);
+        // A window before the probed file is first run has a true count of zero, provided that the file is ever run.
+        let is_unused = absence == Some(Coverage::UNUSED_FILE);
+        let absence = absence.filter(|_| !is_unused);
+        let evaluator = Evaluator::new(&reporter.setup, window, &total, None);
+        let (count, estimate) = evaluator.value(metric);
+        // The hits that a probe could not see may have made up for a miss.
+        let misses = |(count, target): (Value, f64)| {
+            Verdict::of(1e9 * count.as_f64() / window.duration_ns as f64, target).is_miss()
+        };
+        let absence =
+            absence.or(evaluator.blind_spot(metric).filter(|_| count.zip(self.goal.target).is_some_and(misses)));
         let (Some(count), None) = (count, absence) else {
             self.unmeasured = (self.unmeasured.0 + 1, absence.unwrap_or("it was not counted all the time").into());
             return;
         };
+        self.has_no_file = is_unused && (self.has_no_file || self.samples.len() == 0);
         self.is_estimated |= estimate.is_some();
         let rate = self.samples.add(self.elapsed_ns - window.duration_ns, window.duration_ns, count.as_f64());
         if let Some(target) = self.goal.target {
@@ -101,6 +116,10 @@ impl RateAnalysis {
 
     /// The result for all complete windows so far.
     pub fn rate(&self) -> Rate {
+        if self.has_no_file {
+            let unmeasured = (self.unmeasured.0 + self.samples.len(), Coverage::UNUSED_FILE.into());
+            return Self { unmeasured, ..Self::new(self.goal.clone()) }.rate();
+        }
         let (Goal { metric, target, guarantee_percent, .. }, samples) = (&self.goal, &self.samples);
         let guarantee = Guarantee { percent: *guarantee_percent, value: samples.held_in(*guarantee_percent) };
         let verdict = target.map(|target| match guarantee.value {

@@ -207,9 +207,30 @@ fn a_miss_that_the_probes_decided_is_theirs_even_beside_held_windows() {
 }
 
 #[test]
-fn a_saturated_thread_counts_only_in_a_process_that_does_the_work() {
-    let beside = |task| with(second(500, &[(CPU, 100)]), task, stats(1, &[(CPU, 1000)]));
-    assert_eq!([task(1, 2), task(2, 2)].map(|task| cause_of(beside(task))), [Cause::CpuBound, Cause::Asleep]);
+fn a_saturated_thread_counts_only_if_it_does_the_work() {
+    let beside = |task, count| with(second(500, &[(CPU, 100)]), task, stats(count, &[(CPU, 1000)]));
+    let causes =
+        [(task(1, 2), 100), (task(1, 2), 0), (task(2, 2), 1)].map(|(task, count)| cause_of(beside(task, count)));
+    assert_eq!(causes, [Cause::CpuBound, Cause::Asleep, Cause::Asleep]);
+}
+
+#[test]
+fn the_thread_that_does_the_work_is_named_even_if_it_did_not_run() {
+    let compiling = |window| with(window, task(1, 2), stats(0, &[(CPU, 1000)]));
+    let stalled = compiling(Interval { entries: Default::default(), ..good() });
+    let unclear = compiling(second(50, &[(CPU, 10), (WAIT, 480), (BLOCKED, 480)]));
+    for (windows, cause) in [
+        ([compiling(good()), stalled.clone(), stalled.clone()], Cause::Asleep),
+        ([stalled.clone(), stalled.clone(), compiling(good())], Cause::Unknown),
+        ([unclear.clone(), unclear.clone(), unclear], Cause::Unknown),
+    ] {
+        let rate = analyse(&windows);
+        let evidence = rate.evidence.unwrap();
+        assert_eq!((rate.cause, evidence.thread.unwrap().id()), (Some(cause), Some(1)));
+        assert!(evidence.summary.contains("Thread t1 (1)"), "{}", evidence.summary);
+    }
+    let summary = analyse(&vec![stalled; 3]).evidence.unwrap().summary;
+    assert!(summary.ends_with("No thread had any page_faults, so this is the busiest of all."), "{summary}");
 }
 
 #[test]
@@ -244,7 +265,7 @@ fn an_unclear_cause_is_unknown() {
     assert_eq!(cause_of(second(500, &[(CPU, 100), (BLOCKED, 850)])), Cause::Unknown);
     assert_eq!(cause_of(Interval { granularity: Granularity::Process, ..second(500, &[(CPU, 2000)]) }), Cause::Unknown);
     let untimed = analyse_with(lacking("uninterruptible_ns"), 0, &vec![second(500, &[(CPU, 100)]); 3]);
-    assert!(untimed.evidence.unwrap().summary.ends_with("sleeps were not timed."));
+    assert!(untimed.evidence.unwrap().summary.contains("sleeps were not timed."));
     let mut stolen = second(500, &[(CPU, 100)]);
     stolen.entries[0].stats.sums[Sum::VoluntarySwitches] = 0;
     assert_eq!(cause_of(stolen), Cause::Unknown);

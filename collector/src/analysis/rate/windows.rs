@@ -1,21 +1,18 @@
 //! Sums how time was spent, separately for the windows that missed the target and those that held it.
 //!
-//! Each window is represented by one thread: the busiest in the processes that do the counted work.
+//! Each window is represented by one thread: the busiest of those that do the counted work.
 
 use std::collections::BTreeMap;
 
 use slicestat_common::record::Sum;
 
-use super::breakdown::{ProcessId, delays_of, process_of};
+use super::breakdown::{delays_of, process_of};
+use super::workers::Workers;
 use crate::formula::Metric;
 use crate::model::{Culprit, Entry, Granularity, Interval, Need, Stats, Value};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Evaluator, Label, Reporter};
 
-/// The factor by which a process's count decays from one window to the next.
-const MEMORY: f64 = 0.8;
-/// A process whose count is below this share of the largest is not treated as doing the work.
-const BYSTANDER: f64 = 0.05;
 const MOST_NAMES: usize = 512;
 
 #[derive(Default)]
@@ -27,8 +24,7 @@ pub struct CauseAnalysis {
     pub culprits: Ranking,
     /// Why some time was unaccounted for.
     pub blind_spot: Option<&'static str>,
-    /// The decayed count of each process that does the work. A stalled process stays listed for a while.
-    workers: BTreeMap<ProcessId, f64>,
+    pub workers: Workers,
     /// When the youngest thread of earlier windows started.
     youngest_ns: Option<u64>,
     /// Time asleep in the missed windows since the last that held.
@@ -51,19 +47,30 @@ pub struct WindowSums {
 impl CauseAnalysis {
     pub fn add(&mut self, window: &Interval, reporter: &Reporter, metric: &Metric, count: f64, missed: bool) {
         let value = |metric, stats| Evaluator::new(&reporter.setup, window, stats, None).value(metric).0;
-        self.find_workers(window.entries.values().map(|entry| (entry, value(metric, &entry.stats))));
-        let is_worker = |process| self.workers.is_empty() || self.workers.contains_key(&process);
+        let had_workers = !self.workers.is_empty();
+        let counts = window.entries.values().filter_map(|it| Some((&it.task, value(metric, &it.stats)?.as_f64())));
+        self.workers.update(counts);
+        if !had_workers && !self.workers.is_empty() {
+            self.forget_bystander();
+        }
+        // Until some thread has counted, any thread may be the one that should have.
+        let workers = Some(&self.workers).filter(|workers| !workers.is_empty());
+        let works = |process| workers.is_none_or(|workers| workers.has_process(process));
         let threads: Vec<_> =
-            window.entries.values().filter(|entry| process_of(&entry.task).is_some_and(is_worker)).collect();
-        let busiest = threads.iter().copied().max_by_key(|thread| busy_ns(thread));
-        let busiest = busiest.filter(|_| window.granularity == Granularity::Thread);
-        let idle = Entry { task: Default::default(), stats: Stats::default() };
+            window.entries.values().filter(|entry| process_of(&entry.task).is_some_and(works)).collect();
+        let has_threads = window.granularity == Granularity::Thread;
+        let is_worker = |thread: &&Entry| workers.is_none_or(|workers| workers.has_thread(&thread.task));
+        let candidates: Vec<_> = threads.iter().copied().filter(is_worker).collect();
+        let busiest = candidates.iter().copied().max_by_key(|thread| busy_ns(thread)).filter(|_| has_threads);
+        // A thread that did not run has no entry.
+        let task = self.workers.main().filter(|_| has_threads).cloned().unwrap_or_default();
+        let idle = Entry { task, stats: Stats::default() };
         let thread = busiest.unwrap_or(&idle);
 
         let never_slept = self.stalled_ns <= 0.0
             && thread.stats.sums[Sum::CpuNs] > 0
             && thread.stats.sums[Sum::VoluntarySwitches] == 0;
-        let blind_spot = self.find_blind_spot(window, reporter, &threads);
+        let blind_spot = self.find_blind_spot(window, reporter, &candidates);
         let blind_spot =
             blind_spot.or(never_slept.then_some("the thread never slept, so a hypervisor may have had the CPU"));
         let rest = if blind_spot.is_some() { Activity::Unaccounted } else { Activity::Asleep };
@@ -92,13 +99,16 @@ impl CauseAnalysis {
         sums.cycles += hardware("cycles");
     }
 
-    fn find_workers<'a>(&mut self, counts: impl Iterator<Item = (&'a Entry, Option<Value>)>) {
-        self.workers.values_mut().for_each(|count| *count *= MEMORY);
-        for (process, count) in counts.filter_map(|(entry, count)| process_of(&entry.task).zip(count)) {
-            *self.workers.entry(process).or_default() += count.as_f64();
+    /// Called when the first workers are found. If another thread stood for the earlier windows, its time says nothing
+    /// about theirs.
+    fn forget_bystander(&mut self) {
+        let Some((named, _)) = self.threads.first() else { return };
+        if !self.workers.tasks().any(|task| Label::of(task, Granularity::Thread).id() == named.id()) {
+            (self.threads, self.culprits, self.missed.spent_ns) = Default::default();
+            (self.stalled_ns, self.missed.io_wait_ns) = (0.0, 0.0);
+            self.missed.spent_ns[Activity::Unaccounted] = self.missed.duration_ns;
+            self.blind_spot = Some("the work had not begun");
         }
-        let largest = self.workers.values().copied().fold(0.0, f64::max);
-        self.workers.retain(|_, count| *count > BYSTANDER * largest);
     }
 
     /// Returns the reason, if any, why the busiest thread's remaining time cannot be assumed to be sleep.

@@ -96,5 +96,5 @@ fn evidence(found: &Evidence) -> Markup {
     let bars = sides
         .iter()
         .map(|(name, time)| (name.to_string(), shown.iter().map(|(activity, _)| time[*activity]).collect()));
-    card("Where the busiest thread's time went", "", shares(&parts, &bars.collect::<Vec<_>>()))
+    card("Where the thread's time went", "", shares(&parts, &bars.collect::<Vec<_>>()))
 }

@@ -23,7 +23,8 @@ pub enum Cause {
 pub struct Evidence {
     /// The finding, in a few sentences.
     pub summary: String,
-    /// The busiest thread of the missed windows. None if none ran.
+    /// Of the threads that produce the metric, the busiest in the missed windows. None if no thread ever ran, or
+    /// threads were not told apart.
     pub thread: Option<Label>,
     /// For contention, the process that it waited for most.
     pub culprit: Option<TopCulprit>,
@@ -46,7 +47,7 @@ pub struct TopCulprit {
 pub struct WindowSummary {
     pub windows: u64,
     pub rate: f64,
-    /// Each activity's share of the busiest thread's time.
+    /// Each activity's share of the judged thread's time.
     pub time: TimeBreakdown,
     pub instructions_per_count: Option<f64>,
     pub ipc: Option<f64>,
