@@ -10,7 +10,8 @@ fn slicestat(arguments: &str) -> String {
     command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).env("NO_COLOR", "1");
     let output = command.args(arguments.split(' ')).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success() && stderr.is_empty(), "{arguments}: {stderr}");
+    // The notes of a report that is not a table go to stderr.
+    assert!(output.status.success() && (arguments.contains("--format") || stderr.is_empty()), "{arguments}: {stderr}");
     format!("$ slicestat {arguments}\n{stdout}\n")
 }
 

@@ -14,6 +14,7 @@ mod library_results;
 mod modes;
 mod names;
 mod namespaces;
+mod output;
 mod probes;
 mod quantities;
 mod rate;

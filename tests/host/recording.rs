@@ -35,10 +35,11 @@ fn the_report_of_a_run_is_the_live_one_in_every_format_and_needs_no_root() {
     for (format, options) in cases {
         std::fs::write(&own, "[metrics.mine]\nformula = 'switches + 1'").unwrap();
         let command = format!("run --record {file} --force -o {live} --format {format} {options} -- workload {STEPS}");
-        assert_eq!(outcome(&mut slicestat(&command)).status, 0);
+        let ended = outcome(&mut slicestat(&command));
+        assert_eq!(ended.status, 0);
         std::fs::remove_file(&own).unwrap();
         let replayed = outcome(slicestat(&format!("report {file} --format {format}")).uid(65534).gid(65534));
-        assert_eq!((replayed.stdout, replayed.stderr), (std::fs::read_to_string(&live).unwrap(), String::new()));
+        assert_eq!((replayed.stdout, replayed.stderr), (std::fs::read_to_string(&live).unwrap(), ended.stderr));
     }
 }
 

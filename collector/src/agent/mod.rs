@@ -78,9 +78,12 @@ async fn serve(config: Config, cpu: &Cpu, sinks: impl FnOnce(&Setup) -> Result<S
     }
     log::warn!("serving http://{}/metrics", listener.local_addr().context("the listener has no address")?);
     tokio::spawn(http::serve(listener, channel));
-    agent.work(requests, interruption).await?;
-
-    agent.refresh()?;
+    let worked = agent.work(requests, interruption).await.and_then(|()| agent.refresh());
+    for sink in &mut agent.sinks {
+        sink.end_run(None);
+        sink.close();
+    }
+    worked?;
     if let Some(pusher) = agent.pusher.clone() {
         let body = agent.encode(pusher.request())?;
         pusher.flush(body, FLUSH_PATIENCE).await?;

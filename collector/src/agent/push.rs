@@ -10,6 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use hyper::body::Bytes;
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
+use prost::Message;
 use tokio::sync::oneshot;
 use ureq::http::{HeaderMap, Uri};
 use ureq::tls::TlsConfig;
@@ -144,7 +146,8 @@ impl Pusher {
         }
         let mut response = request.send(body)?;
         let status = response.status();
-        let reply = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec().unwrap_or_default();
+        let reply = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
+        let content_type = response.body().mime_type().unwrap_or("no content type");
         let mut answer = Answer {
             outcome: PushOutcome::Refused,
             retry_after: Duration::ZERO,
@@ -153,14 +156,39 @@ impl Pusher {
         if matches!(status.as_u16(), 429 | 502 | 503 | 504) {
             let asked = response.headers().get("retry-after").and_then(|value| retry_after(value.to_str().ok()?));
             (answer.outcome, answer.retry_after) = (PushOutcome::Retryable, asked.unwrap_or_default());
-        } else if let Some((rejected, message)) = otlp::partial_success(&reply).filter(|_| status.is_success()) {
-            self.rejected_points.fetch_add(rejected, Relaxed);
-            answer.outcome = PushOutcome::Partial;
-            answer.complaint = format!("the receiver rejected {rejected} points: {message:.200}");
         } else if status.is_success() {
-            answer.outcome = PushOutcome::Accepted;
+            let reply = match reply {
+                Err(ureq::Error::BodyExceedsLimit(_)) => None,
+                reply => Some(reply?).filter(|reply| is_otlp(content_type, reply)),
+            };
+            match reply.as_deref().map(otlp::partial_success) {
+                Some(None) => answer.outcome = PushOutcome::Accepted,
+                Some(Some((rejected, message))) => {
+                    self.rejected_points.fetch_add(rejected, Relaxed);
+                    answer.outcome = PushOutcome::Partial;
+                    answer.complaint = format!("the receiver rejected {rejected} points: {message:.200}");
+                }
+                None => {
+                    answer.complaint += &format!(
+                        " with {content_type:.64}, which is no OTLP response and may be a sign-in page; check the \
+                         endpoint and the credentials in its headers"
+                    );
+                }
+            }
         }
         Ok(answer)
+    }
+}
+
+/// Whether the body of a success comes from an OTLP receiver, and not from a proxy or portal in front of one. Some
+/// receivers answer in JSON whatever they were sent.
+fn is_otlp(content_type: &str, body: &[u8]) -> bool {
+    type Object = serde_json::Map<String, serde_json::Value>;
+    match serde_json::from_slice::<Object>(body) {
+        Ok(object) => object.keys().all(|key| key == "partialSuccess"),
+        Err(_) => {
+            body.is_empty() || !content_type.starts_with("text/") && ExportMetricsServiceResponse::decode(body).is_ok()
+        }
     }
 }
 

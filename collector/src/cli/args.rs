@@ -9,12 +9,13 @@ use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
 use super::remembered::RecordedMetrics;
-use super::{say, status};
+use super::status;
 use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::cgroups::pod_cgroup;
-use crate::host::{Cpu, cpus};
+use crate::host::named_file::is_standard;
+use crate::host::{Cpu, cpus, small_file};
 use crate::model::{Bins, By, DEFAULT_METRICS, HistogramKind, Need, Setup};
 use crate::output::table::Extras;
 use crate::output::{Destination, Format};
@@ -123,7 +124,11 @@ impl MetricArgs {
         let listed = self.metrics.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let mut asked: Vec<_> = listed.chain(probes.iter().cloned()).collect();
         for path in &self.metrics_file {
-            asked.extend(catalogue.load_file(path)?);
+            asked.extend(if is_standard(path) {
+                catalogue.load_text("standard input", &small_file::read(path, "metrics file")?)?
+            } else {
+                catalogue.load_file(path)?
+            });
         }
         for definition in &self.define {
             asked.push(catalogue.define(definition)?);
@@ -159,7 +164,7 @@ pub struct ReportArgs {
     /// How to write reports
     #[arg(long, default_value = "table")]
     pub format: Format,
-    /// Write reports to this file
+    /// Write reports to this file, or with - to standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -205,18 +210,12 @@ impl ReportArgs {
         let (goal, sink) = (self.rate.goal(&reporter.metrics)?, self.format.sink(out, &reporter, extras, every));
         Ok(Pipeline::new(reporter, vec![sink], every, goal))
     }
+}
 
-    /// Returns the exit status. If reports go to a file, it also prints the verdict, which explains that status.
-    pub fn conclude(&self, outcome: &Outcome) -> u8 {
-        if let Some(verdict) =
-            outcome.rate.as_deref().filter(|_| self.output.is_some()).and_then(crate::output::rate::verdict)
-        {
-            say(&verdict);
-        }
-        match outcome.rate.as_deref().map_or(status::DONE, super::rate::exit_status) {
-            status::DONE if outcome.has_lost_intervals => status::NOT_MEASURED,
-            status => status,
-        }
+pub fn exit_status(outcome: &Outcome) -> u8 {
+    match outcome.rate.as_deref().map_or(status::DONE, super::rate::exit_status) {
+        status::DONE if outcome.has_lost_intervals => status::NOT_MEASURED,
+        status => status,
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::args::{MetricArgs, TextFormat};
-use super::report::{PartArgs, open_output};
+use super::outputs::{self, Standard};
+use super::report::PartArgs;
 use super::window::WindowArgs;
 use super::{remembered, say, status};
 use crate::analysis::diff::{self, Basis, GateOutcome, Recorded, Threshold};
@@ -56,7 +57,8 @@ pub fn run(args: Args) -> Result<u8> {
         Replay::open(recording, window)
     };
     let (before, after) = (open(&args.before)?, open(&args.after)?);
-    let mut output = open_output(args.output.as_deref(), &[&before.recording, &after.recording])?;
+    let claims = outputs::of_recordings(&args.metrics, &[&before.recording, &after.recording]);
+    let mut output = outputs::reports(claims, args.output.as_deref(), Standard::Output)?;
     let headers = [&before.header, &after.header];
     // Compare by run where possible: per second, twice the work in twice the time would look unchanged.
     let has_runs = |replay: &Replay| replay.header.command.is_some() && replay.window == Window::default();
@@ -70,11 +72,13 @@ pub fn run(args: Args) -> Result<u8> {
     let diff = diff::compare(&side(before, &terms, &args)?, &side(after, &terms, &args)?, basis, &args.fail_above);
 
     let text = if args.format == TextFormat::Json { output::json(&diff)? } else { output::diff::render(&diff) };
-    output.write(&text).or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
-    if args.format == TextFormat::Json || args.output.is_some() {
+    let written = output.write(&text);
+    let are_messages_seen = if args.format == TextFormat::Json { output.file.is_stderr } else { output.is_shown() };
+    if !are_messages_seen || written.is_err() {
         let verdicts = diff.gates.iter().filter(|gate| gate.outcome != GateOutcome::Passed).map(output::diff::verdict);
         diff.warnings.iter().cloned().chain(verdicts).for_each(|line| say(&line));
     }
+    written.or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
     Ok(match diff.gates.iter().map(|gate| gate.outcome).max() {
         Some(GateOutcome::Failed) => status::MISSED,
         Some(GateOutcome::Unjudged) => status::NOT_MEASURED,

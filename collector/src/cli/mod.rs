@@ -3,10 +3,9 @@
 mod args;
 mod diff;
 mod doctor;
-
 mod list;
 mod live;
-
+mod outputs;
 mod rate;
 mod record;
 mod remembered;
@@ -102,14 +101,16 @@ pub fn main() -> ExitCode {
         Command::List(args) => list::run(args),
         Command::Doctor(args) => doctor::run(args),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    let status = outcome.unwrap_or_else(|error| {
         if error.is::<crate::output::ReaderLeft>() {
             return status::DONE;
         }
         let error = error.downcast::<crate::formula::Error>().map_or_else(Failure::from, Failure::from);
         say(&error.to_string());
         if error.is_input() { status::BAD_INPUT } else { status::NOT_MEASURED }
-    }))
+    });
+    crate::output::stderr::drain();
+    ExitCode::from(status)
 }
 
 /// Tells the user something on stderr, which may be closed.

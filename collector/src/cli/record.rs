@@ -1,22 +1,22 @@
 //! The options of `--record`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::remembered::Given;
 use crate::collect::Options;
-use crate::error::refuse;
 use crate::host::Cpu;
 use crate::model::{Granularity, Setup};
-use crate::output::{Recorder, Sinks, is_same_file};
+use crate::output::file::{Claims, OutputFile, Role};
+use crate::output::{Recorder, Sinks};
 use crate::recording::Header;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordArgs {
-    /// Also write a recording, for `slicestat report` and `slicestat diff`
+    /// Also write a recording, for `slicestat report` and `slicestat diff`; - is standard output
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
     /// Replace that file if it exists
@@ -36,21 +36,21 @@ impl RecordArgs {
         }
     }
 
-    /// Opens the recording, if one was asked for. `period` is how often others need a snapshot, and `output` is the
-    /// file of `-o`, which must be open already.
-    pub fn open(
-        &self,
-        period: Option<Duration>,
-        output: Option<&Path>,
-        header: impl FnOnce() -> Result<Header>,
-    ) -> Result<Sinks> {
-        let Some(path) = &self.record else { return Ok(Vec::new()) };
-        let header = Header { interval_ns: Some(period.unwrap_or(Recorder::PERIOD).as_nanos() as u64), ..header()? };
-        if output.is_some_and(|output| is_same_file(output, path)) {
-            refuse!("--record and -o both name {}; give each its own file", path.display());
-        }
-        Ok(vec![Box::new(Recorder::create(path, self.force, &header)?)])
+    /// Opens the recording's file, if one was asked for.
+    pub fn open(&self, claims: &mut Claims) -> Result<Option<OutputFile>> {
+        self.record.as_ref().map(|path| claims.open(path, Role::Recording { may_replace: self.force })).transpose()
     }
+}
+
+/// The sink that records to `file`, if there is one. `period` is how often others need a snapshot.
+pub fn sinks(
+    file: Option<OutputFile>,
+    period: Option<Duration>,
+    header: impl FnOnce() -> Result<Header>,
+) -> Result<Sinks> {
+    let Some(file) = file else { return Ok(Vec::new()) };
+    let header = Header { interval_ns: Some(period.unwrap_or(Recorder::PERIOD).as_nanos() as u64), ..header()? };
+    Ok(vec![Box::new(Recorder::new(file, &header)?)])
 }
 
 /// The header of a collection on this machine, without any options.

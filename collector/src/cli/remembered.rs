@@ -10,6 +10,8 @@ use super::args::{LONGEST, MetricArgs, ReportArgs, SHORTEST};
 use super::rate::{GUARANTEES, RateArgs, TARGETS};
 use crate::error::refuse;
 use crate::formula::Catalogue;
+use crate::host::named_file::is_standard;
+use crate::host::small_file;
 use crate::model::{By, HistogramKind};
 use crate::recording::{Header, ReportOptions};
 use crate::text::quoted;
@@ -131,8 +133,10 @@ impl MetricArgs {
     pub fn stored(&self) -> Result<ReportOptions> {
         let mut metrics_files = Vec::new();
         for path in &self.metrics_file {
-            // This is the file's second read, which would not work on a pipe.
-            let Some(text) = path.is_file().then(|| std::fs::read_to_string(path).ok()).flatten() else {
+            // This is the file's second read, which would not work on a named pipe.
+            let Some(text) =
+                (path.is_file() || is_standard(path)).then(|| small_file::read(path, "metrics file").ok()).flatten()
+            else {
                 refuse!("cannot copy {} into the recording; give --metrics-file a plain file", path.display());
             };
             metrics_files.push((path.display().to_string(), text));

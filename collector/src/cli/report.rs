@@ -1,26 +1,24 @@
 //! `slicestat report`: reads a recording, and writes the reports that a live command would have written.
 
 use std::collections::BTreeSet;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{ReportArgs, ScopeArgs, parse_cpus, parse_duration};
+use super::args::{ReportArgs, ScopeArgs, exit_status, parse_cpus, parse_duration};
+use super::outputs::{self, Standard};
 use super::remembered::Given;
-use super::say;
 use super::window::WindowArgs;
 use crate::error::refuse;
 use crate::model::{By, Granularity, RUN_METRICS, ScopeKind};
-use crate::output::{Destination, Format, is_same_file};
 use crate::pipeline::replay::Replay;
 use crate::recording::{Header, Narrowing, Recording};
 use crate::report::Reporter;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file from --record, or a directory from --record-dir
+    /// A file from --record, a directory from --record-dir, or - for standard input
     #[arg(value_name = "FILE")]
     recording: PathBuf,
     /// Cut the recording into reports of this length [default: one report of it all]
@@ -81,13 +79,10 @@ pub fn run(args: Args) -> Result<u8> {
     let (catalogue, asked) = options.metrics.catalogue(&replay.header.cpu()?, &setup.probes)?;
     args.given.drop_unknown(&mut options, &args.report, &catalogue);
     let (view, extras) = options.view_in(&catalogue, &asked, more)?;
-    let output = open_output(options.output.as_deref(), &[&replay.recording])?;
+    let claims = outputs::of_recordings(&options.metrics, &[&replay.recording]);
+    let output = outputs::reports(claims, options.output.as_deref(), Standard::Output)?;
     let pipeline = options.pipeline(Reporter::new(setup.clone(), view)?, extras, output, args.interval)?;
-    // A table on stdout ends with the notes, so the user sees them there.
-    let are_notes_seen = options.format == Format::Table && options.output.is_none();
-    let outcome =
-        replay.report(pipeline, |notes| notes.iter().filter(|_| !are_notes_seen).for_each(|note| say(note)))?;
-    Ok(options.conclude(&outcome))
+    Ok(exit_status(&replay.report(pipeline)?))
 }
 
 /// Rows cannot be finer than the recording's granularity. A default that is too fine falls back to that granularity.
@@ -104,13 +99,4 @@ fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
         refuse!("this recording was made by {name}, and cannot be told apart more finely; use --by {name}");
     }
     Ok(finest)
-}
-
-/// Opens stdout or the file of `-o`. It refuses a file that belongs to one of the recordings.
-pub fn open_output(path: Option<&std::path::Path>, recordings: &[&Recording]) -> Result<Destination> {
-    let mut files = recordings.iter().flat_map(|recording| &recording.files);
-    if let Some(path) = path.filter(|path| files.any(|file| is_same_file(file, path))) {
-        refuse!("{} is the recording itself; choose another path for -o", path.display());
-    }
-    Destination::open(path, std::io::stdout().as_fd())
 }

@@ -1,18 +1,18 @@
 //! `slicestat run`: measures a command and all its descendants, from its exec to its exit.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::live::LiveArgs;
+use super::args::exit_status as own_exit_status;
+use super::live::{LiveArgs, Outputs};
+use super::outputs::Standard;
 use super::{say, status};
 use crate::collect::{CounterMode, Options, Scope};
 use crate::host::Cpu;
 use crate::launch::{Ending, Launch};
 use crate::model::{Granularity, RUN_METRICS};
-use crate::output::Destination;
 
 /// Each run's process is forked at the start, and takes two of the usual 1,024 descriptors while it waits.
 const MOST_RUNS: i64 = 400;
@@ -35,17 +35,19 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
-    let launch = Launch::fork(&args.command, args.user.as_deref(), args.repeat)?;
+    let program = Some(Path::new(&args.command[0])).filter(|program| program.components().count() > 1);
+    let Outputs { reports, recording } = live.open(Standard::Error, program)?;
+    let spares_stdout = recording.as_ref().is_some_and(|file| file.is_stdout);
+    let launch = Launch::fork(&args.command, args.user.as_deref(), args.repeat, spares_stdout)?;
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &RUN_METRICS)?;
-    let output = Destination::open(live.report.output.as_deref(), std::io::stderr().as_fd())?;
     // Thread granularity is needed to tell whether the command had one thread.
     let options =
         Options { granularity: Granularity::Thread, ..live.collect.options(Scope::Host, &view, CounterMode::Exact) };
     let command = launch.command();
     let ending = launch.measure(&live.equip(options), &cpu, |setup| {
-        let mut pipeline = live.pipeline(setup, view, extras, output, None)?;
-        live.add_recorder(&mut pipeline, setup, &cpu, Some((&command, args.repeat)))?;
+        let mut pipeline = live.pipeline(setup, view, extras, reports, None)?;
+        live.add_recorder(&mut pipeline, recording, setup, &cpu, Some((&command, args.repeat)))?;
         if let (None, true, Ok(name)) = (&args.user, rustix::process::geteuid().is_root(), std::env::var("SUDO_USER")) {
             say(&format!("the command runs as root; --user {name} would run it as you"));
         }
@@ -58,7 +60,7 @@ pub fn run(args: Args) -> Result<u8> {
         }
         Ending::Exited { exit_status, outcome, is_cut_short } => {
             let own_status =
-                outcome.inspect_err(|error| say(&format!("{error:#}"))).map(|outcome| live.report.conclude(&outcome));
+                outcome.inspect_err(|error| say(&format!("{error:#}"))).map(|outcome| own_exit_status(&outcome));
             let own_status = own_status.ok().filter(|_| !is_cut_short).unwrap_or(status::NOT_MEASURED);
             if exit_status == 0 { own_status } else { exit_status }
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::args::{CollectArgs, MetricArgs, ScopeArgs, parse_duration};
 use super::record::{self, RecordArgs};
-use super::status;
+use super::{outputs, status};
 use crate::collect::{CounterMode, Options};
 use crate::error::refuse;
 use crate::host::Cpu;
@@ -61,6 +61,7 @@ pub fn run(args: Args) -> Result<u8> {
     if is_dumb || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
         refuse!("top needs a terminal; `slicestat watch -i 1s` writes the same figures to a pipe or a file");
     }
+    let recording = args.record.open(&mut outputs::of_collection(&args.metrics, &args.collect))?;
 
     let sinks = tui::run(options, &cpu, args.interval, &args.scope.pids, |setup| {
         // Delays are attributed only for the row whose detail pane is open, so the report omits them.
@@ -71,7 +72,7 @@ pub fn run(args: Args) -> Result<u8> {
         };
         Ok((
             Top::new(reporter, extras, args.by, args.sort.clone()),
-            args.record.open(Some(args.interval), None, header)?,
+            record::sinks(recording, Some(args.interval), header)?,
         ))
     })?;
     Ok(if sinks.iter().any(|sink| sink.lost_intervals() > Some(0)) { status::NOT_MEASURED } else { status::DONE })

@@ -1,16 +1,15 @@
 //! `slicestat watch`: measures what is already running.
 
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{ScopeArgs, parse_duration};
-use super::live::LiveArgs;
+use super::args::{ScopeArgs, exit_status, parse_duration};
+use super::live::{LiveArgs, Outputs};
+use super::outputs::Standard;
 use crate::collect::CounterMode;
 use crate::host::Cpu;
-use crate::output::Destination;
 use crate::pipeline::watch;
 
 #[derive(clap::Args)]
@@ -31,12 +30,12 @@ pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &[])?;
-    let output = Destination::open(live.report.output.as_deref(), std::io::stdout().as_fd())?;
+    let Outputs { reports, recording } = live.open(Standard::Output, None)?;
     let options = live.collect.options(args.scope.scope()?, &view, CounterMode::Auto);
     let outcome = watch::run(live.equip(options), &cpu, args.duration, &args.scope.pids, |setup| {
-        let mut pipeline = live.pipeline(setup, view, extras, output, args.interval)?;
-        live.add_recorder(&mut pipeline, setup, &cpu, None)?;
+        let mut pipeline = live.pipeline(setup, view, extras, reports, args.interval)?;
+        live.add_recorder(&mut pipeline, recording, setup, &cpu, None)?;
         Ok(pipeline)
     })?;
-    Ok(live.report.conclude(&outcome))
+    Ok(exit_status(&outcome))
 }

@@ -4,6 +4,7 @@ pub mod cgroups;
 pub mod cpu;
 pub mod cpus;
 pub mod file_limit;
+pub mod named_file;
 pub mod privileges;
 pub mod procfs;
 pub mod small_file;

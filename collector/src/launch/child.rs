@@ -8,11 +8,13 @@ use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpid, getsid, kill_process, kill_process_group, waitpid};
 use tokio::io::Interest;
 
+use crate::output::file::interrupted;
 use crate::sys::process::{self, User};
 
 /// The signals that a user or a supervisor may send to us, but that are meant for the command.
@@ -33,14 +35,15 @@ pub struct NotStarted {
 }
 
 impl Child {
-    /// Call it before any thread starts. If the result is dropped, the command never runs.
-    pub fn fork(command: &[OsString], user: Option<&User>) -> Result<Self> {
+    /// Call it before any thread starts. If the result is dropped, the command never runs. If it
+    /// `spares_stdout`, the command's output goes to stderr.
+    pub fn fork(command: &[OsString], user: Option<&User>, spares_stdout: bool) -> Result<Self> {
         let ((mut wait, go), (failure, mut fail)) = (io::pipe()?, io::pipe()?);
         let mut go = Some(go);
         let pid = process::fork(|| {
             go = None;
             if wait.read_exact(&mut [0]).is_ok() {
-                let error = exec(command, user);
+                let error = exec(command, user, spares_stdout);
                 let _ = fail.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
             }
             127
@@ -71,6 +74,8 @@ impl Child {
                 .async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, bytemuck::bytes_of_mut(&mut info))?))
                 .await?;
             if let Some(signal) = RELAYED.into_iter().find(|signal| signal.as_raw() == info[0]) {
+                // A supervisor sends it once, and expects slicestat to end even if nobody reads the report.
+                interrupted().fetch_or(signal == Signal::TERM, Ordering::Relaxed);
                 let _ = self.relay(signal, info[2] == libc::SI_KERNEL);
             }
         }
@@ -102,9 +107,12 @@ impl Child {
     }
 }
 
-fn exec(words: &[OsString], user: Option<&User>) -> io::Error {
+fn exec(words: &[OsString], user: Option<&User>, spares_stdout: bool) -> io::Error {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
+    if spares_stdout {
+        command.stdout(io::stderr());
+    }
     if let Some(user) = user {
         if let Err(error) = user.assume() {
             return error;
@@ -123,5 +131,16 @@ impl Signals {
     pub fn catch() -> Result<Self> {
         let numbers: Vec<_> = RELAYED.iter().chain(&[Signal::CHILD]).map(|signal| signal.as_raw()).collect();
         Ok(Self(process::catch_signals(&numbers)?))
+    }
+
+    /// Call it once no command is left. From then on, a signal to end only ends the wait for a reader that has stalled.
+    pub fn release(&self) -> Result<()> {
+        let mut numbers = vec![libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+        numbers.retain(|&number| !process::is_ignored(number));
+        for &number in &numbers {
+            signal_hook::flag::register(number, interrupted().clone())?;
+        }
+        process::unblock_signals(&numbers);
+        Ok(())
     }
 }

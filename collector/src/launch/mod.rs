@@ -39,10 +39,10 @@ pub enum Ending {
 }
 
 impl Launch {
-    /// Call it before any thread starts.
-    pub fn fork(words: &[OsString], user: Option<&str>, runs: u16) -> Result<Self> {
+    /// Call it before any thread starts. If it `spares_stdout`, the command's output goes to stderr.
+    pub fn fork(words: &[OsString], user: Option<&str>, runs: u16, spares_stdout: bool) -> Result<Self> {
         let user = user.map(find_user).transpose()?;
-        let fork = || Child::fork(words, user.as_ref());
+        let fork = || Child::fork(words, user.as_ref(), spares_stdout);
         let (first, later) = (fork()?, (1..runs).map(|_| fork()).collect::<Result<_>>()?);
         Ok(Self { words: words.into(), first, later, signals: Signals::catch()? })
     }
@@ -76,15 +76,21 @@ impl Launch {
 
         live::block_on(async {
             let (mut child, mut later, mut monitor) = (self.first, self.later.into_iter(), monitor);
-            let mut is_cut_short = false;
+            let (mut is_cut_short, mut not_started, mut has_run) = (false, None, false);
             monitor.session().note_launch();
             child.release()?;
             let exit_status = loop {
                 let exit_status =
                     live::until(child.wait(&self.signals), &monitor, Instant::now(), &mut pipeline).await?;
                 if let Some(failure) = child.failure(&self.words[0]) {
-                    return Ok(Ending::NotStarted(failure));
+                    if !has_run {
+                        return Ok(Ending::NotStarted(failure));
+                    }
+                    // The earlier runs succeeded, and still get their report.
+                    not_started = Some(failure);
+                    break 0;
                 }
+                has_run = true;
                 live::wait_for_exits(&monitor).await?;
                 let last = monitor.session().last_snapshot()?;
                 pipeline.push_last(last);
@@ -107,9 +113,13 @@ impl Launch {
                     break child.wait(&self.signals).await?;
                 }
             };
+            self.signals.release()?;
             let outcome =
                 pipeline.finish(|report| (report.command, report.exit_status) = (Some(command), Some(exit_status)));
-            Ok(Ending::Exited { exit_status, outcome, is_cut_short })
+            Ok(match not_started {
+                Some(failure) => outcome.map(|_| Ending::NotStarted(failure))?,
+                None => Ending::Exited { exit_status, outcome, is_cut_short },
+            })
         })
     }
 }

@@ -30,8 +30,12 @@ impl Sink for Archive {
         let error = self.store.append(interval).err();
         self.lost_intervals += u64::from(error.is_some());
         if let (false, Some(error)) = (std::mem::replace(&mut self.is_failing, error.is_some()), error) {
-            log::warn!("cannot record: {error}; each snapshot tries again");
+            log::warn!("cannot record in {}: {error}; each snapshot tries again", self.store.directory.display());
         }
+    }
+
+    fn end_run(&mut self, _exit_status: Option<u8>) {
+        self.store.end_file();
     }
 
     fn lost_intervals(&self) -> Option<u64> {

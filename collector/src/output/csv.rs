@@ -1,11 +1,12 @@
-//! Writes a report as CSV: one line per row, and then the total. What was not measured is left empty.
+//! Writes a report as CSV: one line per row, one per delay, and then the total. What was not measured is left empty.
 
 use std::io::{self, Write};
 
 use super::{Destination, LazyReport, Sink, human};
 use crate::formula::Metric;
 use crate::model::{HistogramKind, InputKind, Value, timestamp};
-use crate::report::{Figures, Label, Report, Row};
+use crate::report::{DelayRow, Figures, Label, Report, Row};
+use crate::text::word;
 
 const LABELS: [&str; 15] = [
     "start",
@@ -25,6 +26,8 @@ const LABELS: [&str; 15] = [
     "qos",
 ];
 const STATISTICS: [&str; 7] = ["count", "sum", "p50", "p90", "p99", "p999", "max"];
+/// The last columns, if delays are reported. A delay's other labels are those of its victim.
+const DELAY: [&str; 6] = ["culprit_kind", "culprit_name", "culprit_pid", "culprit_cgroup", "relation", "delay_ns"];
 
 pub struct CsvSink {
     out: Destination,
@@ -40,12 +43,18 @@ impl CsvSink {
 impl Sink for CsvSink {
     fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
         let with_header = std::mem::take(&mut self.is_first);
-        self.out.stream(|out| write(&report.outline, report.rows(), with_header, out))
+        self.out.stream(|out| write(&report.outline, report.rows(), report.delays(), with_header, out))
     }
 }
 
-/// Streams `rows`, which are written in place of the report's own.
-pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool, out: impl Write) -> io::Result<()> {
+/// Streams `rows` and `delays`, which are written in place of the report's own.
+pub fn write(
+    report: &Report,
+    rows: impl Iterator<Item = Row>,
+    delays: Option<impl Iterator<Item = DelayRow>>,
+    with_header: bool,
+    out: impl Write,
+) -> io::Result<()> {
     // The columns must not change from one interval to the next, whatever is available in each.
     let has = |kind: &HistogramKind| {
         report.total.histograms.contains_key(kind.name()) || report.unavailable(kind.name()).is_some()
@@ -59,15 +68,16 @@ pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool
     };
     let metrics: Vec<_> =
         report.metrics.iter().filter(|metric| !has_own_column(metric)).map(|metric| metric.name.as_str()).collect();
+    let delay_columns = if delays.is_some() { DELAY.len() } else { 0 };
     let mut writer = csv::Writer::from_writer(out);
     if with_header {
         let statistics =
             histograms.iter().flat_map(|histogram| STATISTICS.map(|statistic| format!("{histogram}.{statistic}")));
-        writer.write_record(
-            LABELS.iter().chain(&metrics).map(|name| name.to_string()).chain(statistics).chain(["estimated".into()]),
-        )?;
+        let last = ["estimated"].iter().chain(&DELAY[..delay_columns]).map(|name| name.to_string());
+        writer
+            .write_record(LABELS.iter().chain(&metrics).map(|name| name.to_string()).chain(statistics).chain(last))?;
     }
-    let mut write = |kind: String, label: &Label, figures: &Figures| {
+    let mut write = |kind: String, label: &Label, figures: &Figures, delay: [String; DELAY.len()]| {
         let head = [timestamp(report.start), report.duration_ns.to_string(), kind, text(&label.name)];
         let ids = [label.pid, label.tid, label.cpu].map(number);
         let names = [
@@ -95,12 +105,18 @@ pub fn write(report: &Report, rows: impl Iterator<Item = Row>, with_header: bool
             .chain(incomplete.map(|(name, _)| format!("{name}.*")))
             .collect::<Vec<_>>()
             .join(" ");
-        writer.write_record(head.into_iter().chain(ids).chain(names).chain(values).chain(statistics).chain([estimated]))
+        let last = [estimated].into_iter().chain(delay.into_iter().take(delay_columns));
+        writer.write_record(head.into_iter().chain(ids).chain(names).chain(values).chain(statistics).chain(last))
     };
     for row in rows {
-        write(crate::text::word(&row.label.kind), &row.label, &row.figures)?;
+        write(word(&row.label.kind), &row.label, &row.figures, Default::default())?;
     }
-    write("total".into(), &Label::other("total"), &report.total)?;
+    for DelayRow { victim, culprit, relation, wait_ns } in delays.into_iter().flatten() {
+        let (kind, cgroup) = (word(&culprit.kind), text(culprit.cgroup.as_deref().unwrap_or("")));
+        let delay = [kind, text(&culprit.name), number(culprit.pid), cgroup, word(&relation), wait_ns.to_string()];
+        write("delay".into(), &victim, &Figures::default(), delay)?;
+    }
+    write("total".into(), &Label::other("total"), &report.total, Default::default())?;
     writer.flush()
 }
 

@@ -1,15 +1,14 @@
-//! Where text goes: a file, stdout or stderr, with colour only on a terminal.
+//! Writes reports to a file, stdout or stderr, each of them whole, and with colour only on a terminal.
 
-use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 
-use anstream::AutoStream;
-use anyhow::{Context, Result};
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Result, bail};
 
-use crate::error::refuse;
+use super::file::{Claims, OutputFile, Role, Stream};
 
 /// The other end of the pipe was closed. That ends the work, but is not a failure.
 #[derive(Debug, thiserror::Error)]
@@ -17,88 +16,59 @@ use crate::error::refuse;
 pub struct ReaderLeft;
 
 pub struct Destination {
-    stream: AutoStream<File>,
-    /// The file is left unchanged until the first write, so that a failed run does not destroy its contents.
-    untouched: Option<Untouched>,
-}
-
-enum Untouched {
-    Existing(File),
-    Created(PathBuf),
+    pub file: OutputFile,
+    has_colour: bool,
 }
 
 impl Destination {
-    pub fn stdout() -> Result<Self> {
-        Self::open(None, std::io::stdout().as_fd())
+    pub fn new(file: OutputFile) -> Self {
+        let copy = file.stream().and_then(|stream| stream.as_fd().try_clone_to_owned().ok()).map(File::from);
+        let choice = copy.map_or_else(|| AutoStream::choice(&Vec::new()), |file| AutoStream::choice(&file));
+        Self { file, has_colour: choice != ColorChoice::Never }
     }
 
-    /// The file at `path`, or else `fallback`.
-    pub fn open(path: Option<&Path>, fallback: BorrowedFd) -> Result<Self> {
-        let Some(path) = path else {
-            return Ok(Self { stream: AutoStream::auto(fallback.try_clone_to_owned()?.into()), untouched: None });
-        };
-        let existed = path.symlink_metadata().is_ok();
-        let file = match OpenOptions::new().write(true).create(true).truncate(false).open(path) {
-            Ok(file) => file,
-            Err(error) => {
-                refuse!("cannot write to {}: {error}; choose another path for -o", path.display())
-            }
-        };
-        let untouched = if existed { Untouched::Existing(file.try_clone()?) } else { Untouched::Created(path.into()) };
-        Ok(Self { stream: AutoStream::auto(file), untouched: Some(untouched) })
+    pub fn stdout() -> Result<Self> {
+        Claims::default().inherit(1, Role::Reports).map(Self::new)
+    }
+
+    /// Whether what is written comes before the user's eyes, or goes where the shell was told to send it.
+    pub fn is_shown(&self) -> bool {
+        self.file.is_stdout || self.file.is_stderr || self.file.is_terminal
     }
 
     pub fn write(&mut self, text: &str) -> Result<()> {
-        // The stream would strip styles too, but with a system call for each piece between them.
-        let plain = self.stream.current_choice() == anstream::ColorChoice::Never;
-        let text = if plain && text.contains('\x1b') {
-            anstream::adapter::strip_str(text).to_string().into()
+        let text = if self.has_colour || !text.contains('\x1b') {
+            Cow::from(text)
         } else {
-            std::borrow::Cow::from(text)
+            anstream::adapter::strip_str(text).to_string().into()
         };
         self.stream(|out| out.write_all(text.as_bytes()))
     }
 
-    /// Passes on what `write` writes, a buffer at a time.
-    pub fn stream(&mut self, write: impl FnOnce(&mut BufWriter<Stream>) -> io::Result<()>) -> Result<()> {
-        if let Some(Untouched::Existing(file)) = self.untouched.take()
-            && file.metadata()?.is_file()
-        {
-            file.set_len(0).context("cannot empty the output file")?;
+    /// Writes one report, a buffer at a time. If it cannot be written, `report` is called again to put it on stderr.
+    pub fn stream(&mut self, report: impl Fn(&mut BufWriter<&mut dyn Write>) -> io::Result<()>) -> Result<()> {
+        let write_to = |out: &mut dyn Write| {
+            let mut out = BufWriter::with_capacity(64 << 10, out);
+            let written = report(&mut out).and_then(|()| out.flush());
+            // A drop would try again to write what is left.
+            drop(out.into_parts());
+            written
+        };
+        let written = write_to(&mut self.file);
+        let written = self.file.settle(written).and_then(|()| match self.file.regular() {
+            // A file that was only moved, as by log rotation, goes on growing under its new name.
+            Some(file) if file.was_removed() => file.restore(),
+            _ => Ok(()),
+        });
+        let (Err(error), name, stream) = (written, &self.file.name, self.file.stream()) else { return Ok(()) };
+        if stream.is_some_and(Stream::is_closed) {
+            return Err(ReaderLeft.into());
         }
-        let mut out = BufWriter::with_capacity(64 << 10, Stream { stream: &mut self.stream, is_broken: false });
-        let written = write(&mut out).and_then(|()| out.flush());
-        if out.into_parts().0.is_broken { Err(ReaderLeft.into()) } else { written.context("cannot write the report") }
-    }
-}
-
-/// Remembers a broken pipe, which an encoder's own error would otherwise hide.
-pub struct Stream<'a> {
-    stream: &'a mut AutoStream<File>,
-    is_broken: bool,
-}
-
-impl Write for Stream<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.stream.write_all(bytes);
-        self.is_broken |= written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe);
-        written.map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.stream.flush()
-    }
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().filter(Metadata::is_file).map(|file| (file.dev(), file.ino()));
-    identity(a).is_some() && identity(a) == identity(b)
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        if let Some(Untouched::Created(path)) = &self.untouched {
-            let _ = std::fs::remove_file(path);
+        if stream.is_some_and(Stream::is_stalled) || self.file.is_stderr {
+            bail!("cannot write the report to {name}: {error}");
         }
+        super::stderr::drain();
+        let _ = write_to(&mut Stream::new(io::stderr()));
+        bail!("cannot write the report to {name}: {error}; it is on standard error instead")
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::csv::CsvSink;
 use super::html::HtmlSink;
 use super::json::JsonSink;
+use super::messages::WithMessages;
 use super::table::{Extras, TableSink};
 use super::{Destination, Sink, columns};
 use crate::report::Reporter;
@@ -38,11 +39,11 @@ impl Format {
 
     /// `every` is the user's `-i`.
     pub fn sink(self, out: Destination, reporter: &Reporter, extras: Extras, every: Option<Duration>) -> Box<dyn Sink> {
-        match self {
+        Box::new(WithMessages::new(self, out, extras, |out, extras| match self {
             Self::Table => Box::new(TableSink::new(out, extras)),
             Self::Json => Box::new(JsonSink(out)),
             Self::Csv => Box::new(CsvSink::new(out)),
             Self::Html => Box::new(HtmlSink::new(out, reporter, extras, every)),
-        }
+        }))
     }
 }

@@ -7,6 +7,7 @@ pub mod csv;
 mod destination;
 pub mod diff;
 pub mod export;
+pub mod file;
 mod format;
 pub mod grid;
 pub mod histogram;
@@ -14,16 +15,18 @@ pub mod html;
 pub mod human;
 mod json;
 pub mod list;
+mod messages;
 pub mod rate;
 mod recorder;
 mod runs;
 mod sink;
+pub mod stderr;
 pub mod table;
 #[cfg(test)]
 mod tests;
 
 pub use self::archive::Archive;
-pub use self::destination::{Destination, ReaderLeft, is_same_file};
+pub use self::destination::{Destination, ReaderLeft};
 pub use self::format::Format;
 pub use self::json::json;
 pub use self::recorder::Recorder;

@@ -1,25 +1,20 @@
 //! The sink of `--record`, which writes intervals to one file.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io;
 use std::time::Duration;
 
-use anyhow::Result;
-
+use super::file::OutputFile;
 use super::{Cadence, Schedule, Sink};
-use crate::error::refuse;
 use crate::model::Interval;
 use crate::recording::{Header, Writer};
 
+/// A recording to a pipe ends once its reader is this far behind.
+const MOST_BACKLOG: usize = 32 << 20;
+
 /// A failure to write ends the recording and is reported at once, but the measurement goes on.
 pub struct Recorder {
-    /// None after a failure.
-    writer: Option<Writer<File>>,
-    path: PathBuf,
-    /// Whether the file already existed, until the first interval is written. The file is left unchanged until then, so
-    /// that a failed run does not destroy it.
-    untouched: Option<bool>,
+    writer: Writer<OutputFile>,
+    /// Not zero after a failure.
     lost_intervals: u64,
 }
 
@@ -27,30 +22,30 @@ impl Recorder {
     /// How often it asks for a snapshot, and so the most that is lost if the process is killed.
     pub const PERIOD: Duration = Duration::from_secs(1);
 
-    pub fn create(path: &Path, may_replace: bool, header: &Header) -> Result<Self> {
-        let (shown, existed) = (path.display(), path.symlink_metadata().is_ok());
-        let file = match OpenOptions::new().write(true).create_new(!may_replace).create(true).truncate(false).open(path)
-        {
-            Ok(file) => file,
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                refuse!("{shown} exists; choose another path for --record, or add --force to replace it")
-            }
-            Err(error) => refuse!("cannot write to {shown}: {error}; choose another path for --record"),
-        };
-        Ok(Self {
-            writer: Some(Writer::new(file, header)?),
-            path: path.into(),
-            untouched: Some(existed),
-            lost_intervals: 0,
-        })
+    pub fn new(file: OutputFile, header: &Header) -> io::Result<Self> {
+        file.stream().inspect(|stream| stream.defer(true));
+        Ok(Self { writer: Writer::new(file, header)?, lost_intervals: 0 })
     }
 
-    fn write(&mut self, write: impl FnOnce(&mut Writer<File>) -> io::Result<()>) {
-        if let Some(Err(error)) = self.writer.as_mut().map(write) {
-            (self.writer, self.lost_intervals) = (None, 1);
-            let path = self.path.display();
-            log::warn!("cannot write to {path}: {error}. The recording ends here, and what it holds can be read");
+    fn write(&mut self, write: impl FnOnce(&mut Writer<OutputFile>) -> io::Result<()>) {
+        if self.lost_intervals > 0 {
+            return;
         }
+        let file = self.writer.file();
+        let written = if file.regular().is_some_and(|file| file.was_changed()) {
+            Err(io::Error::other("another program has written to it"))
+        } else if file.stream().is_some_and(|stream| stream.backlog() > MOST_BACKLOG) {
+            Err(io::Error::other("its reader has stopped reading"))
+        } else {
+            let written = write(&mut self.writer);
+            self.writer.file().settle(written)
+        };
+        written.unwrap_or_else(|error| self.fail(&error, "The recording ends here"));
+    }
+
+    fn fail(&mut self, error: &io::Error, consequence: &str) {
+        self.lost_intervals += 1;
+        log::warn!("cannot write to {}: {error}. {consequence}", self.writer.file().name);
     }
 }
 
@@ -60,29 +55,27 @@ impl Sink for Recorder {
     }
 
     fn write_interval(&mut self, interval: &Interval) {
-        self.lost_intervals += u64::from(self.writer.is_none());
-        let replaces = self.untouched.take() == Some(true);
-        self.write(|writer| {
-            if replaces && writer.file().metadata()?.is_file() {
-                writer.file().set_len(0)?;
-            }
-            writer.append(interval)
-        });
+        self.lost_intervals += u64::from(self.lost_intervals > 0);
+        self.write(|writer| writer.append(interval));
     }
 
     fn end_run(&mut self, exit_status: Option<u8>) {
         self.write(|writer| writer.end(exit_status));
     }
 
+    /// A file that has gone is made again only now, since a measured command may count on its folder's absence.
+    fn close(&mut self) {
+        let file = self.writer.file();
+        if let Some(Err(error)) = file.regular().map(|file| file.restore()) {
+            self.fail(&error, "The recording is not there");
+        } else if let Some(Err(error)) = self.writer.file().stream().map(|stream| stream.drain())
+            && self.lost_intervals == 0
+        {
+            self.fail(&error, "The recording has no end");
+        }
+    }
+
     fn lost_intervals(&self) -> Option<u64> {
         Some(self.lost_intervals)
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        if self.untouched == Some(false) {
-            let _ = fs::remove_file(&self.path);
-        }
     }
 }

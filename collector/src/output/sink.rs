@@ -21,6 +21,14 @@ pub trait Sink {
     /// Called after the last interval of a watch, or of each run of a command.
     fn end_run(&mut self, _exit_status: Option<u8>) {}
 
+    /// Called once when no interval is left, before the last report.
+    fn close(&mut self) {}
+
+    /// Whether its reader has yet to take the previous report.
+    fn is_backed_up(&self) -> bool {
+        false
+    }
+
     fn write_report(&mut self, _report: &LazyReport) -> Result<()> {
         Ok(())
     }

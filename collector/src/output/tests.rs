@@ -37,6 +37,6 @@ fn percentiles_of_a_part_of_the_switches_are_marked() {
     assert!(table.lines().any(|line| line.contains("job") && line.contains("~939 ns")), "{table}");
     assert!(table.contains("p99 ~939 ns") && table.contains("from 25.0% of the switches"), "{table}");
     let mut csv = Vec::new();
-    super::csv::write(&part, part.rows.iter().cloned(), false, &mut csv).unwrap();
+    super::csv::write(&part, part.rows.iter().cloned(), None::<std::iter::Empty<_>>, false, &mut csv).unwrap();
     assert!(String::from_utf8(csv).unwrap().lines().all(|line| line.ends_with("wait_ns.*")));
 }

@@ -1,13 +1,16 @@
 //! Feeds a pipeline with snapshots of a live collection.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::signal::unix::signal;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Pipeline;
 use crate::collect::{Monitor, Session};
-use crate::output::Cadence;
+use crate::output::{Cadence, file};
+use crate::sys;
 
 /// Runs a command's work on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -104,14 +107,24 @@ pub async fn wait_for_exits(monitor: &Monitor) -> Result<()> {
     Ok(())
 }
 
-/// Completes on SIGINT or SIGTERM. Both are caught from this call on.
+/// Completes on SIGINT, SIGTERM or SIGHUP, which are caught from this call on. Under nohup, SIGHUP stays ignored.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+    let hangup = Some(libc::SIGHUP).filter(|&hangup| !sys::process::is_ignored(hangup));
+    any_signal([libc::SIGINT, libc::SIGTERM].into_iter().chain(hangup).collect())
+}
+
+/// Completes on any of the signals, each of which also ends the wait for a reader that has stalled.
+pub fn any_signal(numbers: Vec<i32>) -> Result<impl Future<Output = ()>> {
+    let mut signals = Vec::new();
+    for number in numbers {
+        signal_hook::flag::register(number, file::interrupted().clone())?;
+        signals.push(signal(number.into())?);
+    }
+    Ok(std::future::poll_fn(move |context| {
+        if signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
         }
-    })
+    }))
 }

@@ -37,24 +37,25 @@ impl Replay {
         Ok(())
     }
 
-    /// Writes every report. The notes on what was skipped go to `warn`, and into the last report.
-    pub fn report(mut self, mut pipeline: Pipeline, warn: impl FnOnce(&[String])) -> Result<Outcome> {
+    /// Writes every report. The notes on what was skipped go into the last one.
+    pub fn report(mut self, mut pipeline: Pipeline) -> Result<Outcome> {
         let command = self.header.command.clone().filter(|_| pipeline.reports_once());
         if command.is_some() && self.header.is_repeated() {
             pipeline.compare_runs()?;
         }
-        if let Some(interval_ns) = self.header.interval_ns {
-            pipeline.expect_period(Duration::from_nanos(interval_ns))?;
-        }
+        pipeline.expect_recorded(self.header.interval_ns.map(Duration::from_nanos))?;
         // Each interval is held back, with any end record after it, until the next arrives, since the last one is
         // treated differently.
         let (mut held, mut end, mut is_found) = (None, None, false);
+        let mut longest = Duration::ZERO;
         while let Some(item) = self.reader.next()? {
             match item {
                 Item::Interval(mut interval) => {
                     is_found |= self.narrowing.apply(&mut interval);
+                    longest = longest.max(Duration::from_nanos(interval.duration_ns));
                     held.replace(*interval).map(|interval| pipeline.push(interval)).transpose()?;
                     end.take().into_iter().for_each(|exit_status| pipeline.end_run(exit_status));
+                    self.reader.last_gap().map(|gap| pipeline.skip(gap)).transpose()?;
                     // A recording does not say which tasks have exited. Those in the next interval have not.
                     pipeline.fold(|_| {
                         held.iter().flat_map(|next| next.entries.values()).map(|it| it.task.clone()).collect()
@@ -65,9 +66,12 @@ impl Replay {
                 }
             }
         }
-        let notes = self.reader.notes();
-        warn(&notes);
+        let mut notes = self.reader.notes();
+        if self.header.interval_ns.is_none() && pipeline.every.is_some_and(|every| longest > every + every / 2) {
+            notes.push(format!("Recorded intervals are up to {longest:.1?} long, so some reports cover more than -i."));
+        }
         let Some(last) = held.filter(|_| is_found) else {
+            notes.iter().for_each(|note| log::warn!("{note}"));
             refuse!("nothing in the recording lies in that scope; report without it to see what there is");
         };
         let exit_status = end.flatten();
@@ -81,7 +85,7 @@ impl Replay {
 
     /// Cuts the recording into samples of `sample_ns`, or else takes each run as a sample.
     pub fn sample(mut self, metrics: &[Metric], sample_ns: Option<u64>) -> Result<Recorded> {
-        let (path, header) = (self.recording.path.display().to_string(), self.header);
+        let (path, header) = (self.recording.name(), self.header);
         let mut samples = MetricSamples::new(header.setup.clone(), metrics)?;
         let (mut is_found, mut has_failure, mut left_out) = (false, false, 0);
         while let Some(item) = self.reader.next()? {

@@ -4,14 +4,14 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Outcome, Pipeline, live};
+use super::{Outcome, Pipeline, live, progress};
 use crate::collect::{Monitor, Options, Session};
 use crate::host::Cpu;
 use crate::model::Setup;
+use crate::output::ReaderLeft;
 use crate::sys;
 
 /// Runs a collection to its end. `pipeline` makes the pipeline once the collection's setup is known.
@@ -38,27 +38,24 @@ pub fn run(
                 exited = targets_exited(pids, &monitor) => exited,
             }
         };
-        live::until(end, &monitor, began, &mut pipeline).await?;
-        let last = monitor.session().snapshot()?;
-        pipeline.push_last(last);
+        // However it ends, the recording gets its last interval and its end.
+        let watched = live::until(end, &monitor, began, &mut pipeline).await;
+        let last = monitor.session().snapshot().map(|last| pipeline.push_last(last));
         pipeline.end_run(None);
-        pipeline.finish(|_| {})
+        match watched.or_else(|error| error.downcast::<ReaderLeft>().map(drop)).and(last) {
+            Ok(()) => pipeline.finish(|_| {}),
+            Err(error) => {
+                pipeline.close();
+                Err(error)
+            }
+        }
     })
 }
 
-/// The bar is drawn only on a terminal.
 async fn time_limit(began: Instant, duration: Option<Duration>, with_bar: bool) {
     let Some(duration) = duration else { return pending().await };
-    let style =
-        ProgressStyle::with_template("measuring {bar:40.cyan/dim} {msg}").map(|style| style.progress_chars("━╸─"));
-    let bar = ProgressBar::new(duration.as_millis() as u64).with_finish(ProgressFinish::AndClear);
-    if let Some(style) = style.ok().filter(|_| with_bar && !bar.is_hidden()) {
-        bar.set_style(style);
-        while let Some(left) = duration.checked_sub(began.elapsed()) {
-            bar.set_message(format!("{} s left, or Ctrl-C", left.as_secs() + 1));
-            bar.set_position(began.elapsed().as_millis() as u64);
-            sleep(left.min(Duration::from_millis(200))).await;
-        }
+    if with_bar {
+        progress::show(began, duration).await;
     }
     sleep_until(began + duration).await;
 }

@@ -85,7 +85,8 @@ fn report_every_way(recording: &Recording) -> Result<()> {
         let mut report = Reporter::new(setup.clone(), view)?.report(&whole);
         report.runs = samples.spread();
         table::render(&report, &extras);
-        output::csv::write(&report, report.rows.iter().cloned(), true, std::io::sink()).unwrap();
+        let delays = report.delays.clone().map(Vec::into_iter);
+        output::csv::write(&report, report.rows.iter().cloned(), delays, true, std::io::sink()).unwrap();
         output::json(&report).unwrap();
     }
     let side =

@@ -93,14 +93,13 @@ impl Header {
 
     /// Whether the intervals under a `later` header can be added to those under this one.
     ///
-    /// The later header may have more quantities, as after an upgrade, and may word its reasons differently.
+    /// The later header may have more quantities, as after an upgrade, and may word its reasons differently. What this one
+    /// lacks stays unavailable throughout. What only the later one lacks would be too low in a sum.
     pub(super) fn agrees_with(&self, later: &Self) -> bool {
         let [ours, theirs] = [self, later].map(|Self { setup, granularity, command, .. }| {
             let counted = (&setup.plan, setup.user_only, setup.instruction_bins, &setup.probes);
             (&setup.host.name, &setup.scope, command, granularity, setup.per_cpu, setup.delays, counted)
         });
-        let is_recorded = |name: &&String| !self.unrecorded.contains(name.as_str());
-        let [our_gaps, their_gaps] = [self, later].map(|header| header.setup.unavailable.keys().filter(is_recorded));
-        ours == theirs && our_gaps.eq(their_gaps)
+        ours == theirs && later.setup.unavailable.keys().all(|name| self.setup.unavailable.contains_key(name))
     }
 }

@@ -2,14 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::coverage::Coverage;
 use super::record::Record;
 use super::scan::Scanner;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
 use crate::model::{Interval, timestamp};
-
-/// Anything shorter may be the wall clock being adjusted.
-const SHORTEST_GAP: Duration = Duration::from_secs(1);
 
 /// A range of time. An interval is within it if its midpoint is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -42,7 +40,7 @@ pub struct Reader {
     /// An item that has been read, but not yet returned.
     held: Option<Found>,
     run: Option<Run>,
-    gaps: Duration,
+    coverage: Coverage,
     /// The time from which the intervals have a header that is incompatible with the first.
     changed: Option<SystemTime>,
 }
@@ -60,7 +58,6 @@ enum Found {
 struct Run {
     number: u32,
     intervals: u64,
-    until: SystemTime,
 }
 
 impl Reader {
@@ -75,12 +72,12 @@ impl Reader {
                     window,
                     held,
                     run: None,
-                    gaps: Duration::ZERO,
+                    coverage: Coverage::default(),
                     changed: None,
                 });
             }
         }
-        let (path, time) = (recording.path.display(), recording.extent(Window::default())?.time);
+        let (path, time) = (recording.name(), recording.extent(Window::default())?.time);
         if window == Window::default() {
             refuse!("{path} holds no intact interval. {}", scan.flaws.notes().join(" "));
         }
@@ -103,11 +100,11 @@ impl Reader {
                     return Ok(Some(LOST_END));
                 }
                 Some(Found::Interval(number, interval, None)) => {
-                    let run = self.run.get_or_insert(Run { number, intervals: 0, until: interval.start });
-                    let gap = interval.start.duration_since(run.until).ok().filter(|gap| *gap >= SHORTEST_GAP);
-                    self.gaps = self.gaps.saturating_add(gap.unwrap_or_default());
-                    run.until = interval.start + Duration::from_nanos(interval.duration_ns);
-                    run.intervals += 1;
+                    if self.run.is_none() && self.header.command.is_some() {
+                        self.coverage.pause();
+                    }
+                    self.coverage.add(&interval);
+                    self.run.get_or_insert(Run { number, intervals: 0 }).intervals += 1;
                     return Ok(Some(Item::Interval(interval)));
                 }
                 Some(Found::End { run: number, intervals, exit_status }) => {
@@ -119,16 +116,17 @@ impl Reader {
         }
     }
 
+    /// The time that nothing was recorded before the latest interval, if there was such a gap.
+    pub fn last_gap(&self) -> Option<Duration> {
+        self.coverage.last_gap
+    }
+
     /// What has been skipped so far, in sentences.
     pub fn notes(&self) -> Vec<String> {
-        let gaps = (!self.gaps.is_zero()).then(|| {
-            let gaps = humantime::format_duration(Duration::from_secs(self.gaps.as_secs()));
-            format!("The recording has gaps of {gaps} in all, which no duration includes.")
-        });
         let changed = self.changed.map(timestamp).map(|time| {
             format!("Stopped at {time}, where the recording goes on with other settings; --from {time} reads the rest.")
         });
-        self.scan.flaws.notes().into_iter().chain(gaps).chain(changed).collect()
+        self.scan.flaws.notes().into_iter().chain(self.coverage.notes()).chain(changed).collect()
     }
 }
 

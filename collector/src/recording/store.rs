@@ -10,63 +10,71 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{Header, Writer};
 use crate::error::{Result, refuse};
+use crate::host::named_file::is_at;
 use crate::model::{Interval, timestamp};
 
 const SHARES: u32 = 16;
 const SUFFIX: &str = "Z.slicestat";
 
 pub struct Store {
-    directory: PathBuf,
+    pub directory: PathBuf,
     header: Header,
     retain: Duration,
     max_bytes: u64,
-    /// The file being written, and when it was begun.
-    current: Option<(Writer<File>, Instant)>,
-    _lock: File,
+    current: Option<CurrentFile>,
+    /// The directory, locked.
+    lock: File,
+}
+
+struct CurrentFile {
+    writer: Writer<File>,
+    path: PathBuf,
+    begun: Instant,
 }
 
 impl Store {
     /// Makes the directory if need be. What an earlier store left there counts towards the limits.
     pub fn open(directory: &Path, header: Header, retain: Duration, max_bytes: u64) -> Result<Self> {
         let shown = directory.display();
-        let opened = fs::create_dir_all(directory).and_then(|()| {
-            rustix::fs::accessat(
-                rustix::fs::CWD,
-                directory,
-                rustix::fs::Access::WRITE_OK,
-                rustix::fs::AtFlags::EACCESS,
-            )?;
-            File::open(directory)
-        });
-        let lock = match opened {
-            Ok(lock) => lock,
+        match lock(directory) {
+            Ok(lock) => Ok(Self { directory: directory.into(), header, retain, max_bytes, current: None, lock }),
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                refuse!("another slicestat is recording in {shown}; give each its own directory")
+            }
             Err(error) => refuse!("cannot record in {shown}: {error}; choose a directory that this user may write to"),
-        };
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            refuse!("another slicestat is recording in {shown}; give each its own directory");
         }
-        Ok(Self { directory: directory.into(), header, retain, max_bytes, current: None, _lock: lock })
     }
 
     /// It may be called again after an error, such as a full disk. Only the intervals that failed are lost.
     pub fn append(&mut self, interval: &Interval) -> io::Result<()> {
-        let is_full = |(writer, begun): &mut (Writer<File>, Instant)| {
-            // Writes to a file that has been deleted succeed, but the data is lost.
-            let has_room = writer.file().metadata().is_ok_and(|file| {
-                std::os::unix::fs::MetadataExt::nlink(&file) > 0 && file.len() < self.max_bytes / u64::from(SHARES)
-            });
-            !has_room || begun.elapsed() >= self.retain / SHARES
-        };
-        self.current.take_if(is_full);
+        let has_room = self.current.as_mut().is_some_and(|CurrentFile { writer, path, begun }| {
+            is_at(writer.file(), path)
+                && writer.file().metadata().is_ok_and(|file| file.len() < self.max_bytes / u64::from(SHARES))
+                && begun.elapsed() < self.retain / SHARES
+        });
+        if !has_room {
+            self.end_file();
+        }
         let current = match self.current.take() {
             Some(current) => current,
-            None => (self.begin_file(interval.start)?, Instant::now()),
+            None => self.begin_file(interval.start)?,
         };
-        self.current.insert(current).0.append(interval)
+        self.current.insert(current).writer.append(interval)
+    }
+
+    /// Gives the current file its end, so that it is a whole recording by itself. No interval is lost if that fails.
+    pub fn end_file(&mut self) {
+        if let Some(mut current) = self.current.take() {
+            let _ = current.writer.end(None);
+        }
     }
 
     /// Starts a new file. First deletes the files that are too old, and as many more as it takes to leave room for it.
-    fn begin_file(&self, start: SystemTime) -> io::Result<Writer<File>> {
+    fn begin_file(&mut self, start: SystemTime) -> io::Result<CurrentFile> {
+        if !is_at(&self.lock, &self.directory) {
+            self.lock = lock(&self.directory)?;
+            log::warn!("{} had gone, with its recordings, and was made again", self.directory.display());
+        }
         let files = files(&self.directory)?;
         let mut bytes = self.max_bytes / u64::from(SHARES);
         for (_, path) in files.iter().rev() {
@@ -79,7 +87,19 @@ impl Store {
         }
         let number = files.last().map_or(1, |(number, _)| number.saturating_add(1));
         let time = timestamp(start)[..19].replace(['-', ':'], "");
-        Writer::new(File::create_new(self.directory.join(format!("{number:06}-{time}{SUFFIX}")))?, &self.header)
+        let path = self.directory.join(format!("{number:06}-{time}{SUFFIX}"));
+        Ok(CurrentFile { writer: Writer::new(File::create_new(&path)?, &self.header)?, path, begun: Instant::now() })
+    }
+}
+
+/// Makes the directory if need be, and locks it.
+fn lock(directory: &Path) -> io::Result<File> {
+    fs::create_dir_all(directory)?;
+    rustix::fs::accessat(rustix::fs::CWD, directory, rustix::fs::Access::WRITE_OK, rustix::fs::AtFlags::EACCESS)?;
+    let file = File::open(directory)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(io::Error::new(ErrorKind::ResourceBusy, "another slicestat has taken it")),
+        _ => Ok(file),
     }
 }
 

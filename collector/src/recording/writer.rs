@@ -24,8 +24,8 @@ impl<W: Write> Writer<W> {
         Ok(Self { file, header, run: 0, intervals_in_run: 0, intervals: 0 })
     }
 
-    pub fn file(&self) -> &W {
-        &self.file
+    pub fn file(&mut self) -> &mut W {
+        &mut self.file
     }
 
     /// It may be called again after an error: readers pass over half a frame.

@@ -51,7 +51,7 @@ pub struct Reporter {
     pub metrics: Arc<[Metric]>,
     names: Vec<Arc<str>>,
     sort: usize,
-    pub(super) top: Option<usize>,
+    pub top: Option<usize>,
 }
 
 /// The task or CPU of a row. Labels are built only for the rows that are shown.

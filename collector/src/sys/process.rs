@@ -1,8 +1,8 @@
-//! Wraps the system calls that `run` needs to fork, switch users and handle signals.
+//! Wraps the system calls that the command needs to fork, switch users, handle signals and use what it inherits.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -10,6 +10,8 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::Pid;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use super::check;
 
@@ -20,16 +22,20 @@ static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array")]
 static NOTE_SIGPIPE: extern "C" fn() = {
     extern "C" fn note() {
-        // SAFETY: zeros are a valid `sigaction`, and a null new action changes nothing.
-        let action = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
-            action
-        };
-        SIGPIPE_WAS_IGNORED.store(action.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+        SIGPIPE_WAS_IGNORED.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
     }
     note
 };
+
+/// Whether a signal is ignored, as SIGHUP is under nohup.
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and a null new action changes nothing.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
 
 /// Runs `child` in a new process, which exits with its result. Call it before any thread starts.
 pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
@@ -100,15 +106,48 @@ impl User {
 
 /// Blocks `signals` in this thread and in those that it starts later, and returns a signalfd for them.
 pub fn catch_signals(signals: &[i32]) -> io::Result<OwnedFd> {
-    // SAFETY: the set is initialised before use, and nothing else owns the new descriptor.
+    let set = mask(libc::SIG_BLOCK, signals);
+    // SAFETY: the set is initialised, and nothing else owns the new descriptor.
+    unsafe {
+        let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK).into())?;
+        Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Lets `signals` reach their handlers in this thread again.
+pub fn unblock_signals(signals: &[i32]) {
+    mask(libc::SIG_UNBLOCK, signals);
+}
+
+fn mask(how: i32, signals: &[i32]) -> libc::sigset_t {
+    // SAFETY: the set is initialised before use.
     unsafe {
         let mut set = std::mem::zeroed();
         libc::sigemptyset(&mut set);
         for &signal in signals {
             libc::sigaddset(&mut set, signal);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
-        let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK).into())?;
-        Ok(OwnedFd::from_raw_fd(fd as i32))
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+        set
     }
+}
+
+/// A copy of a descriptor that this process was started with, and may write to. Its own descriptors are told from those
+/// by being closed on exec.
+pub fn inherited_output(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: these calls take any number, and nothing else owns the new descriptor.
+    unsafe {
+        if libc::fcntl(number, libc::F_GETFD) != 0
+            || libc::fcntl(number, libc::F_GETFL) & libc::O_ACCMODE == libc::O_RDONLY
+        {
+            return Err(io::Error::other("it is not open for writing"));
+        }
+        Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0).into())? as i32))
+    }
+}
+
+/// Lets a task of the current tokio runtime wait until `fd` is writable.
+pub fn writable(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an owned descriptor stays open, and the same, for as long as its owner lives.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::WRITABLE) }?)
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::Top;
@@ -31,19 +30,23 @@ pub fn run(
         let session = Session::start(options, cpu)?;
         let (mut top, mut sinks) = prepare(&session.setup)?;
         let monitor = Monitor::new(session)?;
-        tokio::select! {
-            () = ending => {}
-            shown = show(&mut top, &monitor, &mut sinks, interval) => shown?,
+        let shown = tokio::select! {
+            biased;
+            () = ending => Ok(()),
+            shown = show(&mut top, &monitor, &mut sinks, interval) => shown,
             exited = watch::targets_exited(pids, &monitor) => {
-                exited?;
-                log::warn!("the chosen processes have gone");
+                exited.inspect(|()| log::warn!("the chosen processes have gone"))
             }
-        }
-        let last = monitor.session().snapshot()?;
+        };
+        // However it ends, the recording gets its last interval and its end.
+        let last = monitor.session().snapshot();
         for sink in &mut sinks {
-            sink.write_interval(&last);
+            last.iter().for_each(|last| sink.write_interval(last));
             sink.end_run(None);
+            sink.close();
         }
+        shown?;
+        last?;
         Ok(sinks)
     })
 }
@@ -80,13 +83,11 @@ async fn show(top: &mut Top, monitor: &Monitor, sinks: &mut Sinks, interval: Dur
 /// Completes on any signal that would otherwise end the process without restoring the terminal. They are caught from
 /// this call on.
 fn ending() -> Result<impl Future<Output = ()>> {
-    let interruption = live::interruption()?;
-    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let (interruption, quit) = (live::interruption()?, live::any_signal(vec![libc::SIGQUIT])?);
     Ok(async move {
         tokio::select! {
             () = interruption => {}
-            _ = hangup.recv() => {}
-            _ = quit.recv() => {}
+            () = quit => {}
         }
     })
 }

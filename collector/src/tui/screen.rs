@@ -1,8 +1,8 @@
 //! Owns the terminal: draws frames and reads keys. The terminal is restored however the program ends.
 
-use std::io::{BufWriter, Stdout, Write, stderr, stdout};
+use std::io::{BufWriter, stdout};
 use std::mem::ManuallyDrop;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use ratatui::backend::CrosstermBackend;
@@ -13,14 +13,24 @@ use ratatui::{Frame, Terminal};
 use rustix::process::{Signal, kill_current_process_group};
 use tokio::sync::mpsc;
 
+use crate::output::file::Stream;
+use crate::output::stderr;
+
 const MOST_ASIDES: usize = 100;
 
 /// Messages for stderr that are held back while the view has the terminal.
 static ASIDES: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
+/// It is deferred, so that a terminal that stalls, as over a bad connection, holds up neither a recording nor a signal.
+static TERMINAL: LazyLock<Stream> = LazyLock::new(|| {
+    let stream = Stream::new(stdout());
+    stream.defer(true);
+    stream
+});
+
 pub struct Screen {
     /// Its own drop would print, and so panic, on a terminal that has hung up.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stream>>>>,
     events: mpsc::Receiver<std::io::Result<Event>>,
 }
 
@@ -32,7 +42,7 @@ impl Screen {
             report_panic(panic);
         }));
         let (sender, events) = mpsc::channel(256);
-        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(stdout())))?;
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(TERMINAL.clone())))?;
         let screen = Self { terminal: ManuallyDrop::new(terminal), events };
         take()?;
         let listen = move || while sender.blocking_send(event::read()).is_ok() {};
@@ -40,8 +50,12 @@ impl Screen {
         Ok(screen)
     }
 
+    /// Leaves the frame out if the terminal has yet to take the previous one.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> Result<()> {
         ensure!(asides().is_some(), "another thread has failed");
+        if TERMINAL.backlog() > 0 {
+            return Ok(());
+        }
         self.terminal.draw(draw).map(drop).context("cannot draw on the terminal")
     }
 
@@ -79,7 +93,7 @@ pub fn write_aside(text: String) {
     match &mut *asides() {
         Some(waiting) if waiting.len() < MOST_ASIDES && !waiting.contains(&text) => waiting.push(text),
         Some(_) => {}
-        None => drop(stderr().write_all(text.as_bytes())),
+        None => stderr::write(&text),
     }
 }
 
@@ -94,12 +108,15 @@ fn asides() -> MutexGuard<'static, Option<Vec<String>>> {
 
 fn take() -> Result<()> {
     *asides() = Some(Vec::new());
-    enable_raw_mode().and_then(|()| execute!(stdout(), EnterAlternateScreen)).context("cannot set the terminal up")
+    enable_raw_mode()
+        .and_then(|()| execute!(TERMINAL.clone(), EnterAlternateScreen))
+        .context("cannot set the terminal up")
 }
 
 fn give_back() {
     let Some(waiting) = asides().take() else { return };
     let _ = disable_raw_mode();
-    let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+    let _ = execute!(TERMINAL.clone(), LeaveAlternateScreen, cursor::Show);
+    let _ = TERMINAL.drain();
     waiting.into_iter().for_each(write_aside);
 }

@@ -112,6 +112,17 @@ fn it_retries_what_may_be_retried_and_waits_as_long_as_it_is_asked() {
 }
 
 #[test]
+fn a_success_that_is_no_otlp_response_is_a_refusal() {
+    let mut receiver = Receiver::plain("page,long-page,json-error,json,200,hang");
+    let options = "--otlp-interval 100ms --otlp-timeout 1h --max-rows 0";
+    let agent = Agent::start(&format!("--otlp-endpoint {} {options}", receiver.url()));
+    (0..6).for_each(|_| drop(receiver.next()));
+    let scrape = agent.scrape();
+    assert_eq!(["refused", "accepted"].map(|outcome| scrape.get("agent_otlp_requests_total", outcome)), [3.0, 2.0]);
+    assert!(agent.stop().contains("200 OK with text/html, which is no OTLP response and may be a sign-in page"));
+}
+
+#[test]
 fn a_receiver_in_trouble_neither_stalls_collection_nor_grows_memory() {
     let cgroup = Cgroup::create();
     let receivers = ["hang", "drop", "429", "503", "partial", "200"].map(Receiver::plain);

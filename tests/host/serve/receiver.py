@@ -3,7 +3,7 @@
     receiver.py ANSWER,... [CERTIFICATE KEY CLIENT_AUTHORITY]
 
 It prints its port, and then each request as a line of JSON. The last answer repeats. An answer is
-a status, STATUS:RETRY_AFTER, `partial`, `hang` or `drop`.
+a status, STATUS:RETRY_AFTER, `partial`, `hang`, `drop`, or one of BODIES, which come with status 200.
 """
 
 import gzip
@@ -19,6 +19,12 @@ from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as serv
 
 answers = sys.argv[1].split(",")
 lock = threading.Lock()
+BODIES = {
+    "page": ("text/html; charset=utf-8", b"<!DOCTYPE html><title>Sign in</title>"),
+    "long-page": ("text/html", b"<html>" + b" " * 200_000),
+    "json-error": ("application/json", b'{"error": "sign in"}'),
+    "json": ("application/json", b'{"partialSuccess": {}}'),
+}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -50,14 +56,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if answer == "partial":
             response.partial_success.rejected_data_points = 3
             response.partial_success.error_message = "too old"
-        status, _, retry_after = answer.replace("partial", "200").partition(":")
+        content_type, body = BODIES.get(answer, ("application/x-protobuf", response.SerializeToString()))
+        status, _, retry_after = ("200" if answer in ["partial", *BODIES] else answer).partition(":")
         self.send_response(int(status))
         if retry_after:
             self.send_header("Retry-After", retry_after)
-        self.send_header("Content-Type", "application/x-protobuf")
-        self.send_header("Content-Length", response.ByteSize())
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", len(body))
         self.end_headers()
-        self.wfile.write(response.SerializeToString())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -25,6 +25,16 @@ pub(crate) enum Target {
     Tracepoint { category: String, event: String },
 }
 
+impl Probe {
+    /// The file that it is in, as the user named it. A tracepoint has none.
+    pub(crate) fn file(&self) -> Option<&std::path::Path> {
+        match &self.target {
+            Target::Uprobe { path, .. } | Target::Usdt { path, .. } => Some(path),
+            Target::Tracepoint { .. } => None,
+        }
+    }
+}
+
 impl FromStr for Probe {
     type Err = anyhow::Error;
 

@@ -77,3 +77,29 @@ fn a_directory_takes_one_store_which_outlives_its_files() {
     store.append(&example::interval(1)).unwrap();
     assert_eq!(read(directory.path(), None).0, [example::interval(1)]);
 }
+
+#[test]
+fn a_quantity_that_an_upgrade_makes_available_does_not_split_the_recording() {
+    let mut lacking = example::header();
+    lacking.setup.unavailable.insert("wait_ns".into(), "this release cannot measure it".into());
+    let directory = tempfile::tempdir().unwrap();
+    fill(directory.path(), lacking.clone(), u64::MAX, 0..2);
+    fill(directory.path(), example::header(), u64::MAX, 2..4);
+    let (header, items, notes) = read_all(&Recording::open(directory.path()).unwrap(), Window::default()).unwrap();
+    assert_eq!((header, intervals(items).len(), &*notes), (lacking.clone(), 4, ""));
+
+    // The other way round, a sum over both would be too low.
+    fill(directory.path(), lacking, u64::MAX, 4..6);
+    let (found, notes) = read(directory.path(), Some(example::interval(2).start));
+    assert!(found.len() == 2 && notes.contains("other settings"), "{notes}");
+}
+
+#[test]
+fn files_that_are_joined_out_of_order_do_not_overlap() {
+    let joined = |parts: &[std::ops::Range<u64>]| {
+        let files = parts.iter().map(|part| super::written(&example::header(), part.clone().map(example::interval)));
+        super::read(&files.collect::<Vec<_>>().concat()).unwrap().2
+    };
+    assert_eq!(joined(&[4..6, 0..2, 2..4]), "");
+    assert!(joined(&[0..4, 2..6]).contains("overlaps itself for 2.000 s"));
+}

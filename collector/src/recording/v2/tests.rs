@@ -95,7 +95,7 @@ fn what_depends_on_a_missing_column_is_unavailable() {
 fn a_later_file_may_have_more_columns_but_not_fewer() {
     let (earlier, later) = (without(|name| name == "migrations"), example::file());
     let (header, items, notes) = read(&[&earlier[..], &later].concat()).unwrap();
-    assert_eq!((intervals(items).len(), notes.as_str()), (12, ""));
+    assert_eq!((intervals(items).len(), notes.contains("other settings")), (12, false));
     assert!(header.setup.unavailable.contains_key("migrations"));
     let (_, items, notes) = read(&[later, earlier].concat()).unwrap();
     assert_eq!((intervals(items).len(), notes.contains("other settings")), (6, true));

@@ -1,0 +1,60 @@
+//! Opens and writes every file that `-o` and `--record` can name.
+//!
+//! A writer puts down a unit, such as a report or an interval, and then commits it or rolls it back. A regular file only
+//! ever gains whole units.
+
+mod claims;
+mod regular;
+mod stream;
+
+use std::io::{self, Write};
+
+pub use self::claims::{Claims, Role};
+use self::regular::RegularFile;
+pub use self::stream::{Stream, interrupted};
+
+pub struct OutputFile {
+    /// What messages call it.
+    pub name: String,
+    kind: Kind,
+    /// Whether it is slicestat's own stdout, or its stderr, under any name.
+    pub is_stdout: bool,
+    pub is_stderr: bool,
+    pub is_terminal: bool,
+}
+
+enum Kind {
+    Regular(Box<RegularFile>),
+    /// An inherited descriptor, a FIFO or a device.
+    Stream(Stream),
+}
+
+impl OutputFile {
+    /// None for a regular file, which has no reader to wait for.
+    pub fn stream(&self) -> Option<&Stream> {
+        if let Kind::Stream(stream) = &self.kind { Some(stream) } else { None }
+    }
+
+    pub fn regular(&mut self) -> Option<&mut RegularFile> {
+        if let Kind::Regular(file) = &mut self.kind { Some(file) } else { None }
+    }
+
+    /// Commits what was written since the last call if `written` is a success, and otherwise takes it back.
+    pub fn settle(&mut self, written: io::Result<()>) -> io::Result<()> {
+        let Some(file) = self.regular() else { return written };
+        written.and_then(|()| file.commit()).inspect_err(|_| file.roll_back())
+    }
+}
+
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.kind {
+            Kind::Regular(file) => file.write(bytes),
+            Kind::Stream(stream) => stream.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
