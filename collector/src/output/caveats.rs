@@ -14,12 +14,17 @@ pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
     let coverage = report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage).reduce(f64::min);
     let delays =
         coverage.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share));
-    absences(report, extras).into_iter().chain(estimates(report)).chain(percentiles).chain(delays).collect()
+    absences(report, extras, &["instructions", "ipc", "cgroup"])
+        .into_iter()
+        .chain(estimates(report))
+        .chain(percentiles)
+        .chain(delays)
+        .collect()
 }
 
-fn absences(report: &Report, extras: &Extras) -> Vec<String> {
-    let asked =
-        ["instructions", "ipc", "cgroup", "delays"].into_iter().chain(extras.metrics.iter().map(String::as_str));
+/// One sentence for each reason why something that was asked for has no value.
+pub fn absences(report: &Report, extras: &Extras, defaults: &[&str]) -> Vec<String> {
+    let asked = defaults.iter().copied().chain(["delays"]).chain(extras.metrics.iter().map(String::as_str));
     let mut absent = IndexMap::<&str, IndexSet<&str>>::new();
     for name in asked.chain(extras.histograms.iter().map(|kind| kind.name())) {
         if let Some(reason) = report.unavailable(name).or(report.total.unavailable.get(name).map(String::as_str)) {

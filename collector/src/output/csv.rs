@@ -111,10 +111,11 @@ pub fn write(
     for row in rows {
         write(word(&row.label.kind), &row.label, &row.figures, Default::default())?;
     }
-    for DelayRow { victim, culprit, relation, wait_ns } in delays.into_iter().flatten() {
+    for DelayRow { victim, culprit, relation, wait_ns, estimated } in delays.into_iter().flatten() {
         let (kind, cgroup) = (word(&culprit.kind), text(culprit.cgroup.as_deref().unwrap_or("")));
         let delay = [kind, text(&culprit.name), number(culprit.pid), cgroup, word(&relation), wait_ns.to_string()];
-        write("delay".into(), &victim, &Figures::default(), delay)?;
+        let estimated = estimated.into_iter().map(|estimate| ("delay_ns".into(), estimate)).collect();
+        write("delay".into(), &victim, &Figures { estimated, ..Figures::default() }, delay)?;
     }
     write("total".into(), &Label::other("total"), &report.total, Default::default())?;
     writer.flush()

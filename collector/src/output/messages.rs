@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
 
+use super::caveats::absences;
 use super::file::Stream;
 use super::table::Extras;
 use super::{Destination, Format, LazyReport, Schedule, Sink, rate};
@@ -18,7 +18,7 @@ pub struct WithMessages {
     stream: Option<Stream>,
     format: Format,
     /// The metrics and histograms that the user asked for.
-    asked: Vec<String>,
+    asked: Extras,
     /// Whether the user meets the messages in the report itself.
     are_seen: bool,
     /// The messages so far, without their digits, so that one whose figures change is not said at every interval.
@@ -41,10 +41,9 @@ impl WithMessages {
             Format::Json | Format::Html => out.file.is_stderr,
             Format::Csv => false,
         };
-        let histograms = extras.histograms.iter().map(|kind| kind.name().into());
         Self {
             stream: out.file.stream().cloned(),
-            asked: extras.metrics.iter().cloned().chain(histograms).collect(),
+            asked: extras.clone(),
             sink: sink(out, extras),
             format,
             are_seen,
@@ -53,20 +52,6 @@ impl WithMessages {
             reports_with_losses: 0,
             is_closed: false,
         }
-    }
-
-    /// One sentence for each reason why something that was asked for has no value.
-    fn absences(&self, report: &Report) -> Vec<String> {
-        let mut absent = IndexMap::<&str, IndexSet<&str>>::new();
-        for name in self.asked.iter().map(String::as_str) {
-            if let Some(reason) = report.unavailable(name).or(report.total.unavailable.get(name).map(String::as_str)) {
-                absent.entry(reason).or_default().insert(name);
-            }
-        }
-        absent
-            .into_iter()
-            .map(|(reason, names)| format!("No {}: {reason}.", Vec::from_iter(names).join(", ")))
-            .collect()
     }
 
     /// What holds only once everything is measured.
@@ -121,7 +106,7 @@ impl Sink for WithMessages {
         let (written, report) = (self.sink.write_report(report), &report.outline);
         self.lost.add(report.lost);
         self.reports_with_losses += u64::from(report.lost != LossCounts::default());
-        let mut messages = [self.absences(report), report.notes.clone()].concat();
+        let mut messages = [absences(report, &self.asked, &[]), report.notes.clone()].concat();
         let wording = |message: &String| message.replace(|c: char| c.is_ascii_digit(), "");
         messages.retain(|message| !self.said.contains(&wording(message)));
         self.said.extend(messages.iter().map(wording));

@@ -1,7 +1,7 @@
 //! Every output, each behind the [`Sink`] trait, and the text that `diff` and `list` print. Nothing here measures.
 
 mod archive;
-mod caveats;
+pub mod caveats;
 pub mod columns;
 pub mod csv;
 mod destination;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-pub use super::caveats::caveats;
+use super::caveats::caveats;
 use super::grid::{BOLD, Column, DIM, WARNING, WIDTH, grid, paragraph, shorten, styled};
 use super::{Destination, LazyReport, Sink, histogram, human, rate};
 use crate::formula::Metric;

@@ -2,7 +2,7 @@
 //!
 //! `docs/recordings.md` describes the format. Its bytes are decided by `frame`, `record`, `v1` and `v2` alone.
 
-mod coverage;
+mod continuity;
 #[cfg(any(test, fuzzing))]
 pub mod exercise;
 mod frame;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::coverage::Coverage;
+use super::continuity::Continuity;
 use super::record::Record;
 use super::scan::Scanner;
 use super::{Header, Recording};
@@ -40,7 +40,7 @@ pub struct Reader {
     /// An item that has been read, but not yet returned.
     held: Option<Found>,
     run: Option<Run>,
-    coverage: Coverage,
+    continuity: Continuity,
     /// The time from which the intervals have a header that is incompatible with the first.
     changed: Option<SystemTime>,
 }
@@ -72,7 +72,7 @@ impl Reader {
                     window,
                     held,
                     run: None,
-                    coverage: Coverage::default(),
+                    continuity: Continuity::default(),
                     changed: None,
                 });
             }
@@ -101,9 +101,9 @@ impl Reader {
                 }
                 Some(Found::Interval(number, interval, None)) => {
                     if self.run.is_none() && self.header.command.is_some() {
-                        self.coverage.pause();
+                        self.continuity.pause();
                     }
-                    self.coverage.add(&interval);
+                    self.continuity.add(&interval);
                     self.run.get_or_insert(Run { number, intervals: 0 }).intervals += 1;
                     return Ok(Some(Item::Interval(interval)));
                 }
@@ -118,7 +118,7 @@ impl Reader {
 
     /// The time that nothing was recorded before the latest interval, if there was such a gap.
     pub fn last_gap(&self) -> Option<Duration> {
-        self.coverage.last_gap
+        self.continuity.last_gap
     }
 
     /// What has been skipped so far, in sentences.
@@ -126,7 +126,7 @@ impl Reader {
         let changed = self.changed.map(timestamp).map(|time| {
             format!("Stopped at {time}, where the recording goes on with other settings; --from {time} reads the rest.")
         });
-        self.scan.flaws.notes().into_iter().chain(self.coverage.notes()).chain(changed).collect()
+        self.scan.flaws.notes().into_iter().chain(self.continuity.notes()).chain(changed).collect()
     }
 }
 

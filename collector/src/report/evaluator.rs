@@ -68,7 +68,8 @@ impl<'a> Evaluator<'a> {
 
     /// Why the metric that was evaluated last has no value in this row, where other rows may have one.
     pub fn absence(&self, metric: &Metric) -> Option<&str> {
-        self.probe_absence_in_row(metric).or(self.is_unobserved.get().then_some("nothing ran while it was being measured"))
+        self.probe_absence_in_row(metric)
+            .or(self.is_unobserved.get().then_some("nothing ran while it was being measured"))
     }
 
     pub fn mark_estimated(&self, how: EstimateKind, coverage: f64) {

@@ -11,6 +11,7 @@ use super::snapshot::Snapshot;
 use super::text::{cut, right};
 use super::{Mode, Top, VIEWS, detail, help, screen};
 use crate::model::By;
+use crate::output::caveats::caveats;
 use crate::output::grid::shorten;
 use crate::output::human::{self, printable};
 use crate::output::table::{self, cell};
@@ -74,7 +75,7 @@ impl Top {
         }
         lines.resize(4 + page, Line::default());
         lines.extend(detail);
-        let caveat = table::caveats(report, &self.extras).pop().map(|caveat| (caveat, Style::new().dim()));
+        let caveat = caveats(report, &self.extras).pop().map(|caveat| (caveat, Style::new().dim()));
         let note =
             screen::last_aside().or(report.notes.last().cloned()).map(|note| (note, Style::new().yellow())).or(caveat);
         lines.extend(note.map(|(text, style)| Line::styled(cut(&printable(&text), width), style)));

@@ -4,10 +4,11 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::text::left;
+use crate::output::caveats::caveats;
 use crate::output::columns::MetricColumn;
 use crate::output::grid::wrapped;
 use crate::output::human::printable;
-use crate::output::table::{Extras, caveats};
+use crate::output::table::Extras;
 use crate::report::Report;
 
 const KEYS: [(&str, &str); 9] = [

@@ -51,6 +51,8 @@ fn in_a_fifth_of_the_time_delays_and_io_waits_are_filled_in_and_marked() {
     }
     assert!(["", "--format html"].map(report).iter().all(|text| text.contains("~ delays: scaled up from")));
 
+    assert!(report("--format csv").lines().any(|line| line.contains(",delay,") && line.contains(",delay_ns,")));
+
     // Scrapes were 250 ms apart or more, so some recorded intervals lie between two windows.
     let intervals: Vec<_> = report("--format json -i 1ms").lines().map(Report::parse).collect();
     let blind: Vec<_> = intervals.iter().map(Report::total).filter(|total| total.has_null("io_wait_ns")).collect();

@@ -6,8 +6,9 @@ use super::distributions::{TOP_DOWN, slots};
 use super::timeline::TimeStep;
 use super::{delays, percent};
 use crate::model::Value;
+use crate::output::caveats::caveats;
 use crate::output::human::{self, printable};
-use crate::output::table::{Extras, caveats, delay_time, full_name};
+use crate::output::table::{Extras, delay_time, full_name};
 use crate::report::rate::Verdict;
 use crate::report::{DelayRow, Figures, Label, Relation, Report, Row};
 

@@ -11,7 +11,7 @@ const SHORTEST_GAP: Duration = Duration::from_secs(1);
 const MOST_STRETCHES: usize = 1000;
 
 #[derive(Default)]
-pub struct Coverage {
+pub struct Continuity {
     /// The starts of the intervals in the unbroken stretch under way, and in earlier ones. Ends are not compared, since
     /// they come from another clock.
     stretch: Option<RangeInclusive<SystemTime>>,
@@ -24,7 +24,7 @@ pub struct Coverage {
     overlaps: Duration,
 }
 
-impl Coverage {
+impl Continuity {
     pub fn add(&mut self, interval: &Interval) {
         let (start, duration) = (interval.start, Duration::from_nanos(interval.duration_ns));
         let gap = self.until.replace(start + duration).and_then(|until| start.duration_since(until).ok());
