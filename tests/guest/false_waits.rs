@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use slicestat_tests::{Agent, Report, Watch, Workload, wait_until};
+use slicestat_tests::{Agent, Report, Watch, Workload, signal, wait_until};
 
 const SLEEP_NS: f64 = 1e9;
 
@@ -62,7 +62,7 @@ fn the_sleep_of_a_task_that_is_moved_is_no_wait_in_any_view() {
         ["", "--delays --by cpu", "-i 300ms"].map(|view| Watch::start(&format!("--counters off -p {pid} {view}")));
     let awake_ns = sleeper.stage(|_| {});
     let by_kernel_ns = sleeper.0.schedstat_ns()[1] - by_kernel_ns;
-    drop(sleeper);
+    watches.iter().for_each(|watch| signal(watch.pid(), libc::SIGINT));
     for reports in watches.map(Watch::finish) {
         let sum = |figure: fn(&Report) -> f64| reports.iter().map(figure).sum::<f64>();
         let (wait_ns, sampled_ns) =

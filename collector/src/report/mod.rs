@@ -26,7 +26,7 @@ use serde::Serialize;
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
-pub use self::extrapolation::Basis;
+pub use self::extrapolation::{Basis, Observed};
 pub use self::label::{Label, RowKind};
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;

@@ -92,7 +92,7 @@ pub fn run(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<()> 
 
 /// A boot for each guest that has a test to run.
 fn prepare(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<Vec<(Machine, Boot)>> {
-    let mut boots = Vec::new();
+    let (mut boots, mut is_found) = (Vec::new(), false);
     for guests in GUESTS.chunk_by(|a, b| a.arch == b.arch) {
         let arch = guests[0].arch;
         let (programs, tests) = match build(project, arch, filter) {
@@ -100,6 +100,7 @@ fn prepare(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<Vec<
                 // The names come from the build for the host, which needs no further tool.
                 let (_, mut tests) = build(project, Arch::HOST, filter)?;
                 tests.retain(|test| guests.iter().any(|guest| guest.runs(test)));
+                is_found |= !tests.is_empty();
                 not_run.excuse(tests.iter().map(|test| format!("guest, {}: {test}", option_value(&arch))), error)?;
                 continue;
             }
@@ -110,6 +111,7 @@ fn prepare(project: &Project, filter: &str, not_run: &mut NotRun) -> Result<Vec<
             boots.push((job.machine, boot));
         }
     }
+    ensure!(is_found || !boots.is_empty(), "no guest test has `{filter}` in its name");
     Ok(boots)
 }
 
@@ -119,7 +121,6 @@ fn build(project: &Project, arch: Arch, filter: &str) -> Result<(Programs, Vec<S
     let mut binary = qemu::user(project, arch, &programs.path("guest"))?;
     binary.arg(filter);
     let tests = list(binary)?;
-    ensure!(!tests.is_empty(), "no guest test has `{filter}` in its name");
     if let Some(test) = tests.iter().find(|test| !GUESTS.iter().any(|g| g.runs(test))) {
         bail!("no VM runs {test}: move it, or give its module a row in {}", file!());
     }

@@ -5,8 +5,8 @@ use std::path::Path;
 use slicestat_common::record::{GC_NS, Sum};
 
 use crate::model::{Culprit, Delay, Entry, Interval, Setup, Stats, TaskIdentity};
-use crate::report::probe_cost_ns;
 use crate::report::rate::{Activity, TimeBreakdown};
+use crate::report::{Observed, probe_cost_ns};
 
 impl TimeBreakdown {
     /// The times are in nanoseconds, and add up to the window's length. Unexplained time goes to `rest`. That can be
@@ -23,7 +23,7 @@ impl TimeBreakdown {
 
         // During a GC pause a thread runs if it is the collector, and otherwise sleeps.
         let window_ns = window.duration_ns as f64;
-        let gc_ns = process_sum(task, window, |stats| stats.probe_count(GC_NS));
+        let gc_ns = siblings(task, window).map(|stats| stats.probe_count(GC_NS) as f64).sum::<f64>();
         let unpaused = (1.0 - gc_ns / window_ns).max(0.0);
         spent = Self::from_fn(|activity| unpaused * spent[activity]);
         spent[Activity::Gc] = gc_ns;
@@ -45,7 +45,11 @@ fn throttled_ns(task: &TaskIdentity, wait_ns: f64, window: &Interval) -> f64 {
     let quotas = window.entries.values().filter(|entry| entry.stats.throttled_ns > 0 && is_above(&entry.task));
     let quota_ns = quotas.map(|entry| entry.stats.throttled_ns as f64).sum::<f64>().max(blamed_ns(true));
     // Waits are attributed per process, not per thread.
-    let behind_tasks = blamed_ns(false) / process_sum(task, window, |stats| stats.sums[Sum::WaitNs]).max(1.0);
+    let mut process = Stats::default();
+    siblings(task, window).for_each(|stats| process.add(stats));
+    let observed = Observed::wait_time(window, &process, (blamed_ns(true) + blamed_ns(false)) as u64);
+    let behind_tasks =
+        blamed_ns(false) / (observed.coverage().unwrap_or(1.0) * process.sums[Sum::WaitNs] as f64).max(1.0);
     quota_ns.min(wait_ns * (1.0 - behind_tasks).max(0.0))
 }
 
@@ -54,9 +58,9 @@ pub fn delays_of<'a>(task: &TaskIdentity, window: &'a Interval) -> impl Iterator
     window.delays.values().filter(|delay| process_of(&delay.victim) == process_of(task))
 }
 
-fn process_sum(task: &TaskIdentity, window: &Interval, figure: impl Fn(&Stats) -> u64) -> f64 {
-    let siblings = window.entries.values().filter(|entry| process_of(&entry.task) == process_of(task));
-    siblings.map(|entry| figure(&entry.stats) as f64).sum()
+/// The stats of every thread of a task's process.
+fn siblings<'a>(task: &TaskIdentity, window: &'a Interval) -> impl Iterator<Item = &'a Stats> {
+    window.entries.values().filter(|entry| process_of(&entry.task) == process_of(task)).map(|entry| &entry.stats)
 }
 
 /// A pid and a start time, which stay the same through an exec.
