@@ -28,7 +28,7 @@ pub mod scope {
 /// What is known so far of whether this kernel counts a sleep as a wait, when the sleeper is moved to another CPU while
 /// its dequeue is delayed. It is the value of the `FALSE_WAITS` map.
 pub mod false_waits {
-    /// No such sleeper has been moved.
+    /// No such sleeper has been moved of late.
     pub const UNSEEN: u32 = 0;
     /// One has been moved, and its wake-up may tell.
     pub const UNDECIDED: u32 = 1;

@@ -51,25 +51,34 @@ pub fn on_migration(task: Task) {
         }
     } else if *fault == UNDECIDED
         && !task.is_on_queue()
-        && Account::of(task)
-            .is_some_and(|account| account.was_moved_asleep() && account.switches_since_cursor(task) == 0)
+        && let Some(account) = Account::of(task).filter(|account| account.was_moved_asleep())
+        && account.switches_since_cursor(task) == 0
     {
-        *fault = if task.queued_at_ns() == 0 { ABSENT } else { PRESENT };
+        *fault = if task.queued_at_ns() == 0 && booked_ns(task, account) == 0 { ABSENT } else { PRESENT };
     }
 }
 
-/// Leaves out exactly the sleep that the kernel has counted as a wait.
+/// Leaves out exactly the sleep that the kernel has counted as a wait, and learns whether this kernel has the fault.
 #[inline(always)]
 pub fn on_wakeup(task: Task) {
-    // An ordinary wake-up has just started the wait clock, and needs no lookup.
+    let Some(fault) = fault() else { return };
+    // An ordinary wake-up has just started the wait clock, and needs no lookup once the fault is known.
     let (queued_at_ns, now_ns) = (task.queued_at_ns(), task.queue_clock_ns());
-    if queued_at_ns == 0 || queued_at_ns >= now_ns {
+    let open_ns = now_ns.saturating_sub(queued_at_ns);
+    if queued_at_ns == 0 || (open_ns == 0 && *fault != UNDECIDED) {
         return;
     }
     let Some(account) = Account::of(task).filter(|account| account.was_moved_asleep()) else { return };
-    if account.switches_since_cursor(task) == 0 {
-        leave_out(account, booked_ns(task, account) + now_ns - queued_at_ns);
-        store(&mut account.cursor.moved_asleep_ns, 0);
+    if account.switches_since_cursor(task) != 0 {
+        end_wait(task, account, true);
+        return;
+    }
+    let false_ns = booked_ns(task, account) + open_ns;
+    leave_out(account, false_ns);
+    store(&mut account.cursor.moved_asleep_ns, 0);
+    // The clock may tick during the wake-up itself, so a little proves nothing.
+    if *fault == UNDECIDED && !(1..MOVE_NS).contains(&false_ns) {
+        *fault = if false_ns == 0 { ABSENT } else { PRESENT };
     }
 }
 

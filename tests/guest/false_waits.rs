@@ -23,9 +23,9 @@ impl Sleeper {
         );
     }
 
-    /// Moves it to CPU 1 as it falls asleep, and then calls `meanwhile`. Returns for how long it was awake, and whether
+    /// Moves it to CPU 1 as it falls asleep. Returns for how long it was awake, and whether
     /// the kernel took the sleep for a wait.
-    fn sleep(&mut self, meanwhile: impl FnOnce(&Self)) -> (f64, bool) {
+    fn sleep(&mut self) -> (f64, bool) {
         let hog = Workload::start("nice -5 pin 0 say spin 60000");
         let ([ran_ns, waited_ns], began) = (self.0.schedstat_ns(), Instant::now());
         self.0.tell();
@@ -34,7 +34,6 @@ impl Sleeper {
         wait_until("it has spun and sleeps", || self.0.schedstat_ns()[0] > ran_ns + 8e6 && is_asleep());
         self.pin(1);
         drop(hog);
-        meanwhile(self);
         self.0.listen();
         self.0.wait_until_still();
         let awake_ns = began.elapsed().as_nanos() as f64 - SLEEP_NS;
@@ -42,10 +41,10 @@ impl Sleeper {
     }
 
     /// Sleeps until the kernel's fault has shown. Returns for how long it was awake in all.
-    fn stage(&mut self, meanwhile: impl Fn(&Self)) -> f64 {
+    fn stage(&mut self) -> f64 {
         let mut total_ns = 0.0;
         let is_staged = |_| {
-            let (awake_ns, is_staged) = self.sleep(&meanwhile);
+            let (awake_ns, is_staged) = self.sleep();
             total_ns += awake_ns;
             is_staged
         };
@@ -60,7 +59,7 @@ fn the_sleep_of_a_task_that_is_moved_is_no_wait_in_any_view() {
     let (pid, by_kernel_ns) = (sleeper.0.pid(), sleeper.0.schedstat_ns()[1]);
     let watches =
         ["", "--delays --by cpu", "-i 300ms"].map(|view| Watch::start(&format!("--counters off -p {pid} {view}")));
-    let awake_ns = sleeper.stage(|_| {});
+    let awake_ns = sleeper.stage();
     let by_kernel_ns = sleeper.0.schedstat_ns()[1] - by_kernel_ns;
     watches.iter().for_each(|watch| signal(watch.pid(), libc::SIGINT));
     for reports in watches.map(Watch::finish) {
@@ -79,21 +78,17 @@ fn between_windows_a_sleep_is_no_wait_and_a_true_wait_is_kept() {
     let mut sleeper = Sleeper::start();
     let agent = Agent::start(&format!("--counters off --duty 1ms/1h -p {}", sleeper.0.pid()));
     let waited_ns = || 1e9 * agent.scrape().get("scope_wait_seconds_total", "");
-    // It wakes on another CPU, which shows the agent that this kernel has the fault.
-    let awake_ns = sleeper.stage(|sleeper| {
-        // Another task on its CPU makes the scheduler finish its dequeue.
-        Workload::start("pin 1 say repeat 5 [ sleep 1 ]").finish();
-        sleeper.pin(0);
-    });
+    // The first move comes before the wake-up hook is attached.
+    let awake_ns = sleeper.stage();
     assert!(waited_ns() <= awake_ns);
     let links = || {
         let infos = std::fs::read_dir(format!("/proc/{}/fdinfo", agent.pid())).unwrap();
         infos.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok()).collect::<String>()
     };
     wait_until("the wake-up hook is attached", || links().contains("sched_wakeup"));
-    sleeper.stage(|_| {});
+    sleeper.stage();
     let (before_ns, by_kernel_ns) = (waited_ns(), sleeper.0.schedstat_ns()[1]);
-    let awake_ns = sleeper.stage(|_| {});
+    let awake_ns = sleeper.stage();
     let scrape = agent.scrape();
     let wait_ns = 1e9 * scrape.get("scope_wait_seconds_total", "") - before_ns;
     let by_kernel_ns = sleeper.0.schedstat_ns()[1] - by_kernel_ns;

@@ -11,6 +11,9 @@ use super::flush::Flush;
 use crate::bpf::Kernel;
 use crate::sys::{self, RawMap};
 
+/// For how long the wake-up hook is given to find out whether the kernel counts sleeps as waits.
+const WAKEUP_TRIAL: Duration = Duration::from_secs(30);
+
 pub struct Hooks {
     pub flush: Flush,
     on_switch: OwnedFd,
@@ -26,7 +29,8 @@ pub struct Hooks {
 struct Wakeups {
     program: OwnedFd,
     fault: RawMap<u32, u32>,
-    link: Option<OwnedFd>,
+    /// With the time at which it was attached.
+    link: Option<(OwnedFd, Instant)>,
 }
 
 enum Switch {
@@ -95,13 +99,22 @@ impl Hooks {
         Ok(())
     }
 
-    /// Keeps the wake-up hook attached while load is shed, once this kernel has been seen to count a sleep as a wait.
+    /// Keeps the wake-up hook attached while load is shed, if this kernel counts sleeps as waits. A sleeper's move starts
+    /// a trial that finds that out.
     pub fn hook_wakeups(&mut self, is_shedding: bool) -> Result<()> {
         let Some(Wakeups { program, fault, link }) = &mut self.wakeups else { return Ok(()) };
-        if !is_shedding {
-            *link = None;
-        } else if link.is_none() && fault.get(&0)? == [false_waits::PRESENT] {
-            *link = Some(sys::attach_tracepoint(program.as_fd(), 0).context("cannot attach to sched_wakeup")?);
+        let known = if is_shedding { fault.get(&0)?[0] } else { false_waits::UNSEEN };
+        match (known, &link) {
+            (false_waits::UNDECIDED | false_waits::PRESENT, None) => {
+                let attached = sys::attach_tracepoint(program.as_fd(), 0).context("cannot attach to sched_wakeup")?;
+                *link = Some((attached, Instant::now()));
+            }
+            (false_waits::UNDECIDED, Some((_, since))) if since.elapsed() > WAKEUP_TRIAL => {
+                fault.set(&0, &[false_waits::UNSEEN])?;
+                *link = None;
+            }
+            (false_waits::UNDECIDED | false_waits::PRESENT, Some(_)) => {}
+            _ => *link = None,
         }
         Ok(())
     }

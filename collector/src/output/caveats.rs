@@ -7,8 +7,9 @@ use super::table::Extras;
 use crate::model::{InputKind, Need, Unit, Value};
 use crate::report::{Estimate, EstimateKind, Report};
 
-/// One sentence for each reason why something that was asked for is absent, and for each kind of estimate.
-pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
+/// One sentence for each reason why something that was asked for is absent, and for each kind of estimate. The
+/// estimates are those of the total, and those of rows in the metrics that `has_column` accepts.
+pub fn caveats(report: &Report, extras: &Extras, has_column: impl Fn(&str) -> bool) -> Vec<String> {
     let coverage = report.total.histograms.get("wait_ns").and_then(|waits| waits.coverage);
     let percentiles = coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", 100.0 * share));
     let coverage = report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage).reduce(f64::min);
@@ -16,7 +17,7 @@ pub fn caveats(report: &Report, extras: &Extras) -> Vec<String> {
         coverage.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share));
     absences(report, extras, &["instructions", "ipc", "cgroup"])
         .into_iter()
-        .chain(estimates(report))
+        .chain(estimates(report, has_column))
         .chain(percentiles)
         .chain(delays)
         .collect()
@@ -34,10 +35,10 @@ pub fn absences(report: &Report, extras: &Extras, defaults: &[&str]) -> Vec<Stri
     absent.iter().map(|(reason, names)| format!("No {}: {reason}.", list(names))).collect()
 }
 
-fn estimates(report: &Report) -> Vec<String> {
+fn estimates(report: &Report, has_column: impl Fn(&str) -> bool) -> Vec<String> {
     let mut kinds = IndexMap::<EstimateKind, (IndexSet<&str>, f64)>::new();
-    let figures = std::iter::once(&report.total).chain(report.rows.iter().map(|row| &row.figures));
-    for (name, Estimate { how, coverage }) in figures.flat_map(|figures| &figures.estimated) {
+    let of_rows = report.rows.iter().flat_map(|row| &row.figures.estimated).filter(|(name, _)| has_column(name));
+    for (name, Estimate { how, coverage }) in report.total.estimated.iter().chain(of_rows) {
         let (names, least) = kinds.entry(*how).or_insert((IndexSet::new(), 1.0));
         names.insert(name);
         *least = least.min(coverage.unwrap_or(1.0));

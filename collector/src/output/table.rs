@@ -248,6 +248,10 @@ fn delays(delays: &[DelayRow]) -> String {
 }
 
 fn footnotes(report: &Report, extras: &Extras) -> String {
-    let caveats = caveats(report, extras).into_iter().map(|caveat| paragraph(DIM, &caveat));
+    let has_column = |name: &str| {
+        ["cpu_ns", "wait_ns", "switches", "instructions", "ipc"].contains(&name)
+            || extras.metrics.iter().any(|it| it == name)
+    };
+    let caveats = caveats(report, extras, has_column).into_iter().map(|caveat| paragraph(DIM, &caveat));
     caveats.chain(report.notes.iter().map(|note| paragraph(WARNING, note))).collect()
 }

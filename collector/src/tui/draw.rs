@@ -75,7 +75,7 @@ impl Top {
         }
         lines.resize(4 + page, Line::default());
         lines.extend(detail);
-        let caveat = caveats(report, &self.extras).pop().map(|caveat| (caveat, Style::new().dim()));
+        let caveat = caveats(report, &self.extras, |_| true).pop().map(|caveat| (caveat, Style::new().dim()));
         let note =
             screen::last_aside().or(report.notes.last().cloned()).map(|note| (note, Style::new().yellow())).or(caveat);
         lines.extend(note.map(|(text, style)| Line::styled(cut(&printable(&text), width), style)));

@@ -42,7 +42,7 @@ pub fn lines(report: &Report, extras: &Extras, columns: &[MetricColumn], width: 
     lines.extend(
         columns.iter().map(|column| (column.heading, column.metric.help.as_str())).chain(MARKS).flat_map(entry),
     );
-    let notes = [caveats(report, extras), report.notes.clone()].concat();
+    let notes = [caveats(report, extras, |_| true), report.notes.clone()].concat();
     lines.extend((!notes.is_empty()).then(|| "Notes".bold().into()));
     lines.extend(notes.iter().flat_map(|note| wrapped(note, width, 2)).map(Line::from));
     lines

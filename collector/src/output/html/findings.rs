@@ -41,7 +41,7 @@ pub fn draw(report: &Report, extras: &Extras, history: &[TimeStep]) -> Markup {
                 li class=(crate::text::word(&tone)) { b { (printable(&headline)) } " " (printable(&more)) }
             }
             @for note in notes { li.warning { (printable(note)) } }
-            @for caveat in caveats(report, extras) { li.caveat { (printable(&caveat)) } }
+            @for caveat in caveats(report, extras, |_| true) { li.caveat { (printable(&caveat)) } }
         }
     }
 }
