@@ -242,7 +242,7 @@ fn refusal(privileges: &Privileges, error: &std::io::Error) -> Failure {
 mod tests {
     #[test]
     fn only_kernels_with_a_fault_get_its_remedy() {
-        let releases = ["6.1.0-50-arm64", "6.12.122+deb12", "6.13-rc1", "6.14.0", "7.12.0"];
-        assert_eq!(releases.map(super::skips_programs), [false, false, false, false, true]);
+        let releases = ["6.1.0-50-arm64", "6.12.122+deb12", "7.0-rc1", "7.12.0"];
+        assert_eq!(releases.map(super::skips_programs), [false, false, true, true]);
     }
 }
