@@ -16,11 +16,9 @@ impl Sleeper {
     }
 
     fn pin(&self, cpu: u32) {
+        let mask = 1u64 << cpu;
         // SAFETY: the mask has the length that is given.
-        assert_eq!(
-            unsafe { libc::syscall(libc::SYS_sched_setaffinity, self.0.pid(), size_of::<u64>(), &(1u64 << cpu)) },
-            0
-        );
+        assert_eq!(unsafe { libc::syscall(libc::SYS_sched_setaffinity, self.0.pid(), size_of_val(&mask), &mask) }, 0);
     }
 
     /// Moves it to CPU 1 as it falls asleep. Returns for how long it was awake, and whether
