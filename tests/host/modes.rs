@@ -45,6 +45,18 @@ impl Quantity {
         if self.is_time() { 1e6 } else { 2.0 }
     }
 
+    /// What can go to the row on the other side of an exec: a timer tick or a wait that falls between two collectors'
+    /// programs, and the latest wait if the exec falls between two windows.
+    fn slack_between_rows(&self, plain: &Report) -> f64 {
+        const LONGEST_TICK_NS: f64 = 10e6;
+        match plain["total"]["estimated"][&self.name]["how"].as_str() {
+            _ if !self.is_time() => 0.0,
+            Some("sampled") => LONGEST_TICK_NS,
+            _ if self.name == "wait_ns" => plain.total().statistic("wait_ns", "max"),
+            _ => 0.0,
+        }
+    }
+
     fn in_report(&self, report: &Report, row: Row) -> Reading {
         let (name, histogram) = (&self.name, &row["histograms"][&self.name]);
         let (value, is_marked) = match self.part {
@@ -147,9 +159,7 @@ fn every_quantity_is_true_in_every_mode() {
             faults.extend(quantity.fault(mode, truth, found, quantity.slack()));
         }
         for (mode, report) in reports.iter().filter(|(_, report)| report["by"] == "process") {
-            // At an exec between two windows, the latest wait stays with the old program.
-            let has_moved_wait = mode.contains("windows") && quantity.name == "wait_ns";
-            let slack = quantity.slack() + if has_moved_wait { plain.total().statistic("wait_ns", "max") } else { 0.0 };
+            let slack = quantity.slack() + quantity.slack_between_rows(&plain);
             for row in plain.rows() {
                 let truth @ (Reading::Marked(_) | Reading::Unmarked(_)) = quantity.in_report(&plain, row) else {
                     continue;

@@ -12,14 +12,19 @@ use crate::report::{Estimate, EstimateKind, Report};
 pub fn caveats(report: &Report, extras: &Extras, has_column: impl Fn(&str) -> bool) -> Vec<String> {
     let coverage = report.total.histograms.get("wait_ns").and_then(|waits| waits.coverage);
     let percentiles = coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", 100.0 * share));
-    let coverage = report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage).reduce(f64::min);
-    let delays =
-        coverage.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share));
+    let coverages = || report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage);
+    let least = coverages().filter(|&share| share > 0.0).reduce(f64::min);
+    let delays = [
+        least.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share)),
+        coverages()
+            .any(|share| share == 0.0)
+            .then(|| "~ (unattributed): some victims waited only between windows.".into()),
+    ];
     absences(report, extras, &["instructions", "ipc", "cgroup"])
         .into_iter()
         .chain(estimates(report, has_column))
         .chain(percentiles)
-        .chain(delays)
+        .chain(delays.into_iter().flatten())
         .collect()
 }
 

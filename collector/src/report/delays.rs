@@ -111,7 +111,13 @@ fn share_wait(
     let mut rows: Vec<_> = culprits.into_iter().map(scaled).collect();
     rows.sort_by(|a, b| (b.wait_ns, &a.culprit).cmp(&(a.wait_ns, &b.culprit)));
     let wait_ns = rows.iter().map(|row| row.wait_ns).fold(stats.sums[Sum::WaitNs], u64::saturating_sub);
-    rows.push(row(Label::other("(unattributed)"), Relation::Unattributed, wait_ns));
+    // Scaling rounds each part down, by less than a nanosecond.
+    let is_rounding = estimated.is_some() && wait_ns < rows.len() as u64;
+    if is_rounding {
+        rows[0].wait_ns += wait_ns;
+    } else {
+        rows.push(row(Label::other("(unattributed)"), Relation::Unattributed, wait_ns));
+    }
     rows.retain(|row| row.wait_ns > 0);
     rows
 }

@@ -69,7 +69,7 @@ impl<'a> Evaluator<'a> {
     /// Why the metric that was evaluated last has no value in this row, where other rows may have one.
     pub fn absence(&self, metric: &Metric) -> Option<&str> {
         self.probe_absence_in_row(metric)
-            .or(self.is_unobserved.get().then_some("nothing ran while it was being measured"))
+            .or(self.is_unobserved.get().then_some("it was not being measured at any time when these tasks ran"))
     }
 
     pub fn mark_estimated(&self, how: EstimateKind, coverage: f64) {

@@ -10,7 +10,7 @@ fn in_a_fifth_of_the_time_delays_and_io_waits_are_filled_in_and_marked() {
     let [victim, hog, writer] = ["victim", "hog", "writer"].map(|name| top.child(name));
     let start =
         |mode: &str| Agent::start(&format!("--cgroup {} --counters off --delays -m io_wait_ns {mode}", top.path));
-    let agents = ["--budget off", &format!("--duty 100ms/500ms --record-dir {}", scratch.path("windows"))].map(start);
+    let agents = ["--budget off", &format!("--duty 160ms/800ms --record-dir {}", scratch.path("windows"))].map(start);
     let write = format!("exec dd if=/dev/zero of={} bs=512 oflag=dsync status=none", scratch.path("file"));
     let steps =
         [(&victim, "pin 0 say spin 1e9"), (&hog, "pin 0 say spin 1e9"), (&writer, &format!("pin 1 say {write}"))];
@@ -22,12 +22,12 @@ fn in_a_fifth_of_the_time_delays_and_io_waits_are_filled_in_and_marked() {
     };
     // A disk that stalls is no steady writer, and then it takes more windows.
     let mut scrapes = agents.each_ref().map(Agent::scrape);
-    wait_until("the estimates are within 15%, after ten windows or more", || {
+    wait_until("the estimates are within 15%, after eight windows or more", || {
         let earlier = std::mem::replace(&mut scrapes, agents.each_ref().map(Agent::scrape));
         scrapes[1].assert_follows(&earlier[1]);
         let [full, windowed] = scrapes.each_ref().map(figures);
         let agree = full.iter().zip(windowed).all(|(full, windowed)| (windowed / full - 1.0).abs() < 0.15);
-        agree && scrapes[1].get("agent_unhooked_seconds_total", "") > 4.0
+        agree && scrapes[1].get("agent_unhooked_seconds_total", "") > 5.0
     });
     drop(workloads);
     let [full, windowed] = scrapes.each_ref().map(figures);
@@ -53,7 +53,7 @@ fn in_a_fifth_of_the_time_delays_and_io_waits_are_filled_in_and_marked() {
 
     assert!(report("--format csv").lines().any(|line| line.contains(",delay,") && line.contains(",delay_ns,")));
 
-    // Scrapes were 250 ms apart or more, so some recorded intervals lie between two windows.
+    // A gap is longer than two intervals between scrapes, so some recorded intervals lie wholly within one.
     let intervals: Vec<_> = report("--format json -i 1ms").lines().map(Report::parse).collect();
     let blind: Vec<_> = intervals.iter().map(Report::total).filter(|total| total.has_null("io_wait_ns")).collect();
     assert!(!blind.is_empty() && blind.iter().all(|total| total["unavailable"]["io_wait_ns"].is_string()));

@@ -231,7 +231,7 @@ impl Series {
             if let Cell::Estimated { total, unmeasured_cpu_ns } = &self.scope.cells[index] {
                 unmeasured = unmeasured.with(&[("metric", &metric.name)], *unmeasured_cpu_ns);
                 if total.total().is_none() {
-                    let reason = "nothing has run yet while it was being measured";
+                    let reason = "it has not yet been measured at a time when tasks ran";
                     unavailable = unavailable.with(&[("metric", &metric.name), ("reason", reason)], 1.0);
                 }
             }
