@@ -184,7 +184,6 @@ offsets! {
     cfs_rq: false, "task_struct.se.cfs_rq";
     rq: false, "cfs_rq.rq";
     rq_clock: true, "rq.clock";
-    rq_stopper: false, "rq.stop";
     rq_task_clock: false, "rq.clock_task";
     queue_throttled: false, "cfs_rq.throttled_clock_self_time" | "cfs_rq.throttled_clock_pelt_time" | "cfs_rq.throttled_clock_task_time";
     task_group: false, "task_struct.sched_task_group";

@@ -12,7 +12,7 @@ use aya_ebpf::maps::Array;
 use slicestat_common::config::false_waits::{ABSENT, PRESENT, UNDECIDED, UNSEEN};
 use slicestat_common::record::Sum;
 
-use crate::account::Account;
+use crate::account::{Account, is_on_chosen_cpu, mask};
 use crate::kernel::{enabled, store};
 use crate::maps::lookup;
 use crate::task::Task;
@@ -119,7 +119,8 @@ pub fn end_wait(task: Task, account: &mut Account, is_broken: bool) -> bool {
     let is_untimed = is_suspect(task, account, is_broken);
     if is_untimed {
         leave_out(account, booked_ns(task, account));
-        account.kept[Sum::UntimedWaits] += u64::from(account.switches_since_cursor(task));
+        account.kept[Sum::UntimedWaits] +=
+            u64::from(account.switches_since_cursor(task)) & mask(is_on_chosen_cpu(task));
     }
     store(&mut account.cursor.moved_asleep_ns, 0);
     is_untimed

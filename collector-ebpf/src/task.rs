@@ -268,9 +268,11 @@ impl Task {
     /// exec. Its CPU's stopper thread moves it, and then wakes it.
     #[inline(always)]
     pub fn awaits_own_move(self) -> bool {
-        let queue = self.untyped().group_queue().filter(|_| has!(rq_stopper));
-        let stopper = queue.map(|queue| queue.follow(at!(rq)).follow(at!(rq_stopper)));
-        stopper == Some(Task::running().0) && self.is_uninterruptible() && !self.is_in_iowait()
+        // A stopper is a kernel thread named `migration/CPU`.
+        let Task(mover) = Task::running();
+        let is_stopper =
+            mover.read::<u64>(at!(comm)) == u64::from_le_bytes(*b"migratio") && mover.follow(at!(mm)).is_null();
+        is_stopper && self.is_uninterruptible() && !self.is_in_iowait()
     }
 
     /// When the kernel started the wait clock of this task although it sleeps, or zero.

@@ -131,7 +131,7 @@ impl<'a> Row<'a> {
             }
             // A wait that the kernel ran together with a sleep gives no sample, and the row says so.
             let has_untimed = metric == "wait_ns" && self["estimated"][metric]["how"] == "partial";
-            let share = if has_untimed { self.statistic(histogram, "coverage") } else { 1.0 };
+            let share = self["histograms"][histogram]["coverage"].as_f64().filter(|_| has_untimed).unwrap_or(1.0);
             let found = [(self.statistic(histogram, "count") / share).round(), self.statistic(histogram, "sum")];
             assert_eq!(
                 found,
