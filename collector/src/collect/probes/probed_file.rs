@@ -15,6 +15,7 @@ use super::files::version;
 use super::mapped::{self, Mapping};
 use super::procfs;
 use super::reach::Reach;
+use crate::host::named_file::is_same_file;
 use crate::sys::probes::share_pages;
 
 /// A file with the sites of one probe.
@@ -91,13 +92,13 @@ impl ProbedFile {
     }
 
     fn is_unchanged(&self, now: &Metadata) -> bool {
-        (now.dev(), now.ino()) == (self.metadata.dev(), self.metadata.ino()) && version(now) == version(&self.metadata)
+        is_same_file(now, &self.metadata) && version(now) == version(&self.metadata)
     }
 
     /// Each overlay mount gives the same file another device and inode.
     fn is_same_as(&self, other: &File) -> io::Result<bool> {
         let metadata = other.metadata()?;
-        Ok((metadata.dev(), metadata.ino()) == (self.metadata.dev(), self.metadata.ino())
+        Ok(is_same_file(&metadata, &self.metadata)
             || version(&metadata) == version(&self.metadata) && share_pages(self.file.as_fd(), other.as_fd())?)
     }
 
