@@ -63,12 +63,24 @@ pub struct Config {
     pub some_cpus: u32,
     /// Flag: the flush does not run on every CPU whose work counts.
     pub unflushed_cpus: u32,
-    /// Unused.
-    pub padding: u32,
+    /// Flag: the descendants that the chosen processes have already are in scope too.
+    pub children: u32,
+    /// Flag: the arguments of processes are kept.
+    pub arguments: u32,
+    /// Flag: sleeps are timed by reason, and tasks have [`Sleeps`](crate::sleeps::Sleeps).
+    pub sleep_reasons: u32,
     /// Flag: a map may allocate under the run queue's lock.
     pub allocates_anywhere: u32,
     /// Flag: this kernel has `bpf_get_current_task_btf`.
     pub typed_current: u32,
+    /// Where in an entry of the table its sleeps are, or zero if it has none.
+    pub sleeps_offset: u32,
+    /// Flag: the switch hook may be detached to shed load.
+    pub may_detach: u32,
+    /// Flag: this kernel has `bpf_task_pt_regs`.
+    pub task_registers: u32,
+    /// Without that, where a task's saved registers are, from the start of its stack.
+    pub registers_offset: u32,
     /// The most accounts that the table holds.
     pub max_threads: u32,
     /// The base-2 logarithm of the number of entries in the table's index.
@@ -102,6 +114,8 @@ pub mod flush {
     /// Credit the running task, and then take the second argument as the CPU's
     /// [`Selection`](crate::counters::Selection).
     pub const SELECT: u64 = 2;
+    /// Return the bits of [`left_out`](crate::sleeps::left_out).
+    pub const CLOCKS: u64 = 3;
 }
 
 /// Where a field is to be found in the kernel's BTF.
@@ -127,6 +141,10 @@ macro_rules! offsets {
             pub in_iowait_bit: u32,
             /// The same for `in_execve`.
             pub in_execve_bit: u32,
+            /// The same for `frozen`.
+            pub frozen_bit: u32,
+            /// The bit of `thread_status` that is set in a 32-bit system call.
+            pub compat_mask: u32,
         }
 
         impl Offsets {
@@ -192,6 +210,12 @@ offsets! {
     rq: false, "cfs_rq.rq";
     rq_clock: true, "rq.clock";
     rq_task_clock: false, "rq.clock_task";
+    rq_irq_time: false, "rq.prev_irq_time";
+    flags: true, "task_struct.flags";
+    frozen: false, "task_struct.frozen";
+    stack: true, "task_struct.stack";
+    thread_status: true, "task_struct.thread_info.status" | "task_struct.thread_info.flags";
+    call_number: true, "pt_regs.orig_ax" | "pt_regs.syscallno";
     queue_throttled: false, "cfs_rq.throttled_clock_self_time" | "cfs_rq.throttled_clock_pelt_time" | "cfs_rq.throttled_clock_task_time";
     task_group: false, "task_struct.sched_task_group";
     group_parent: false, "task_group.parent";
@@ -200,6 +224,12 @@ offsets! {
     group_throttled: false, "task_group.cfs_bandwidth.throttled_time";
     parent: false, "task_struct.real_parent";
     signal_pids: false, "signal_struct.pids";
+    exit_code: true, "task_struct.exit_code";
+    signal_live: true, "signal_struct.live";
+    signal_flags: true, "signal_struct.flags";
+    group_exit_code: true, "signal_struct.group_exit_code";
+    arg_start: true, "mm_struct.arg_start";
+    arg_end: true, "mm_struct.arg_end";
     exe_file: false, "mm_struct.exe_file";
     area_flags: false, "vm_area_struct.vm_flags" | "vm_area_struct.flags";
     area_file: false, "vm_area_struct.vm_file";

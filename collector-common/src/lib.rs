@@ -9,5 +9,7 @@ pub mod config;
 pub mod counters;
 pub mod delays;
 pub mod probes;
+pub mod processes;
 pub mod record;
+pub mod sleeps;
 pub mod table;

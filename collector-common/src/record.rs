@@ -1,8 +1,8 @@
 //! Defines the records that the kernel programs send to user space.
 //!
 //! An account travels as a [`Header`] and [`Times`], followed by
-//! [`Counters`](crate::counters::Counters) and [`Probes`] where those are on. Its values only grow
-//! over the thread's whole life, and user space subtracts.
+//! [`Counters`], [`Probes`] and [`Sleeps`] where those are on. Its values only grow over the thread's whole life, and
+//! user space subtracts.
 
 use core::ops::{Index, IndexMut};
 
@@ -10,6 +10,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::bins::Histogram;
 use crate::counters::{Counters, GroupCounts};
+use crate::processes::Lifecycle;
+use crate::sleeps::Sleeps;
 
 /// The first word of every message.
 pub mod kind {
@@ -136,6 +138,8 @@ pub struct Identity {
     pub name: Name,
     /// The name of the process's main thread.
     pub process_name: Name,
+    /// The process's parent and end.
+    pub lifecycle: Lifecycle,
 }
 
 /// A CPU quota that applies to a task.
@@ -275,11 +279,13 @@ pub struct CgroupEvent {
 }
 
 /// The length of an account's record.
-pub const fn record_bytes(counters: bool, probes: bool) -> usize {
+pub const fn record_bytes(counters: bool, probes: bool, sleeps: bool) -> usize {
     size_of::<Header>()
         + size_of::<Times>()
         + if counters { size_of::<Counters>() } else { 0 }
         + if probes { size_of::<Probes>() } else { 0 }
+        + if sleeps { size_of::<Sleeps>() } else { 0 }
 }
 
-const _: () = assert!(size_of::<Header>() == 168 + size_of::<Sums>() && size_of::<Times>() == 1312);
+const _: () =
+    assert!(size_of::<Header>() == 168 + size_of::<Lifecycle>() + size_of::<Sums>() && size_of::<Times>() == 1312);

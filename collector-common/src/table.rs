@@ -3,13 +3,18 @@
 //! An entry has three parts: the kernel programs' private state (the *notes*), the record as it is sent, and the
 //! notes for the record's optional parts.
 
+use core::mem::offset_of;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::counters::GroupCounts;
 use crate::record::{ProbeCounts, Sums, ThreadId, record_bytes};
+use crate::sleeps::Sleeps;
 
 /// The length of the notes that come before the record.
 pub const NOTES_BYTES: usize = 88 + 3 * size_of::<Sums>();
+/// A cache line. Each slot starts at one.
+pub const LINE_BYTES: usize = 64;
 /// A slot's number shares a word with its task's address. Slot 0 stays blank.
 pub const SLOT_BITS: u32 = 16;
 /// The size of the ring buffer. Records may fill half, and the rest is reserved for cgroup events.
@@ -38,15 +43,17 @@ pub struct ProbeNotes {
 }
 
 /// The length of an entry.
-pub const fn entry_bytes(counters: bool, probes: bool) -> usize {
+pub const fn entry_bytes(counters: bool, probes: bool, sleeps: bool) -> usize {
     NOTES_BYTES
-        + record_bytes(counters, probes)
+        + record_bytes(counters, probes, sleeps)
         + if counters { size_of::<CounterNotes>() } else { 0 }
         + if probes { size_of::<ProbeNotes>() } else { 0 }
 }
 
 // Together with the kernel's 72 bytes of overhead, an entry must not spill into the next slab size.
-const _: () = assert!(entry_bytes(false, false) + 72 <= 2048 && entry_bytes(true, false) + 72 <= 4096);
+const _: () = assert!(entry_bytes(false, false, false) + 72 <= 2048 && entry_bytes(true, false, false) + 72 <= 4096);
+
+const _: () = assert!((entry_bytes(false, false, false) + offset_of!(Sleeps, longest_ns)).is_multiple_of(LINE_BYTES));
 
 /// The key of a record that waits in the backlog.
 #[repr(C)]

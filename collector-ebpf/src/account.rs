@@ -6,13 +6,14 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use slicestat_common::counters::Counters;
 use slicestat_common::record::{CpuAccount, Header, Probes, Quotas, Sum, Sums, ThreadId, Times, record_bytes};
+use slicestat_common::sleeps::{AWAKE, Sleeps};
 use slicestat_common::table::{CounterNotes, NOTES_BYTES, ProbeNotes, entry_bytes};
 
 use crate::cgroup::read_quotas;
-use crate::kernel::{Pointer, enabled, touch};
+use crate::kernel::{Pointer, config, enabled, touch};
 use crate::maps::CPU_ACCOUNTS;
 use crate::task::Task;
-use crate::{false_waits, table};
+use crate::{false_waits, sleeps, table};
 
 /// [`CpuAccount::excluded`] by CPU, since before Linux 5.19 a program cannot read another CPU's account.
 #[map]
@@ -68,7 +69,8 @@ pub struct Account {
     pub times: Times,
 }
 
-const _: () = assert!(offset_of!(Account, header) == NOTES_BYTES && size_of::<Account>() == entry_bytes(false, false));
+const _: () =
+    assert!(offset_of!(Account, header) == NOTES_BYTES && size_of::<Account>() == entry_bytes(false, false, false));
 
 impl Account {
     /// Opens an account that counts from now, for a task that has none. Returns `None` if there is no room.
@@ -87,6 +89,10 @@ impl Account {
             account.cursor.moved_asleep_ns = task.queued_asleep_at_ns();
             account.seen_runtime_ns = account.base[Sum::CpuNs];
             account.identify(task);
+            if let Some(sleeps) = account.sleeps() {
+                sleeps::start(task, sleeps);
+            }
+            account.header.identity.lifecycle.parent_pid = task.untyped().parent_pid();
             account.stage = Stage::Open;
         }
         Some(account)
@@ -113,14 +119,40 @@ impl Account {
     pub fn probes(&mut self) -> Option<(&'static mut Probes, &'static mut ProbeNotes)> {
         enabled!(probes).then(|| {
             let counters = enabled!(counters);
-            let notes = entry_bytes(counters, true) - size_of::<ProbeNotes>();
-            (self.part(NOTES_BYTES + record_bytes(counters, false)), self.part(notes))
+            let notes = entry_bytes(counters, true, enabled!(sleep_reasons)) - size_of::<ProbeNotes>();
+            (self.part(NOTES_BYTES + record_bytes(counters, false, false)), self.part(notes))
         })
     }
 
     #[inline(always)]
+    pub fn sleeps(&mut self) -> Option<&'static mut Sleeps> {
+        let offset = config!(sleeps_offset) as usize;
+        (offset != 0).then(|| self.part(offset))
+    }
+
+    #[inline(always)]
     pub fn record_bytes() -> usize {
-        record_bytes(enabled!(counters), enabled!(probes))
+        record_bytes(enabled!(counters), enabled!(probes), enabled!(sleep_reasons))
+    }
+
+    /// Brings the record's sleeps up to `now_ns`, by the scheduler's clock.
+    #[inline(always)]
+    pub fn update_sleeps(&mut self, task: Task, with_unseen: bool, now_ns: impl FnOnce() -> u64) {
+        if let Some(sleeps) = self.sleeps().filter(|_| self.cursor.outside == 0) {
+            sleeps::update_record(task, sleeps, now_ns(), with_unseen);
+            if sleeps.open_reason == AWAKE.into() {
+                self.expect_change();
+            }
+        }
+    }
+
+    /// Has the iterator write the account in its next pass, even if the task does not run. User space carries a sleep on
+    /// by itself, once it has been told of it.
+    #[inline(always)]
+    pub fn expect_change(&mut self) {
+        if enabled!(sleep_reasons) {
+            self.seen_runtime_ns = u64::MAX;
+        }
     }
 
     #[inline(always)]
@@ -137,6 +169,10 @@ impl Account {
     /// Attributes the work that follows to the task's current identity.
     #[inline(never)]
     pub fn identify(&mut self, task: Task) {
+        if let Some(sleeps) = self.sleeps().filter(|_| enabled!(cgroup_id) && self.cursor.outside != 0) {
+            sleeps::start(task, sleeps);
+        }
+        self.expect_change();
         let untyped = task.untyped();
         self.cursor.cgroup_stamp = untyped.cgroup_stamp();
         self.header.identity.process_key = untyped.process_key();
@@ -178,7 +214,7 @@ impl Account {
     /// Whether the task is no longer in the account's cgroup. A move in a v1 tree also counts, because it changes
     /// the stamp and the CPU quotas.
     #[inline(always)]
-    pub fn has_moved(&self, task: Task) -> bool {
+    pub fn has_moved(&self, task: Task<impl Pointer>) -> bool {
         self.cursor.cgroup_stamp != task.cgroup_stamp()
     }
 

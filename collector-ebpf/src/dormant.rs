@@ -18,6 +18,8 @@ struct Passes {
     number: u64,
     began_ns: u64,
     previous_began_ns: u64,
+    /// Like `began_ns`, but never cleared.
+    clock_ns: u64,
     /// How many more passes must begin before one has seen every thread that left the chosen cgroup.
     until_leavers_seen: u64,
 }
@@ -38,12 +40,19 @@ pub fn is_dormant(task: Task) -> bool {
     if passes.number != u64::from(pass.number) {
         passes.number = pass.number.into();
         passes.until_leavers_seen = passes.until_leavers_seen.saturating_sub(1);
-        passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, Task::running().queue_clock_ns());
+        passes.clock_ns = Task::running().queue_clock_ns();
+        passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, passes.clock_ns);
     }
     pass.everything == 0
         && task.queued_at_ns() == 0
         && !task.is_on_cpu()
         && task.last_ran_ns().is_some_and(|ran_ns| ran_ns + SKEW_NS < passes.previous_began_ns)
+}
+
+/// When the present pass began, by the scheduler's clock.
+#[inline(always)]
+pub fn pass_began_ns() -> u64 {
+    passes().map_or(0, |passes| passes.clock_ns)
 }
 
 /// Makes the next pass treat no task as dormant, because some sleeping tasks may need to be visited.

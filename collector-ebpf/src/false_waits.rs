@@ -15,6 +15,7 @@ use slicestat_common::record::Sum;
 use crate::account::{Account, is_on_chosen_cpu, mask};
 use crate::kernel::{enabled, store};
 use crate::maps::lookup;
+use crate::sleeps;
 use crate::task::Task;
 
 /// Holds one of [`slicestat_common::config::false_waits`].
@@ -137,4 +138,7 @@ fn leave_out(account: &mut Account, false_ns: u64) {
     let (base_ns, cursor_ns) = (account.base[Sum::WaitNs] + false_ns, account.cursor.run_delay_ns + false_ns);
     store(&mut account.base[Sum::WaitNs], base_ns);
     store(&mut account.cursor.run_delay_ns, cursor_ns);
+    if let Some(sleeps) = account.sleeps() {
+        sleeps::reclaim(&mut sleeps.cursor, false_ns);
+    }
 }

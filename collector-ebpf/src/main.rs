@@ -20,6 +20,8 @@ mod maps;
 mod publish;
 mod remainder;
 mod scope;
+mod sleep_reason;
+mod sleeps;
 mod table;
 mod task;
 

@@ -60,6 +60,7 @@ pub fn wakeup_flag() -> u64 {
 /// Brings the account's record up to date.
 #[inline(never)]
 fn complete(kind: u32, task: Task, account: &mut Account) {
+    account.update_sleeps(task, enabled!(may_detach), || Task::running().queue_clock_ns());
     let mut sums = bytemuck::zeroed();
     account.read_sums(task, &mut sums);
     (account.header.kind, account.header.sums) = (kind, sums);

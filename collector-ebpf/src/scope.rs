@@ -4,7 +4,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use slicestat_common::config::scope;
 
-use crate::kernel::{config, enabled};
+use crate::account::Account;
+use crate::kernel::{Address, Pointer, at, config, enabled, has};
 use crate::maps::lookup;
 use crate::task::Task;
 use crate::{dormant, table};
@@ -13,15 +14,43 @@ use crate::{dormant, table};
 #[map]
 static CHOSEN: HashMap<u32, u64> = HashMap::with_max_entries(1, 0);
 
-/// Whether the task is to have an account in its own right, rather than through its parent.
+/// How many ancestors of a task are looked up in [`CHOSEN`].
+const GENERATIONS: usize = 16;
+
+/// Whether the task is to have an account in its own right, rather than through the task that created it.
 #[inline(always)]
 pub fn is_chosen(task: Task) -> bool {
-    let (id, start_ns) = match config!(scope) {
-        scope::ALL => return task.tid() != 0,
-        scope::LAUNCH => return false,
-        scope::THREADS => (task.tid(), task.start_ns()),
-        _ => (task.pid(), task.leader().start_ns()),
-    };
+    match config!(scope) {
+        scope::ALL => task.tid() != 0,
+        scope::LAUNCH => false,
+        scope::THREADS => is_listed(task.tid(), task.start_ns()),
+        _ if enabled!(children) && has!(parent) => is_in_chosen_tree(task.untyped()),
+        _ => is_listed(task.pid(), task.leader().start_ns()),
+    }
+}
+
+/// Whether the task's process is chosen, or descends from one that is.
+///
+/// A fork asks this too, so a child counts even if the iterator has not yet given its parent an account.
+#[inline(never)]
+fn is_in_chosen_tree(mut task: Task<Address>) -> bool {
+    for _ in 0..GENERATIONS {
+        let pid = task.pid();
+        // That is the idle task, or a task outside the reader's pid namespace. No ancestor of either is inside.
+        if pid == 0 {
+            return false;
+        }
+        if is_listed(pid, task.leader().start_ns()) {
+            return true;
+        }
+        task = Task(task.0.follow(at!(parent)));
+    }
+    // The iterator goes by pid, so it has seen this ancestor already, unless pids have wrapped. Then the next pass will do.
+    Account::of(task).is_some()
+}
+
+#[inline(always)]
+fn is_listed(id: u32, start_ns: u64) -> bool {
     let Some(first_ns): Option<&mut u64> = lookup(&CHOSEN, &id) else { return false };
     if *first_ns == 0 {
         *first_ns = start_ns;

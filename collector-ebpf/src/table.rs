@@ -21,6 +21,8 @@ pub struct IndexEntry {
     /// The bins of the latest slice and wait of one of these tasks, for prefetching. The next are usually near
     /// them.
     pub latest_bins: [u8; 2],
+    /// The same for the latest sleep.
+    pub latest_sleep_bin: u8,
 }
 
 /// An address as the key of either a hash map or a trie.

@@ -16,6 +16,17 @@ const MAX_PID_NS_LEVEL: u32 = 32;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Task<P = Object>(pub P);
 
+/// A run queue's clocks, as of its last tick, switch or wake-up.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct QueueClocks {
+    pub now_ns: u64,
+    /// The time since the boot that is in no task's runtime, because a hypervisor or an interrupt took it.
+    pub left_out_ns: u64,
+    /// The interrupts' part of that.
+    pub irq_ns: u64,
+}
+
 impl Task<Address> {
     /// The running task, on any kernel.
     #[inline(always)]
@@ -33,6 +44,12 @@ impl Task<Address> {
         }
         let pages = |counter: u32| mm.read::<i64>(at!(rss) + counter * at!(rss_stride));
         (pages(0) + pages(1) + pages(3)).max(0) as u64
+    }
+
+    /// The parent's pid in the reader's namespace, or zero.
+    #[inline(always)]
+    pub fn parent_pid(self) -> u32 {
+        Self(self.0.follow(at!(parent))).pid()
     }
 
     /// The peak of the memory that the task has now.
@@ -80,6 +97,26 @@ impl<P: Pointer> Task<P> {
     #[inline(always)]
     pub fn queue_clock_ns(self) -> u64 {
         self.group_queue().map_or(0, |queue| queue.follow(at!(rq)).read(at!(rq_clock)))
+    }
+
+    /// The clocks of the task's CPU, or zeros. An update in between the reads makes `left_out_ns` too large rather than
+    /// too small.
+    #[inline(always)]
+    pub fn queue_clocks(self) -> QueueClocks {
+        let Some(queue) = self.group_queue().filter(|_| has!(rq_task_clock)) else { return QueueClocks::default() };
+        let rq = queue.follow(at!(rq));
+        let (task_clock_ns, now_ns): (u64, u64) = (rq.read(at!(rq_task_clock)), rq.read(at!(rq_clock)));
+        let irq_ns = if has!(rq_irq_time) { rq.read(at!(rq_irq_time)) } else { 0 };
+        QueueClocks { now_ns, left_out_ns: now_ns.wrapping_sub(task_clock_ns), irq_ns }
+    }
+
+    /// An upper bound on when the task last ran, by the scheduler's clock. `None` if that is unknown.
+    #[inline(always)]
+    pub fn last_ran_ns(self) -> Option<u64> {
+        let clocks = self.queue_clocks();
+        // It is zero for a new task, and for one that has just changed CPU.
+        let ran_ns: u64 = self.0.read(at!(exec_start));
+        (ran_ns != 0 && clocks.now_ns != 0).then_some(ran_ns + clocks.left_out_ns)
     }
 
     /// Fills in the sums that the kernel keeps itself.
@@ -211,12 +248,23 @@ impl Task {
 
     #[inline(always)]
     pub fn is_uninterruptible(self) -> bool {
-        self.0.read::<u32>(at!(state)) & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE
+        is_uninterruptible(self.0.read(at!(state)))
     }
 
     #[inline(always)]
     pub fn is_in_iowait(self) -> bool {
         (u32::from(self.0.read::<u8>(at!(in_iowait))) >> at!(in_iowait_bit)) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn is_frozen(self) -> bool {
+        has!(frozen) && (u32::from(self.0.read::<u8>(at!(frozen))) >> at!(frozen_bit)) & 1 != 0
+    }
+
+    /// Whether the task is alive, and neither on a CPU nor waiting for one.
+    #[inline(always)]
+    pub fn is_asleep(self) -> bool {
+        !self.is_on_cpu() && (!self.is_on_queue() || self.is_dequeue_delayed()) && !self.is_dead()
     }
 
     #[inline(always)]
@@ -233,18 +281,6 @@ impl Task {
     #[inline(always)]
     pub fn queued_at_ns(self) -> u64 {
         self.0.read(at!(last_queued))
-    }
-
-    /// An upper bound on when the task last ran, by the scheduler's clock. `None` if that is unknown.
-    #[inline(always)]
-    pub fn last_ran_ns(self) -> Option<u64> {
-        let rq = self.group_queue().filter(|_| has!(rq_task_clock))?.follow(at!(rq));
-        // The tasks' clock leaves out interrupts and stolen time, so it only ever falls further behind.
-        // It is read first, so that an update in between makes the result later rather than earlier.
-        let task_clock_ns: u64 = rq.read(at!(rq_task_clock));
-        let behind_ns = rq.read::<u64>(at!(rq_clock)).saturating_sub(task_clock_ns);
-        // It is zero for a new task, and for one that has just changed CPU.
-        Some(self.0.read::<u64>(at!(exec_start))).filter(|&ran_ns| ran_ns != 0).map(|ran_ns| ran_ns + behind_ns)
     }
 
     #[inline(always)]
@@ -295,6 +331,11 @@ impl Task {
         let queued_at_ns = self.queued_at_ns();
         if queued_at_ns == 0 || self.queued_asleep_at_ns() != 0 { 0 } else { clock_ns.saturating_sub(queued_at_ns) }
     }
+}
+
+#[inline(always)]
+pub fn is_uninterruptible(state: u32) -> bool {
+    state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE
 }
 
 /// The number that the `struct pid` at this address has in the reader's namespace, or zero.

@@ -101,4 +101,6 @@ pub use collect::{CounterMode, Scope};
 pub use error::{Error, ErrorKind, Failure};
 pub use library::{Absence, Builder, Collector, Counter, Measurement};
 pub use model::{By, LossCounts, Value};
-pub use report::{Bin, DelayRow, Distribution, Estimate, EstimateKind, Label, Relation, Report, Row, RowKind};
+pub use report::{
+    Bin, DelayRow, Distribution, Estimate, EstimateKind, Label, ProcessDetails, Relation, Report, Row, RowKind,
+};

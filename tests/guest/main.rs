@@ -13,6 +13,7 @@ mod oldest;
 mod pmu;
 mod preemption;
 mod sampling;
+mod sleep;
 mod smp;
 mod sve;
 mod v2;

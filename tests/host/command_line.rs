@@ -117,8 +117,9 @@ fn a_signal_for_slicestat_reaches_its_command_and_the_report_follows() {
 
 #[test]
 fn ctrl_c_reaches_a_command_that_has_left_the_foreground_group() {
-    let terminal =
-        Terminal::script("trap : INT; slicestat run -- timeout 600 workload say sleep 600000; echo \"ended $?\"");
+    let terminal = Terminal::script(
+        "trap : INT; slicestat run -o report -- timeout 600 workload say sleep 600000; status=$?; grep status report; echo \"ended $status\"",
+    );
     terminal.wait_for("ready");
     terminal.press("C-c");
     assert!(terminal.wait_for("ended 130").contains("exit status 130"));

@@ -1,6 +1,6 @@
 //! Staged slowdowns, and the cause that `diff` names for each. More work is staged in the VM, which counts instructions.
 
-use slicestat_tests::{Sandbox, Scratch, Watch, Workload, diff, outcome, run, slicestat, undisturbed};
+use slicestat_tests::{Sandbox, Scratch, Watch, Workload, assert_near, diff, outcome, run, slicestat, undisturbed};
 
 /// Records eight runs of a workload.
 fn record(scratch: &Scratch, name: &str, steps: &str) -> String {
@@ -22,6 +22,12 @@ fn a_cpu_hog_shows_as_waiting_and_added_sleeps_as_blocking() {
         let (status, found) = diff(&format!("{alone} {after} --fail-above duration_ns=10%,cpu_ns=50%"));
         assert_eq!((status, &found["time"]["cause"]), (123, &cause.into()), "{found}");
         assert_eq!([0, 1].map(|gate| &found["gates"][gate]["outcome"]), ["failed", "passed"]);
+        if cause == "blocking" {
+            let time = &found["time"];
+            let reasons = time["blocking_ns"].as_object().unwrap().values().map(|ns| ns.as_f64().unwrap());
+            assert_eq!((&time["reason"], found["metrics"].get("sleep_ns")), (&"timer".into(), None), "{found}");
+            assert_near("the reasons", reasons.sum(), time["parts_ns"]["blocking"].as_f64().unwrap(), 0.02);
+        }
     }
 }
 

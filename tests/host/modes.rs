@@ -40,6 +40,15 @@ impl Quantity {
         self.entry["unit"] == "ns" && self.part != Some("count")
     }
 
+    fn is_of_sleep_set(&self) -> bool {
+        self.entry["quantity"]["needs"] == "sleep_reasons"
+    }
+
+    /// One process waits for input from before the collectors start, each at its own time.
+    fn depends_on_start(&self) -> bool {
+        self.is_time() && ["sleep_ns", "sleep_stream_ns", "lifetime_ns"].contains(&self.name.as_str())
+    }
+
     /// The collectors' programs run one after another, so each sees an exec or a move at its own moment.
     fn slack(&self) -> f64 {
         if self.is_time() { 1e6 } else { 2.0 }
@@ -73,13 +82,18 @@ impl Quantity {
         let stem = format!("{}{}", quantity["export"].as_str().unwrap(), unit.map_or("", |(_, suffix)| suffix));
         let value = match self.part {
             Some(part) => scrape.values(&format!("{stem}_{part}"), "").into_iter().reduce(|a, b| a + b),
-            None if quantity["aggregation"] == "sum" => scrape.values(&format!("scope_{stem}_total"), "").pop(),
+            None if quantity["aggregation"] == "sum" => {
+                let reason = name.strip_prefix("sleep_").and_then(|rest| rest.strip_suffix("_ns"));
+                let label = reason.map(|reason| format!("reason=\"{reason}\"")).unwrap_or_default();
+                scrape.values(&format!("scope_{stem}_total"), &label).into_iter().reduce(|a, b| a + b)
+            }
             None => scrape.values(&stem, "").into_iter().reduce(f64::max),
         };
         let has =
             |family, label| scrape.values(family, &format!("{label}=\"{name}\"")).iter().any(|&value| value > 0.0);
         let is_marked = match self.part {
             Some(_) => has("agent_unsampled_switches_total", "histogram"),
+            None if self.is_of_sleep_set() => scrape.values("agent_unmeasured_sleep_seconds_total", "") > vec![0.0],
             None => has("agent_unmeasured_cpu_seconds_total", "metric") || has("agent_partial_info", "metric"),
         };
         let value = value.map(|value| if self.is_time() { 1e9 * value } else { value });
@@ -92,6 +106,7 @@ impl Quantity {
         use Reading::{Marked, Unavailable, Unmarked};
         let is_true = match (plain, found) {
             (Marked(_) | Unmarked(_), Marked(_) | Unavailable) if mode.contains("windows") => true,
+            (_, Unavailable) if self.is_of_sleep_set() && mode.starts_with("-C") => true,
             (Marked(plain) | Unmarked(plain), Marked(found) | Unmarked(found)) => {
                 (found - plain).abs() <= BOUND * plain + slack
             }
@@ -136,10 +151,12 @@ fn every_quantity_is_true_in_every_mode() {
         sandbox.expand(&format!("--cgroup {} --counters off -m {} {mode}", limit.cgroup.path, metrics.join(",")))
     };
     let every_cpu = format!("-C {}", std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap().trim());
+    let began = std::time::Instant::now();
     let plain = Watch::start(&options(""));
     let watches = ["--record @/watch", &every_cpu, "--by cpu"].map(|mode| (mode, Watch::start(&options(mode))));
     let agents = ["--budget off --record-dir @/full", "--duty 50ms/250ms --record-dir @/windows"];
     let agents = agents.map(|mode| (mode, Agent::start(&options(mode))));
+    let starting_ns = began.elapsed().as_nanos() as f64;
     stage(&limit, &sandbox, collector);
 
     let plain = plain.stop();
@@ -156,11 +173,12 @@ fn every_quantity_is_true_in_every_mode() {
         for (mode, found) in
             reports.iter().map(|(mode, it)| (*mode, quantity.in_report(it, it.total()))).chain(in_scrapes)
         {
-            faults.extend(quantity.fault(mode, truth, found, quantity.slack()));
+            let slack = if quantity.depends_on_start() { starting_ns } else { quantity.slack() };
+            faults.extend(quantity.fault(mode, truth, found, slack));
         }
         for (mode, report) in reports.iter().filter(|(_, report)| report["by"] == "process") {
             let slack = quantity.slack() + quantity.slack_between_rows(&plain);
-            for row in plain.rows() {
+            for row in plain.rows().filter(|row| row["name"] != "collects" || !quantity.depends_on_start()) {
                 let truth @ (Reading::Marked(_) | Reading::Unmarked(_)) = quantity.in_report(&plain, row) else {
                     continue;
                 };

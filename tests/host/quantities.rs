@@ -10,8 +10,9 @@ fn every_sum_that_a_hook_keeps_grows() {
     let list: Value = serde_json::from_str(&outcome(&mut slicestat("list --format json")).stdout).unwrap();
     let is_kept_by_a_hook = |metric: &&Value| {
         let quantity = &metric["quantity"];
-        // The tests of the runtimes cover collections.
-        quantity["aggregation"] == "sum" && quantity["rows"] == "tasks" && quantity["needs"] != "gc"
+        // The tests of the runtimes cover collections, and those of sleeps each reason.
+        let has_own_tests = quantity["needs"] == "gc" || quantity["needs"] == "sleep_reasons";
+        quantity["aggregation"] == "sum" && quantity["rows"] == "tasks" && !has_own_tests
     };
     let sums = list["metrics"].as_array().unwrap().iter().filter(is_kept_by_a_hook);
     let sums: Vec<_> = sums.map(|metric| metric["name"].as_str().unwrap()).collect();

@@ -83,12 +83,12 @@ fn a_gc_storm_is_gc() {
 
 #[test]
 fn synchronous_writes_are_io_wait() {
-    assert_cause(Trouble::SyncWrites, Onset::Before, "io_wait");
+    assert_eq!(assert_cause(Trouble::SyncWrites, Onset::Before, "io_wait")["reason"], "disk");
 }
 
 #[test]
 fn a_slow_client_leaves_the_server_asleep() {
-    assert_cause(Trouble::SlowClient, Onset::Before, "asleep");
+    assert_eq!(assert_cause(Trouble::SlowClient, Onset::Before, "asleep")["reason"], "poll");
 }
 
 #[test]

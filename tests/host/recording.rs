@@ -89,7 +89,7 @@ fn a_full_disk_ends_the_recording_and_not_the_measurement() {
     let (disk, copy) = (scratch.path("disk"), scratch.path("copy"));
     std::fs::create_dir(&disk).unwrap();
     let script = format!(
-        "mount -t tmpfs -o size=4k tmpfs {disk} && slicestat watch -p {} -i 10ms -d 2s --format json --record {disk}/full
+        "mount -t tmpfs -o size=8k tmpfs {disk} && slicestat watch -p {} -i 10ms -d 2s --format json --record {disk}/full
          status=$?; cp {disk}/full {copy}; exit $status",
         workload.pid()
     );

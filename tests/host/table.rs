@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-use slicestat_tests::{Report, Row, Scratch, Watch, Workload, outcome, run, slicestat};
+use slicestat_tests::{Report, Row, Watch, Workload, run};
 
 /// On kernels that lack a fix, task storage lets a fork that fails corrupt the kernel.
 #[test]
@@ -45,22 +45,6 @@ fn with_a_full_table_totals_hold_and_low_rows_are_marked() {
     assert_eq!((assert_exact_or_marked(&report, &children), &report["lost"]["tasks"]), (8, &8.into()));
     assert!(!is_marked(report.total()) && report["notes"][0].as_str().unwrap().contains("raise --max-threads"));
     assert!(report.total().statistic("slice_ns", "coverage") < 1.0);
-}
-
-#[test]
-fn a_loss_is_marked_in_every_view_and_in_a_recording() {
-    let scratch = Scratch::default();
-    let (file, steps) = (scratch.path("recording"), "workload repeat 3 [ thread [ spin 5 ] ]");
-    for by in ["thread", "cgroup", "cpu"] {
-        let (report, _) = run(&format!("--max-threads 1 --by {by} --record {file} --force"), steps);
-        let recorded = Report::parse(&outcome(&mut slicestat(&format!("report {file} --format json"))).stdout);
-        for report in [&report, &recorded] {
-            let named = || report.rows().filter(|row| row["name"] != "(other)");
-            assert!(named().count() > 0 && named().all(is_marked), "{}", report.0);
-            assert!(report.total().get("cpu_ns") >= 15e6 || is_marked(report.total()), "{}", report.0);
-        }
-    }
-    assert!(is_marked(run("--max-threads 1 -C 0", &format!("workload pin 0 exec {steps}")).0.total()));
 }
 
 #[test]

@@ -152,7 +152,12 @@ fn awkward_names_stay_text_and_keep_the_columns() {
     top.wait_until(|screen| AWKWARD_NAMES.iter().all(|(_, shown)| screen.contains(shown)));
     let screen = pause(&top);
     let width = |line: &str| line.chars().map(|c| if c > '\u{3000}' { 2 } else { 1 }).sum::<usize>();
-    assert!(rows(&screen).count() >= AWKWARD_NAMES.len() && rows(&screen).all(|line| width(line) == 79), "{screen}");
+    let before_bar = |line: &str| width(line.split(['█', '▒', '▪', '·']).next().unwrap());
+    let bar_column = screen.lines().find_map(|line| line.split_once("TIME")).map(|(headings, _)| width(headings));
+    assert!(
+        rows(&screen).count() >= AWKWARD_NAMES.len() && rows(&screen).all(|line| Some(before_bar(line)) == bar_column),
+        "{screen}"
+    );
     top.press("/ [ 2 J Enter Enter");
     top.wait_for("── \\x1b[2J\\x1b[31mred (");
 }
@@ -202,7 +207,8 @@ fn it_records_what_it_shows_and_says_when_it_cannot() {
     let (scene, folder) = (Scene::start(), tempfile::tempdir().unwrap());
     let (options, file) = (format!("--cgroup {} -i 200ms", scene.root.path), folder.path().join("recording"));
     let top = Terminal::top(&format!("{options} --record {}", file.display()));
-    top.wait_for("napper");
+    top.tmux(&["resize-window", "-x", "120"]);
+    top.wait_until(|screen| screen.contains("napper") && screen.contains("SWITCHES"));
     let shown = pause(&top);
     top.press("q");
     top.wait_for("status 0");

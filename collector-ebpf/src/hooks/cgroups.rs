@@ -10,6 +10,7 @@ use super::argument;
 use super::reader::credit_running;
 use crate::account::{Account, Stage};
 use crate::cgroup::Cgroup;
+use crate::kernel::{Address, Pointer};
 use crate::maps::RING;
 use crate::publish::Context;
 use crate::task::Task;
@@ -18,18 +19,18 @@ use crate::{dormant, publish};
 /// Sends the name with the event, because the cgroup may be gone before user space could look it up.
 #[btf_tracepoint(function = "cgroup_mkdir")]
 fn on_mkdir(ctx: BtfTracePointContext) -> i32 {
-    emit(kind::CGROUP_MADE, Cgroup(argument(&ctx, 0)));
+    emit(kind::CGROUP_MADE, Cgroup(argument(&ctx, 0).address()));
     0
 }
 
 #[btf_tracepoint(function = "cgroup_rmdir")]
 fn on_rmdir(ctx: BtfTracePointContext) -> i32 {
-    emit(kind::CGROUP_REMOVED, Cgroup(argument(&ctx, 0)));
+    emit(kind::CGROUP_REMOVED, Cgroup(argument(&ctx, 0).address()));
     0
 }
 
 #[inline(always)]
-fn emit(kind: u32, cgroup: Cgroup) {
+fn emit(kind: u32, cgroup: Cgroup<Address>) {
     if !cgroup.is_v2() {
         return;
     }
@@ -54,17 +55,18 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
     let Some(account) = Account::of(task) else { return 0 };
     let is_current = task.address() == Task::running().address();
     let runs_elsewhere = !is_current && task.is_on_cpu();
-    let is_left_to_others = runs_elsewhere || task.threads() > 1;
-    if is_left_to_others && (account.cursor.outside == 0 || !account.has_moved(task)) {
+    let has_moved = account.has_moved(task.untyped());
+    let is_left_to_others = runs_elsewhere || task.untyped().threads() > 1;
+    if is_left_to_others && (account.cursor.outside == 0 || !has_moved) {
         dormant::expect_leavers();
     }
-    if !runs_elsewhere && account.stage == Stage::Open && account.has_moved(task) {
+    if !runs_elsewhere && account.stage == Stage::Open && has_moved {
         if is_current {
             credit_running(task, account);
         }
         account.rename(task);
         publish::checkpoint(task, account, Context::Other);
-    } else if !account.has_moved(task) {
+    } else if !has_moved {
         account.refresh_quotas(task);
     }
     if is_left_to_others {

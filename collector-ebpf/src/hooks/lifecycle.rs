@@ -6,19 +6,22 @@ use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
 use aya_log_ebpf::warn;
 use slicestat_common::config::{FIRST_TRY, scope};
+use slicestat_common::processes::event;
 use slicestat_common::record::Header;
 
 use super::reader::credit_running;
-use super::{argument, cookie};
+use super::{argument, arguments, cookie};
 use crate::account::{Account, Stage};
 use crate::counters::LAST_READINGS;
-use crate::kernel::{config, enabled};
+use crate::kernel::{Pointer, at, config, enabled, now_ns, store};
 use crate::maps::count;
 use crate::publish::{self, Context};
 use crate::remainder::{self, Stub};
 use crate::scope::is_chosen;
 use crate::table;
 use crate::task::Task;
+
+const SIGNAL_GROUP_EXIT: u32 = 0x4;
 
 /// Unlike `sched_process_fork`, this also sees the workers of io_uring and vhost.
 #[btf_tracepoint(function = "task_newtask")]
@@ -31,9 +34,13 @@ fn on_new_task(ctx: BtfTracePointContext) -> i32 {
     let parents_account = inherits.then(|| Account::of(parent)).flatten();
     if (parents_account.is_some() || inherits && Stub::of(parent.address()).is_some() || is_chosen(task))
         && let Some(account) = open(&ctx, task)
-        && let Some(parent) = parents_account.filter(|_| task.host_tid() != task.host_pid())
     {
-        account.foreign_peak_pages = parent.foreign_peak_pages;
+        if task.host_tid() == task.host_pid() {
+            note(account, event::FORKED);
+            arguments::send(account);
+        } else if let Some(parent) = parents_account {
+            account.foreign_peak_pages = parent.foreign_peak_pages;
+        }
     }
     0
 }
@@ -81,7 +88,10 @@ fn on_exec(ctx: BtfTracePointContext) -> i32 {
     if let Some(account) = Account::of(task) {
         if account.header.identity.process_key.exec_id != task.exec_id() {
             credit_running(task, account);
+            note(account, event::REPLACED);
             publish::checkpoint(task, account, Context::Other);
+            account.header.identity.lifecycle.events = 0;
+            arguments::send(account);
         }
     } else if let Some(stub) = Stub::of(task.address()) {
         stub.accumulate(task);
@@ -107,6 +117,7 @@ fn open(ctx: &BtfTracePointContext, task: Task) -> Option<&'static mut Account> 
 fn launch(ctx: &BtfTracePointContext, task: Task) {
     let Some(account) = open(ctx, task) else { return };
     account.foreign_peak_pages = task.earlier_peak_pages();
+    arguments::send(account);
     if enabled!(counters)
         && let Some(last) = LAST_READINGS.get()
     {
@@ -122,6 +133,7 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
     if let Some(account) = Account::of(task).filter(|account| account.stage == Stage::Open) {
         account.rename(task);
         note_memory(task, account);
+        note_exit(task, account);
         account.stage = Stage::Exiting;
         count!(exits_begun);
     } else if let Some(stub) = Stub::of(task.address()).filter(|stub| stub.stage == Stage::Open) {
@@ -130,6 +142,33 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
         count!(exits_begun);
     }
     0
+}
+
+#[inline(always)]
+fn note(account: &mut Account, event: u8) {
+    let identity = &mut account.header.identity;
+    identity.lifecycle.note(event, identity.process_key.exec_id);
+}
+
+/// Records that the thread exits and, if it is the last one, when and how the process ends.
+#[inline(always)]
+fn note_exit(task: Task, account: &mut Account) {
+    let task = task.untyped();
+    note(account, event::EXITED);
+    if task.host_tid() == task.host_pid() {
+        // The process may have changed its title.
+        arguments::send(account);
+    }
+    let signal = task.0.follow(at!(signal));
+    if signal.read::<u32>(at!(signal_live)) == 0 {
+        // `wait` chooses in the same way.
+        let is_group_exit = signal.read::<u32>(at!(signal_flags)) & SIGNAL_GROUP_EXIT != 0;
+        let status: u32 =
+            if is_group_exit { signal.read(at!(group_exit_code)) } else { task.leader().0.read(at!(exit_code)) };
+        let lifecycle = &mut account.header.identity.lifecycle;
+        store(&mut lifecycle.wait_status, status as u16);
+        store(&mut lifecycle.ended_ns, now_ns());
+    }
 }
 
 /// Records the final memory on kernels that free it before `sched_process_exit`.

@@ -1,5 +1,6 @@
 //! Holds the programs' entry points, grouped by what triggers them.
 
+mod arguments;
 mod cgroups;
 mod lifecycle;
 mod new_code;

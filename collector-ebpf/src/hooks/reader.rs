@@ -15,7 +15,7 @@ use crate::publish::{self, Context};
 use crate::remainder::Stub;
 use crate::scope::is_chosen;
 use crate::task::Task;
-use crate::{dormant, table};
+use crate::{dormant, sleeps, table};
 
 /// Credits the running task, which might otherwise show nothing until it yields. Its slice goes on.
 ///
@@ -25,6 +25,9 @@ use crate::{dormant, table};
 extern "C" fn on_flush(ctx: *mut c_void) -> i32 {
     let ctx = RawTracePointContext::new(ctx);
     let (command, task) = (argument(&ctx, 0).0 as u64, Task::running());
+    if enabled!(sleep_reasons) && command == flush::CLOCKS {
+        return sleeps::left_out_of_runtime(task) as i32;
+    }
     if let Some(account) = Account::of(task) {
         if enabled!(typed_current) {
             let task = Task::current();
@@ -71,8 +74,12 @@ extern "C" fn on_visit(visit: &Visit) -> i32 {
     if task.0.is_null() || dormant::is_dormant(task) || task.is_reaped() {
         return 0;
     }
-    let Some(account) = table::find(task.address()).filter(|account| account.belongs_to(task)) else {
+    let find = || table::find(task.address()).filter(|account| account.belongs_to(task));
+    // User space must hear of a new account's sleep, even if that never ends.
+    let Some(account) = find().or_else(|| {
         admit(task);
+        enabled!(sleep_reasons).then(find).flatten()
+    }) else {
         return 0;
     };
     if !account.is_live() {
@@ -89,11 +96,15 @@ extern "C" fn on_visit(visit: &Visit) -> i32 {
             }
             account.note_peak(task);
         }
+        account.update_sleeps(task, true, dormant::pass_began_ns);
         // SAFETY: the kernel passes a valid `meta`.
         let written = publish::write(unsafe { *visit.meta }, task, account);
         if written && account.stage == Stage::Open && account.has_moved(task) {
             account.header.segment += 1;
             account.identify(task);
+            if enabled!(sleep_reasons) {
+                dormant::rouse();
+            }
         }
     }
     0

@@ -18,9 +18,10 @@ use crate::maps::count;
 use crate::publish::{self, Context};
 use crate::remainder::Stub;
 use crate::scope::is_bystander;
+use crate::sleeps::Switch;
 use crate::table::IndexEntry;
 use crate::task::Task;
-use crate::{counters, delays, false_waits, table};
+use crate::{counters, delays, false_waits, sleeps, table};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(ctx: BtfTracePointContext) -> i32 {
@@ -28,6 +29,11 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
+    let switch = match enabled!(sleep_reasons).then(|| sleeps::note_switch(prev)) {
+        // Every CPU has an entry. Going on without one would make the verifier check all the rest twice.
+        Some(None) => return 0,
+        switch => switch.flatten(),
+    };
     let entry = (!is_bystander(prev)).then(|| IndexEntry::of(prev.address())).flatten();
     let Some((account, entry)) = entry.and_then(|entry| Some((entry.account(prev.address())?, entry))) else {
         if enabled!(counters) {
@@ -44,8 +50,11 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     touch(&account.cursor.runtime_ns);
     prefetch(&account.times.slice_ns, entry.latest_bins[0]);
     prefetch(&account.times.wait_ns, entry.latest_bins[1]);
+    if let Some(sleeps) = account.sleeps() {
+        sleeps::prefetch(sleeps, entry.latest_sleep_bin);
+    }
     table::prefetch(next.address());
-    end_slice(prev, account, next, &mut entry.latest_bins);
+    end_slice(prev, account, next, entry, switch);
     if prev.is_dead() || account.has_moved(prev) {
         end_segment(prev, account);
     }
@@ -59,7 +68,7 @@ fn prefetch(histogram: &Histogram, likely_bin: u8) {
 }
 
 #[inline(always)]
-fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u8; 2]) {
+fn end_slice(task: Task, account: &mut Account, next: Task, entry: &mut IndexEntry, switch: Option<&Switch>) {
     let is_wait_untimed = enabled!(false_waits)
         && account.was_moved_asleep()
         && false_waits::end_wait(task, account, account.switches_since_cursor(task) != 1);
@@ -72,8 +81,13 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
     } else {
         CpuAccounting::accumulate(task, account)
     };
+    // Another CPU may be about to set the cursor of an account that is being opened, or is outside the scope.
+    let switch = switch.filter(|_| account.is_live() && account.cursor.outside == 0);
+    let taken_ns = switch.and_then(|switch| Some((switch, account.sleeps()?))).map_or(0, |(switch, sleeps)| {
+        sleeps::book(task, sleeps, switch, runtime_ns + run_delay_ns, &mut entry.latest_sleep_bin)
+    });
     if enabled!(sleeps) {
-        time_sleeps(task, account, slice_ns + wait_ns, unbroken && accounting.counts);
+        time_uninterruptible(task, account, slice_ns + wait_ns + taken_ns, unbroken && accounting.counts);
     }
     if enabled!(cgroup_id) && account.cursor.outside != 0 {
         if enabled!(counters) {
@@ -88,7 +102,7 @@ fn end_slice(task: Task, account: &mut Account, next: Task, latest_bins: &mut [u
         count!(unsampled_switches);
     } else if accounting.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
-        *latest_bins = [slice.bin(), wait.bin()];
+        entry.latest_bins = [slice.bin(), wait.bin()];
         add_samples(&mut account.times, slice, wait, is_wait_untimed);
         if let Some(cpu) = accounting.cpu {
             add_samples(&mut cpu.times, slice, wait, is_wait_untimed);
@@ -107,7 +121,7 @@ fn add_samples(times: &mut Times, slice: Sample, wait: Sample, is_wait_untimed: 
 
 /// Times uninterruptible sleeps, as the time since such a switch-out that was spent neither waiting nor running.
 #[inline(never)]
-fn time_sleeps(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
+fn time_uninterruptible(task: Task, account: &mut Account, awake_ns: u64, counts: bool) {
     let now_ns = if task.group_queue().is_some() { task.queue_clock_ns() } else { now_ns() };
     let blocked_at_ns = if task.is_uninterruptible() { now_ns & !1 | u64::from(task.is_in_iowait()) } else { 0 };
     let began_ns = replace(&mut account.blocked_at_ns, blocked_at_ns);

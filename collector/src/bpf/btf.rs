@@ -1,7 +1,7 @@
 //! Finds the offsets of struct fields in the kernel's BTF. Rust has no CO-RE, and aya does not expose the members
 //! of a struct.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 const MAGIC: u16 = 0xeb9f;
 /// Bounds typedef chains and nested anonymous members, which damaged data could make circular.
@@ -24,11 +24,13 @@ const ENUM64: u32 = 19;
 
 /// An index into a BTF blob.
 pub struct Btf<'a> {
-    types: &'a [u8],
+    /// Every type is whole words.
+    types: Vec<u32>,
     strings: &'a [u8],
     /// Where each type starts. Type ids count from 1.
     starts: Vec<u32>,
     structs: HashMap<&'a [u8], Type>,
+    typedefs: Vec<Type>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,23 +57,25 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 }
 
 impl Type {
-    fn read(types: &[u8], start: usize) -> Option<Self> {
-        let info = word(types, start + 4)?;
-        let (name, size_or_type) = (word(types, start)?, word(types, start + 8)?);
-        Some(Self { name, kind: (info >> 24) & 0x7f, length: info & 0xff_ffff, size_or_type, body: start + 12 })
+    fn read(types: &[u32], start: usize) -> Option<Self> {
+        if start + 3 > types.len() {
+            return None;
+        }
+        let (name, info, size_or_type) = (types[start], types[start + 1], types[start + 2]);
+        Some(Self { name, kind: (info >> 24) & 0x7f, length: info & 0xff_ffff, size_or_type, body: start + 3 })
     }
 
     fn end(self) -> Option<usize> {
         let length = self.length as usize;
-        let body_bytes = match self.kind {
-            INT | VAR | DECL_TAG => 4,
-            ARRAY => 12,
-            STRUCT | UNION | DATASEC | ENUM64 => 12 * length,
-            ENUM | FUNC_PROTO => 8 * length,
+        let body_words = match self.kind {
+            INT | VAR | DECL_TAG => 1,
+            ARRAY => 3,
+            STRUCT | UNION | DATASEC | ENUM64 => 3 * length,
+            ENUM | FUNC_PROTO => 2 * length,
             ..=ENUM64 => 0,
             _ => return None,
         };
-        Some(self.body + body_bytes)
+        Some(self.body + body_words)
     }
 }
 
@@ -84,15 +88,18 @@ impl<'a> Btf<'a> {
             let start = word(bytes, 4)? as usize + word(bytes, at)? as usize;
             bytes.get(start..start + word(bytes, at + 4)? as usize)
         };
-        let mut btf = Self { types: section(8)?, strings: section(16)?, starts: Vec::new(), structs: HashMap::new() };
+        let (types, strings) = (bytemuck::pod_collect_to_vec(section(8)?), section(16)?);
+        let mut btf = Self { types, strings, starts: Vec::new(), structs: HashMap::default(), typedefs: Vec::new() };
         let mut start = Some(0);
         while let Some(at) = start
-            && let Some(found) = Type::read(btf.types, at)
+            && let Some(found) = Type::read(&btf.types, at)
         {
             btf.starts.push(at as u32);
             if found.kind == STRUCT && found.name != 0 {
                 let name = btf.string(found.name)?;
                 btf.structs.entry(name).or_insert(found);
+            } else if found.kind == TYPEDEF {
+                btf.typedefs.push(found);
             }
             start = found.end();
         }
@@ -109,18 +116,21 @@ impl<'a> Btf<'a> {
             member.offset_bits = member.offset_bits.checked_add(offset_bits)?;
             outer = self.resolve(id)?;
             if outer.kind == ARRAY {
-                outer = self.resolve(word(self.types, outer.body)?)?;
+                outer = self.resolve(*self.types.get(outer.body)?)?;
                 member.stride_bytes = outer.size_or_type;
             }
         }
         Some(member)
     }
 
+    pub fn struct_bytes(&self, name: &str) -> Option<u32> {
+        Some(self.structs.get(name.as_bytes())?.size_or_type)
+    }
+
     /// How many arguments a tracepoint has.
     pub fn tracepoint_arguments(&self, name: &str) -> Option<u32> {
         let name = format!("btf_trace_{name}");
-        let mut types = self.starts.iter().filter_map(|&start| Type::read(self.types, start as usize));
-        let typedef = types.find(|found| found.kind == TYPEDEF && self.string(found.name) == Some(name.as_bytes()))?;
+        let typedef = self.typedefs.iter().find(|found| self.string(found.name) == Some(name.as_bytes()))?;
         let pointer = self.resolve(typedef.size_or_type).filter(|found| found.kind == POINTER)?;
         // The first parameter is the tracepoint's own data.
         self.resolve(pointer.size_or_type)?.length.checked_sub(1)
@@ -130,11 +140,10 @@ impl<'a> Btf<'a> {
         if !matches!(outer.kind, STRUCT | UNION) {
             return None;
         }
-        for at in (outer.body..outer.end()?).step_by(12) {
+        for &[member_name, id, offset] in self.types.get(outer.body..outer.end()?)?.as_chunks().0 {
             *steps = steps.checked_sub(1)?;
-            let (member_name, id) = (word(self.types, at)?, word(self.types, at + 4)?);
             // The top byte is a bit field's width.
-            let offset_bits = word(self.types, at + 8)? & 0xff_ffff;
+            let offset_bits = offset & 0xff_ffff;
             if member_name != 0 {
                 if self.string(member_name)? == name {
                     return Some((offset_bits, id));
@@ -149,7 +158,7 @@ impl<'a> Btf<'a> {
     /// The type with this id, after skipping typedefs and qualifiers.
     fn resolve(&self, mut id: u32) -> Option<Type> {
         for _ in 0..MAX_STEPS {
-            let found = Type::read(self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)?;
+            let found = Type::read(&self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)?;
             if !matches!(found.kind, TYPEDEF..=RESTRICT | TYPE_TAG) {
                 return Some(found);
             }

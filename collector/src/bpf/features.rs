@@ -12,8 +12,12 @@ pub struct Features {
     pub typed_current: bool,
     /// A program can be linked to a perf event, with a cookie. From 5.15.
     pub perf_links: bool,
+    /// A program can get a task's saved registers. From 5.15.
+    pub task_registers: bool,
     /// A hash map has an allocator that is safe under the run queue's lock. From 6.1.
     pub allocates_anywhere: bool,
+    /// The size of a task's saved registers, which lie at the top of its stack.
+    pub registers_bytes: u32,
     /// A map's whole capacity counts against `RLIMIT_MEMLOCK`. Up to 5.10.
     pub locks_memory: bool,
     /// A task still has its memory at `sched_process_exit`.
@@ -25,6 +29,7 @@ impl Features {
     pub(super) fn of_types(btf: &Btf) -> Self {
         Self {
             allocates_anywhere: btf.member("bpf_htab.ma").is_some(),
+            registers_bytes: btf.struct_bytes("pt_regs").unwrap_or(0),
             locks_memory: btf.member("bpf_map.memory.pages").is_some(),
             // The tracepoint gained an argument in the same release that moved it ahead of the teardown.
             exits_with_memory: btf.tracepoint_arguments("sched_process_exit") > Some(1),
@@ -34,9 +39,10 @@ impl Features {
 
     /// Adds the features that are detected by loading a test program, which needs privileges.
     pub(super) fn with_trials(self) -> Self {
-        let typed_current = is_helper_supported(ProgramType::RawTracePoint, BpfHelper::BPF_FUNC_get_current_task_btf);
+        let has = |helper| is_helper_supported(ProgramType::RawTracePoint, helper).unwrap_or(false);
         Self {
-            typed_current: typed_current.unwrap_or(false),
+            typed_current: has(BpfHelper::BPF_FUNC_get_current_task_btf),
+            task_registers: has(BpfHelper::BPF_FUNC_task_pt_regs),
             perf_links: aya::features().bpf_perf_link() && aya::features().bpf_cookie(),
             ..self
         }

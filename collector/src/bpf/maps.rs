@@ -6,6 +6,9 @@ use anyhow::{Context, Result};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_LPM_TRIE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSection as _, ObjectSymbol as _};
+use slicestat_common::table::LINE_BYTES;
+
+const BPF_F_MMAPABLE: u32 = 1 << 10;
 
 /// How a map is to differ from its definition in the kernel programs.
 #[derive(Clone, Copy)]
@@ -15,6 +18,7 @@ pub struct MapShape {
     value_bytes: Option<usize>,
     is_trie: bool,
     is_preallocated: bool,
+    is_aligned: bool,
 }
 
 /// The first fields of `struct bpf_map_def`. aya_obj's struct holds an enum, so bytes cannot safely be cast to it.
@@ -30,11 +34,23 @@ struct Definition {
 
 impl MapShape {
     pub fn new(name: &'static str, entries: u32) -> Self {
-        Self { name, entries: entries.max(1), value_bytes: None, is_trie: false, is_preallocated: false }
+        Self {
+            name,
+            entries: entries.max(1),
+            value_bytes: None,
+            is_trie: false,
+            is_preallocated: false,
+            is_aligned: false,
+        }
     }
 
     pub fn of_bytes(self, value_bytes: usize) -> Self {
         Self { value_bytes: Some(value_bytes), ..self }
+    }
+
+    /// Like [`Self::of_bytes`], for an array whose every value is to start at a cache line.
+    pub fn of_lines(self, value_bytes: usize) -> Self {
+        Self { is_aligned: true, ..self.of_bytes(value_bytes.next_multiple_of(LINE_BYTES)) }
     }
 
     /// Turns a hash map into an LPM trie in which every prefix is a whole key.
@@ -54,6 +70,10 @@ impl MapShape {
         }
         if self.is_preallocated {
             to.map_flags = 0;
+        }
+        if self.is_aligned {
+            // The values of an array that could be mapped start at a page.
+            to.map_flags |= BPF_F_MMAPABLE;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Loads the kernel programs, and adapts them to the running kernel.
 
 pub mod btf;
+mod call_reasons;
 mod features;
 mod maps;
 mod offsets;

@@ -21,6 +21,9 @@ pub fn resolve(btf: &Btf) -> Result<Offsets> {
     let bit = |path| btf.member(path).map_or(0, |member| member.offset_bits % 8);
     offsets.in_iowait_bit = bit("task_struct.in_iowait");
     offsets.in_execve_bit = bit("task_struct.in_execve");
+    offsets.frozen_bit = bit("task_struct.frozen");
+    // `TIF_32BIT` and `TS_COMPAT`.
+    offsets.compat_mask = if cfg!(target_arch = "aarch64") { 1 << 22 } else { 2 };
     Ok(offsets)
 }
 

@@ -10,6 +10,7 @@ use aya::programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramErro
 use aya::{Ebpf, EbpfLoader};
 use slicestat_common::config::{ABSENT, Config, Offsets};
 
+use super::call_reasons::call_reasons;
 use super::{Features, MapShape, btf, features, maps, offsets};
 use crate::error::{ErrorKind, Failure};
 use crate::host::privileges::{LOCKDOWN, Privileges, raise_locked_memory};
@@ -19,6 +20,8 @@ use crate::sys;
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 /// The descriptors needed for the maps, programs and links, including our own duplicate of each.
 const DESCRIPTORS: usize = 100;
+/// The size of a task's kernel stack, unless a page is larger.
+const STACK_BYTES: u32 = 16 << 10;
 const SLEEPING_LOCK: &str = "this PREEMPT_RT kernel can hang when a BPF program writes to a ring buffer from the \
                              scheduler; use one with the fix for CVE-2024-50138";
 static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
@@ -69,10 +72,14 @@ impl Kernel {
         let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
         config.allocates_anywhere = features.allocates_anywhere.into();
         config.typed_current = features.typed_current.into();
+        config.task_registers = features.task_registers.into();
+        config.registers_offset = STACK_BYTES.max(rustix::param::page_size() as u32) - features.registers_bytes;
         config.false_waits = (offsets.sched_delayed != ABSENT).into();
         config.skips_programs = skips_programs(&release()).into();
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
+        let call_reasons = call_reasons();
         loader.btf(None);
+        loader.override_global("CALL_REASONS", call_reasons.as_flattened(), true);
         loader.override_global("CONFIG", bytemuck::bytes_of(&config), true);
         loader.override_global("OFFSETS", bytemuck::bytes_of(&offsets), true);
         loader.override_global(aya_log::LEVEL, &log_level, true);

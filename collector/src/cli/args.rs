@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indexmap::IndexSet;
 use slicestat_common::bins::Linear;
 
 use super::rate::RateArgs;
@@ -12,40 +13,14 @@ use super::remembered::RecordedMetrics;
 use super::status;
 use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
 use crate::error::Result;
-use crate::formula::Catalogue;
-use crate::host::cgroups::pod_cgroup;
+use crate::formula::{Catalogue, Metric};
 use crate::host::named_file::is_standard;
 use crate::host::{Cpu, cpus, small_file};
-use crate::model::{Bins, By, DEFAULT_METRICS, HistogramKind, Need, Setup};
+use crate::model::{Bins, By, DEFAULT_METRICS, HistogramKind, Need, Quantity, RUN_METRICS, Setup};
 use crate::output::table::Extras;
 use crate::output::{Destination, Format};
 use crate::pipeline::{Outcome, Pipeline};
 use crate::report::{Reporter, View};
-
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Scope (default: the host)")]
-pub struct ScopeArgs {
-    /// These processes, and the children that they have from now on
-    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',', group = "scope")]
-    pub pids: Vec<u32>,
-    /// A cgroup of the v2 tree and its descendants, with or without the mount point
-    #[arg(long, value_name = "PATH", group = "scope")]
-    pub cgroup: Option<PathBuf>,
-    /// A Kubernetes pod on this node
-    #[arg(long, value_name = "NAMESPACE/NAME", group = "scope")]
-    pub pod: Option<String>,
-}
-
-impl ScopeArgs {
-    pub fn scope(&self) -> Result<Scope> {
-        Ok(match (&self.cgroup, &self.pod) {
-            (Some(path), _) => Scope::Cgroup(path.clone()),
-            (_, Some(pod)) => Scope::Cgroup(pod_cgroup(pod)?),
-            _ if self.pids.is_empty() => Scope::Host,
-            _ => Scope::Pids(self.pids.clone()),
-        })
-    }
-}
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Collection")]
@@ -65,6 +40,9 @@ pub struct CollectArgs {
     /// Find out who kept whom waiting
     #[arg(long)]
     pub delays: bool,
+    /// Keep each process's arguments, cut at 4096 bytes. They can hold secrets, and are never exported
+    #[arg(long = "args")]
+    pub arguments: bool,
     /// Count hits as metric NAME: NAME=uprobe:PATH:SYMBOL, NAME=usdt:PATH:PROVIDER:PROBE or
     /// NAME=tracepoint:CATEGORY:EVENT
     #[arg(long = "probe", value_name = "NAME=PROBE")]
@@ -91,6 +69,7 @@ impl CollectArgs {
             scope,
             cpus: self.cpus.clone().unwrap_or_default(),
             delays: self.delays,
+            arguments: self.arguments,
             probes: self.probes.clone(),
             counters: self.counters.unwrap_or(default_counters),
             user_only: self.user_only,
@@ -178,40 +157,71 @@ pub struct ReportArgs {
     pub rate: RateArgs,
 }
 
+/// What a command reports without being asked, beyond the defaults.
+#[derive(Clone, Copy, Default)]
+pub struct More {
+    /// The metrics that suit a command's whole run.
+    pub of_run: bool,
+    /// The set `sleep`.
+    pub sleeps: bool,
+}
+
+/// The metrics that were `asked` for. A bar shows the set `sleep`, so that gets no columns as a whole.
+pub fn extra_columns(catalogue: &Catalogue, asked: &[&str]) -> Result<Vec<String>> {
+    let named = |name: &&str| -> Result<Vec<String>> {
+        let metrics = catalogue.select(&[name])?;
+        let is_in_bar =
+            |metric: &&Metric| metrics.len() > 1 && metric.quantity().is_some_and(Quantity::is_of_sleep_set);
+        Ok(metrics.iter().filter(|metric| !is_in_bar(metric)).map(|metric| metric.name.clone()).collect())
+    };
+    let names: IndexSet<_> = asked.iter().map(named).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    Ok(names.into_iter().collect())
+}
+
 impl ReportArgs {
     /// What to report: the defaults, `more` of the command's own, and what the user asked for.
-    pub fn view(&self, cpu: &Cpu, probes: &[String], more: &[&str]) -> Result<(View, Extras)> {
+    pub fn view(&self, cpu: &Cpu, probes: &[String], more: More) -> Result<(View, Extras)> {
         let (catalogue, asked) = self.metrics.catalogue(cpu, probes)?;
         self.view_in(&catalogue, &asked, more)
     }
 
     /// The same, from the result of [`MetricArgs::catalogue`].
-    pub fn view_in(&self, catalogue: &Catalogue, asked: &[String], more: &[&str]) -> Result<(View, Extras)> {
+    pub fn view_in(&self, catalogue: &Catalogue, asked: &[String], more: More) -> Result<(View, Extras)> {
         let sort = Some(self.sort.as_str()).filter(|sort| *sort != "cpu_ns");
-        let gc = self.hist.iter().any(|kind| kind.needs() == Need::Gc).then_some("gc");
-        let asked: Vec<_> =
-            asked.iter().map(String::as_str).chain(sort).chain(self.rate.metric.as_deref()).chain(gc).collect();
+        let has_histogram = |need| self.hist.iter().any(|kind| kind.needs() == need);
+        let sets = [(Need::Gc, "gc"), (Need::SleepReasons, "sleep")].into_iter().filter(|set| has_histogram(set.0));
+        let of_rows = self.by.metrics().iter().copied();
+        let asked: Vec<_> = of_rows
+            .chain(asked.iter().map(String::as_str))
+            .chain(sort)
+            .chain(self.rate.metric.as_deref())
+            .chain(sets.map(|(_, name)| name))
+            .collect();
 
+        let of_run: &[_] = if more.of_run { &RUN_METRICS } else { &[] };
+        let sleeps: Vec<_> = catalogue.sleep_set().filter(|_| more.sleeps).collect();
         let view = View {
             by: self.by,
-            metrics: catalogue.select(&[&DEFAULT_METRICS, more, self.format.metrics(), &asked].concat())?,
+            metrics: catalogue.select(&[&DEFAULT_METRICS, of_run, self.format.metrics(), &asked, &sleeps].concat())?,
             sort: self.sort.clone(),
             top: self.top.or(self.format.default_rows()),
         };
         self.rate.goal(&view.metrics)?;
-        let metrics = catalogue.select(&asked)?.into_iter().map(|metric| metric.name).collect();
-        Ok((view, Extras { metrics, histograms: self.hist.clone() }))
+        Ok((view, Extras { metrics: extra_columns(catalogue, &asked)?, histograms: self.hist.clone() }))
     }
 
     /// The pipeline that writes these reports to `out`: one for each stretch of `every`, or else one at the end.
     pub fn pipeline(
         &self,
-        reporter: Reporter,
+        mut reporter: Reporter,
         extras: Extras,
         out: Destination,
         every: Option<Duration>,
     ) -> Result<Pipeline> {
         self.rate.check_interval(every)?;
+        // Scripts rely on the rows of forks.
+        let is_for_people = !matches!(self.format, Format::Json | Format::Csv);
+        reporter.joins_forks = is_for_people && matches!(self.by, By::Process | By::Thread);
         let (goal, sink) = (self.rate.goal(&reporter.metrics)?, self.format.sink(out, &reporter, extras, every));
         Ok(Pipeline::new(reporter, vec![sink], every, goal))
     }

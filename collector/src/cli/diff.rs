@@ -101,5 +101,10 @@ fn side(mut replay: Replay, terms: &Terms, args: &Args) -> Result<Recorded> {
         refuse!("{set} is a set; give --fail-above one of its metrics");
     }
 
-    replay.sample(&metrics, terms.sample_ns)
+    // These split the blocking of runs. Judging them too would widen every other interval.
+    let is_extra = |name: &&str| terms.sample_ns.is_none() && metrics.iter().all(|metric| metric.name != *name);
+    let sleeps: Vec<_> = catalogue.sleep_set().filter(is_extra).collect();
+    let mut recorded = replay.sample(&[metrics, catalogue.select(&sleeps)?].concat(), terms.sample_ns)?;
+    recorded.samples.set_aside(&sleeps);
+    Ok(recorded)
 }

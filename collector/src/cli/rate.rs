@@ -85,7 +85,7 @@ impl RateArgs {
         if self.target.is_none() {
             options
         } else {
-            Options { granularity: Granularity::Thread, sleeps: true, delays: true, ..options }
+            Options { granularity: Granularity::Thread, sleeps: true, sleep_reasons: true, delays: true, ..options }
         }
     }
 }

@@ -243,7 +243,7 @@ mod tests {
         let mut merged = given.over(&Header { options, ..Header::default() }, &report);
         let (catalogue, asked) = merged.metrics.catalogue(&Cpu::named("generic").unwrap(), &[]).unwrap();
         given.drop_unknown(&mut merged, &report, &catalogue);
-        let (view, extras) = merged.view_in(&catalogue, &asked, &[]).unwrap();
+        let (view, extras) = merged.view_in(&catalogue, &asked, Default::default()).unwrap();
         assert_eq!((view.by, view.sort.as_str(), view.top), (By::Process, "cpu_ns", Some(3)));
         assert_eq!(
             (extras.metrics.join(","), extras.histograms),

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{ReportArgs, ScopeArgs, exit_status, parse_cpus, parse_duration};
+use super::args::{More, ReportArgs, exit_status, parse_duration};
 use super::outputs::{self, Standard};
 use super::remembered::Given;
+use super::repeated::RepeatedArgs;
 use super::window::WindowArgs;
 use crate::error::refuse;
-use crate::model::{By, Granularity, RUN_METRICS, ScopeKind};
+use crate::model::{By, Granularity, Need, ScopeInfo, ScopeKind};
 use crate::pipeline::replay::Replay;
 use crate::recording::{Header, Narrowing, Recording};
 use crate::report::Reporter;
@@ -24,9 +25,6 @@ pub struct Args {
     /// Cut the recording into reports of this length [default: one report of it all]
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration, allow_hyphen_values = true)]
     interval: Option<Duration>,
-    /// Only these CPUs, as in 0-3,8. It needs --by cpu
-    #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpus)]
-    cpus: Option<BTreeSet<u32>>,
     #[command(flatten)]
     window: WindowArgs,
     #[command(flatten)]
@@ -35,19 +33,28 @@ pub struct Args {
     given: Given,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    repeated: RepeatedArgs,
 }
 
 /// The scope options, as they apply to a recording.
 #[derive(clap::Args)]
-#[command(mut_arg("pids", |arg| arg.help("These processes, without their children")))]
+#[command(next_help_heading = "Scope (default: the host)")]
 pub struct PartArgs {
-    #[command(flatten)]
-    scope: ScopeArgs,
+    /// These processes, without their children
+    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',', group = "scope")]
+    pids: Vec<u32>,
+    /// A cgroup of the v2 tree and its descendants, with or without the mount point
+    #[arg(long, value_name = "PATH", group = "scope")]
+    cgroup: Option<PathBuf>,
+    /// A Kubernetes pod on this node
+    #[arg(long, value_name = "NAMESPACE/NAME", group = "scope")]
+    pod: Option<String>,
 }
 
 impl PartArgs {
     pub fn narrowing(&self) -> Result<Narrowing> {
-        let ScopeArgs { pids, cgroup, pod } = &self.scope;
+        let Self { pids, cgroup, pod } = self;
         Ok(match (cgroup, pod.as_ref().map(|pod| pod.split_once('/'))) {
             (Some(path), _) => Narrowing::cgroup(path),
             (_, Some(Some((namespace, name)))) => Narrowing::Pod { namespace: namespace.into(), name: name.into() },
@@ -62,20 +69,14 @@ pub fn run(args: Args) -> Result<u8> {
     let recording = Recording::open(&args.recording)?;
     let window = args.window.window(&recording)?;
     let mut replay = Replay::open(recording, window)?;
+    args.repeated.check(&replay.header.setup)?;
     let mut options = args.given.over(&replay.header, &args.report);
     options.by = choose_rows(&args, options.by, &replay.header)?;
-    let narrowing = match (args.scope.narrowing()?, &args.cpus) {
-        (narrowing, None) if options.by != By::Cpu => narrowing,
-        (Narrowing::Nothing, None) => Narrowing::Nothing,
-        (Narrowing::Nothing, Some(cpus)) if options.by == By::Cpu => Narrowing::Cpus(cpus.clone()),
-        _ => refuse!(
-            "a recording does not say which task ran on which CPU; use -C only with --by cpu, and neither with -p, --cgroup or --pod"
-        ),
-    };
-    replay.narrow(narrowing)?;
+    replay.narrow(choose_part(&args, options.by, &replay.header.setup.scope)?)?;
 
     let setup = &replay.header.setup;
-    let more: &[_] = if setup.scope.kind == ScopeKind::Command { &RUN_METRICS } else { &[] };
+    let more =
+        More { of_run: setup.scope.kind == ScopeKind::Command, sleeps: setup.unmet(Need::SleepReasons).is_none() };
     let (catalogue, asked) = options.metrics.catalogue(&replay.header.cpu()?, &setup.probes)?;
     args.given.drop_unknown(&mut options, &args.report, &catalogue);
     let (view, extras) = options.view_in(&catalogue, &asked, more)?;
@@ -83,6 +84,27 @@ pub fn run(args: Args) -> Result<u8> {
     let output = outputs::reports(claims, options.output.as_deref(), Standard::Output)?;
     let pipeline = options.pipeline(Reporter::new(setup.clone(), view)?, extras, output, args.interval)?;
     Ok(exit_status(&replay.report(pipeline)?))
+}
+
+/// What to cut the recording down to. Options that only repeat the `recorded` scope cut nothing.
+fn choose_part(args: &Args, by: By, recorded: &ScopeInfo) -> Result<Narrowing> {
+    let is_recorded = |pids: &[u32]| BTreeSet::from_iter(pids) == BTreeSet::from_iter(&recorded.pids);
+    let tasks = match args.scope.narrowing()? {
+        Narrowing::Pids(pids) if args.repeated.children && is_recorded(&pids) => Narrowing::Nothing,
+        Narrowing::Pids(_) if args.repeated.children => {
+            refuse!("--children takes all the processes that were recorded; leave out -p, or else --children")
+        }
+        tasks => tasks,
+    };
+    let cpus = args.repeated.collect.cpus.as_ref().filter(|cpus| by == By::Cpu || !cpus.iter().eq(&recorded.cpus));
+    Ok(match (tasks, cpus) {
+        (tasks, None) if by != By::Cpu => tasks,
+        (Narrowing::Nothing, None) => Narrowing::Nothing,
+        (Narrowing::Nothing, Some(cpus)) if by == By::Cpu => Narrowing::Cpus(cpus.clone()),
+        _ => refuse!(
+            "a recording does not say which task ran on which CPU; use -C only with --by cpu, and neither with -p, --cgroup or --pod"
+        ),
+    })
 }
 
 /// Rows cannot be finer than the recording's granularity. A default that is too fine falls back to that granularity.

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::args::exit_status as own_exit_status;
+use super::args::{More, exit_status as own_exit_status};
 use super::live::{LiveArgs, Outputs};
 use super::outputs::Standard;
 use super::{say, status};
 use crate::collect::{CounterMode, Options, Scope};
 use crate::host::Cpu;
 use crate::launch::{Ending, Launch};
-use crate::model::{Granularity, RUN_METRICS};
+use crate::model::Granularity;
 
 /// Each run's process is forked at the start, and takes two of the usual 1,024 descriptors while it waits.
 const MOST_RUNS: i64 = 400;
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<u8> {
     let spares_stdout = recording.as_ref().is_some_and(|file| file.is_stdout);
     let launch = Launch::fork(&args.command, args.user.as_deref(), args.repeat, spares_stdout)?;
     let cpu = Cpu::detect(Path::new("/"));
-    let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &RUN_METRICS)?;
+    let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), More { of_run: true, sleeps: true })?;
     // Thread granularity is needed to tell whether the command had one thread.
     let options =
         Options { granularity: Granularity::Thread, ..live.collect.options(Scope::Host, &view, CounterMode::Exact) };

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{CollectArgs, MetricArgs, ScopeArgs, parse_duration};
+use super::args::{CollectArgs, MetricArgs, extra_columns, parse_duration};
 use super::record::{self, RecordArgs};
+use super::scope::ScopeArgs;
 use super::{outputs, status};
 use crate::collect::{CounterMode, Options};
 use crate::error::refuse;
@@ -44,12 +45,11 @@ pub fn run(args: Args) -> Result<u8> {
     let cpu = Cpu::detect(Path::new("/"));
     let (catalogue, asked) = args.metrics.catalogue(&cpu, &args.collect.probe_names())?;
     let asked: Vec<_> = asked.iter().chain([&args.sort]).map(String::as_str).collect();
-    let extras = Extras {
-        metrics: catalogue.select(&asked)?.into_iter().map(|metric| metric.name).collect(),
-        ..Extras::default()
-    };
+    let extras = Extras { metrics: extra_columns(&catalogue, &asked)?, ..Extras::default() };
+    let sleeps: Vec<_> = catalogue.sleep_set().collect();
     // The report holds only the totals. Rows are computed as they come on screen.
-    let metrics = catalogue.select(&[&DEFAULT_METRICS[..], &columns::METRICS, &asked].concat())?;
+    let metrics =
+        catalogue.select(&[&DEFAULT_METRICS[..], &columns::METRICS, By::Name.metrics(), &asked, &sleeps].concat())?;
     let view = View { by: By::Process, metrics, sort: args.sort.clone(), top: Some(0) };
     let options = Options {
         granularity: Granularity::Thread,

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{ScopeArgs, exit_status, parse_duration};
+use super::args::{exit_status, parse_duration};
 use super::live::{LiveArgs, Outputs};
 use super::outputs::Standard;
+use super::scope::ScopeArgs;
 use crate::collect::CounterMode;
 use crate::host::Cpu;
 use crate::pipeline::watch;
@@ -29,7 +30,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
     let cpu = Cpu::detect(Path::new("/"));
-    let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), &[])?;
+    let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), Default::default())?;
     let Outputs { reports, recording } = live.open(Standard::Output, None)?;
     let options = live.collect.options(args.scope.scope()?, &view, CounterMode::Auto);
     let outcome = watch::run(live.equip(options), &cpu, args.duration, &args.scope.pids, |setup| {

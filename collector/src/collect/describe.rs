@@ -2,8 +2,12 @@
 
 use anyhow::{Context, Result};
 use slicestat_common::config::{ABSENT, Config, Offsets};
+use slicestat_common::record::record_bytes;
+use slicestat_common::sleeps::left_out;
+use slicestat_common::table::NOTES_BYTES;
 
 use super::Options;
+use super::flush::Flush;
 use super::record::Layout;
 use crate::bpf::Kernel;
 use crate::host::cgroups::{Cgroups, NOT_MOUNTED};
@@ -17,6 +21,15 @@ pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) 
         probes: layout.probes.into(),
         delays: options.delays.into(),
         sleeps: options.sleeps.into(),
+        sleep_reasons: layout.sleeps.into(),
+        sleeps_offset: if layout.sleeps {
+            (NOTES_BYTES + record_bytes(layout.event_groups > 0, layout.probes, false)) as u32
+        } else {
+            0
+        },
+        may_detach: options.may_detach().into(),
+        children: options.has_children().into(),
+        arguments: options.arguments.into(),
         per_cpu: (options.per_cpu || !options.cpus.is_empty()).into(),
         some_cpus: (!options.cpus.is_empty()).into(),
         unflushed_cpus: layout.has_unflushed_cpus.into(),
@@ -66,6 +79,26 @@ pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, 
         let fix = if kernel.features.typed_current { "`run` sees it with kprobes" } else { "it takes Linux 5.11" };
         setup.mark_unmet(Need::MemoryAtExit, &format!("this kernel frees a task's memory before we can see it; {fix}"));
     }
+}
+
+/// Records in `setup` which metrics of the set `sleep` cannot be measured.
+pub fn note_absent_sleeps(setup: &mut Setup, kernel: &Kernel, options: &Options, flush: &Flush) {
+    let absence = if !options.sleep_reasons {
+        "sleeps were not timed; ask for `-m sleep` when collecting"
+    } else if !options.times_sleep_reasons() {
+        "a sleep is on no CPU; leave out -C"
+    } else if !kernel.has_queue_clock() || kernel.offsets.rq_task_clock == ABSENT {
+        "this kernel's run queues cannot be read without CONFIG_FAIR_GROUP_SCHED"
+    } else {
+        let left_out = flush.left_out_of_runtime();
+        let kinds = [
+            (left_out::STEAL, "steal_ns", "this kernel knows of no stolen time, so any that there is counts as cpu_ns"),
+            (left_out::IRQ, "irq_ns", "this kernel counts interrupts as cpu_ns (it lacks CONFIG_IRQ_TIME_ACCOUNTING)"),
+        ];
+        let in_runtime = kinds.into_iter().filter(|(bit, ..)| left_out & bit == 0);
+        return setup.unavailable.extend(in_runtime.map(|(_, name, reason)| (name.into(), reason.into())));
+    };
+    setup.mark_unmet(Need::SleepReasons, absence);
 }
 
 /// By how much the kernel's count of a process's resident memory can be off.

@@ -24,6 +24,11 @@ impl Flush {
         sys::run_program(self.program.as_fd(), None, [command, 0]).is_ok_and(|result| result == 0)
     }
 
+    /// The bits of [`slicestat_common::sleeps::left_out`].
+    pub fn left_out_of_runtime(&self) -> u32 {
+        sys::run_program(self.program.as_fd(), None, [flush::CLOCKS, 0]).unwrap_or(0)
+    }
+
     /// Credits the running task of each CPU that may be interrupted with what it has done so far.
     pub fn run_on_every_cpu(&self) -> Result<()> {
         self.cpus.online()?.into_iter().try_for_each(|cpu| {

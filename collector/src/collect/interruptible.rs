@@ -26,6 +26,7 @@ impl InterruptibleCpus {
         }
         let processes = match &options.scope {
             Scope::Pids(pids) => pids.clone(),
+            Scope::PidsAndDescendants(pids) => crate::host::procfs::with_descendants(pids),
             Scope::ThisProcess => vec![std::process::id()],
             _ => Vec::new(),
         };

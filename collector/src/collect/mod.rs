@@ -1,6 +1,7 @@
 //! Collects from the kernel. Each snapshot turns the growth of the cumulative accounts into an
 //! [`Interval`](crate::model::Interval).
 
+mod arguments;
 mod delays;
 mod describe;
 mod flush;

@@ -10,7 +10,7 @@ use super::{MAX_THREADS, Shedding};
 use crate::collect::{CounterMode, MetricEvents, Probe};
 use crate::error::{Result, refuse};
 use crate::host::{cpus, pid_namespace, procfs};
-use crate::model::{Bins, Granularity, ScopeKind};
+use crate::model::{Bins, Granularity, Requested, ScopeKind};
 
 /// Whose work is measured. Tasks outside the caller's pid namespace never are.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +22,8 @@ pub enum Scope {
     ThisProcess,
     /// These processes, and the children that they have from now on.
     Pids(Vec<u32>),
+    /// These processes, and all their descendants, including those that exist already.
+    PidsAndDescendants(Vec<u32>),
     /// A cgroup of the v2 tree and its descendants, with or without the mount point.
     Cgroup(PathBuf),
     /// Every task.
@@ -34,6 +36,8 @@ pub struct Options {
     pub scope: Scope,
     /// In place of `scope`: this process from its next exec on, and its descendants.
     pub launch_pid: Option<u32>,
+    /// Keep the arguments of processes.
+    pub arguments: bool,
     /// Only work on these CPUs counts. Empty for all.
     pub cpus: BTreeSet<u32>,
     pub granularity: Granularity,
@@ -43,6 +47,8 @@ pub struct Options {
     pub delays: bool,
     /// Time uninterruptible sleeps.
     pub sleeps: bool,
+    /// Time every sleep, by its reason.
+    pub sleep_reasons: bool,
     /// Repeat a snapshot's read if the reader lost the CPU during it, so that the counts match the snapshot's time.
     pub punctual: bool,
     /// The events of each metric.
@@ -72,10 +78,10 @@ impl Options {
                 (scope::THREADS, ScopeKind::Thread, vec![rustix::thread::gettid().as_raw_pid() as u32])
             }
             Scope::ThisProcess => (scope::PROCESSES, ScopeKind::Process, vec![std::process::id()]),
-            Scope::Pids(pids) if pids.is_empty() => {
+            Scope::Pids(pids) | Scope::PidsAndDescendants(pids) if pids.is_empty() => {
                 refuse!("no process was chosen; give at least one pid")
             }
-            Scope::Pids(pids) => {
+            Scope::Pids(pids) | Scope::PidsAndDescendants(pids) => {
                 pids.iter().try_for_each(|&pid| check_process(pid))?;
                 (scope::FAMILIES, ScopeKind::Pids, pids.clone())
             }
@@ -86,8 +92,38 @@ impl Options {
         })
     }
 
+    /// Whether the descendants that exist already are measured.
+    pub(super) fn has_children(&self) -> bool {
+        matches!(self.scope, Scope::PidsAndDescendants(_))
+    }
+
+    /// Says that the chosen processes have children that are not measured. Call it before the hooks are attached, since
+    /// later children are measured.
+    pub(super) fn children_note(&self) -> Option<String> {
+        let Scope::Pids(pids) = &self.scope else { return None };
+        let subject = match pids[..] {
+            [pid] => format!("Process {pid} has"),
+            _ => "The chosen processes have".into(),
+        };
+        match procfs::count_children(pids) {
+            0 => None,
+            1 => Some(format!("{subject} 1 child that is left out; --children includes it.")),
+            count => Some(format!("{subject} {count} children that are left out; --children includes them.")),
+        }
+    }
+
+    /// The choices that only a recording's header remembers.
+    pub(super) fn requested(&self) -> Requested {
+        Requested { counters: self.counters.word(), max_threads: self.max_threads }
+    }
+
     pub(super) fn has_probes(&self) -> bool {
         self.gc || !self.probes.is_empty()
+    }
+
+    /// A sleep is on no CPU, so it cannot be told whether it belongs to the chosen ones.
+    pub(super) fn times_sleep_reasons(&self) -> bool {
+        self.sleep_reasons && self.cpus.is_empty()
     }
 
     /// Whether the switch hook may be detached to shed load. Per-CPU figures rule that out, since only the hook knows
@@ -109,6 +145,13 @@ impl Options {
             refuse!("there is no CPU {cpu}; this machine's are numbered up to {last}");
         }
         Ok(())
+    }
+}
+
+impl CounterMode {
+    /// The value of `--counters` that asks for it.
+    pub(crate) fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
 }
 

@@ -41,8 +41,10 @@ impl Source for CpuAccounts {
         let (online, layout) = (cpus::online()?, self.layout);
         for ((cpu, seen), account) in self.seen.iter_mut().zip(self.map.get(&0)?) {
             let counters = (layout.event_groups > 0).then_some(&account.counters);
-            let (now, mut growth) =
-                (Values { sums: &account.sums, times: &account.times, counters, probes: None }, Stats::default());
+            let (now, mut growth) = (
+                Values { sums: &account.sums, times: &account.times, counters, probes: None, sleeps: None },
+                Stats::default(),
+            );
             layout.advance(seen, now, &mut growth);
             if account.excluded == 0 && !self.unflushed.contains(cpu) && (online.contains(cpu) || !growth.is_idle()) {
                 interval.cpus.entry(*cpu).or_default().add(&growth);

@@ -2,6 +2,7 @@
 
 use slicestat_common::counters::{Counters, SLOTS};
 use slicestat_common::record::{Header, Probes, Sum, Sums, Times, record_bytes};
+use slicestat_common::sleeps::Sleeps;
 
 use crate::model::{Bins, Stats, advance};
 
@@ -14,6 +15,7 @@ pub struct Layout {
     /// The event groups in use, including group 0 for the fixed events. If zero, records have no counters.
     pub event_groups: usize,
     pub probes: bool,
+    pub sleeps: bool,
     pub instruction_bins: Bins,
     /// On some CPUs the counters' clock advances only at a switch.
     pub has_unflushed_cpus: bool,
@@ -26,11 +28,12 @@ pub struct Values<'a> {
     pub times: &'a Times,
     pub counters: Option<&'a Counters>,
     pub probes: Option<&'a Probes>,
+    pub sleeps: Option<&'a Sleeps>,
 }
 
 impl Layout {
     pub fn record_words(self) -> usize {
-        record_bytes(self.event_groups > 0, self.probes) / 8
+        record_bytes(self.event_groups > 0, self.probes, self.sleeps) / 8
     }
 
     /// `words` must be one record.
@@ -46,6 +49,7 @@ impl Layout {
             times: take(&mut words),
             counters: (self.event_groups > 0).then(|| take(&mut words)),
             probes: self.probes.then(|| take(&mut words)),
+            sleeps: self.sleeps.then(|| take(&mut words)),
         };
         (header, values)
     }
@@ -54,11 +58,13 @@ impl Layout {
     /// layout avoids allocations.
     pub fn advance(self, seen: &mut Stats, now: Values, growth: &mut Stats) {
         growth.sums = advance_sums(&mut seen.sums, now.sums);
+        let sleep_ns = now.sleeps.map(Sleeps::histogram);
         let histograms = [
             now.counters.map(|counters| (&counters.slice_instructions, self.instruction_bins)),
             Some((&now.times.slice_ns, Bins::Exponential)),
             Some((&now.times.wait_ns, Bins::Exponential)),
             now.probes.map(|probes| (&probes.gc_pause_ns, Bins::Exponential)),
+            sleep_ns.as_ref().map(|sleep_ns| (sleep_ns, Bins::Exponential)),
         ];
         for ((growth, seen), now) in growth.histograms.iter_mut().zip(&mut seen.histograms).zip(histograms) {
             if let Some((now, bins)) = now {

@@ -36,6 +36,8 @@ pub struct Session {
     state: State,
     /// When the interval under way began.
     began_ns: u64,
+    /// When the first one began.
+    first_began_ns: u64,
     is_punctual: bool,
     follows_processes: bool,
     next_housekeeping: Instant,
@@ -70,6 +72,7 @@ impl Session {
             sources,
             state,
             began_ns,
+            first_began_ns: began_ns,
             is_punctual: options.punctual,
             follows_processes,
             next_housekeeping,
@@ -115,6 +118,7 @@ impl Session {
     /// Call it as the launched command is released: its first interval begins now.
     pub fn note_launch(&mut self) {
         (self.state.interval.start, self.began_ns) = (SystemTime::now(), monotonic_ns());
+        self.first_began_ns = self.began_ns;
     }
 
     /// Readable when [`Session::poll`] should be called early.
@@ -205,10 +209,23 @@ impl Session {
 
     fn end_interval(&mut self, ended_ns: u64) -> Result<Interval> {
         self.state.interval.duration_ns = ended_ns.saturating_sub(self.began_ns);
+        self.sources.tasks.carry_sleeps_on(&mut self.state, ended_ns);
         self.sources.all().rev().try_for_each(|source| source.end_interval(&mut self.state, ended_ns))?;
+        self.note_starts();
         self.began_ns = self.began_ns.max(ended_ns);
         let next = Interval::new(SystemTime::now(), self.state.interval.granularity);
         Ok(std::mem::replace(&mut self.state.interval, next))
+    }
+
+    /// Places the interval, and the starts of the processes that are younger than the collection, on the monotonic clock.
+    fn note_starts(&mut self) {
+        let (interval, first_ns) = (&mut self.state.interval, self.first_began_ns);
+        interval.clock_ns = self.began_ns;
+        for process in interval.entries.values_mut().filter_map(|entry| entry.task.process.as_mut()) {
+            // A launched command is forked early, and starts when it is released.
+            let launched_ns = (process.pid == self.kernel.config.launch_pid).then_some(first_ns);
+            process.life.started_ns = Some(process.start_ns).filter(|&ns| ns >= first_ns).or(launched_ns);
+        }
     }
 
     /// Reads, and reads again if this thread lost the CPU meanwhile. Otherwise counts that belong to the next interval

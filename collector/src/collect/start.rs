@@ -5,8 +5,9 @@ use std::time::SystemTime;
 use anyhow::Result;
 use slicestat_common::config::scope;
 
+use super::arguments::ProcessArguments;
 use super::delays::Delays;
-use super::describe::{configure, describe_host, note_absences, rss_error_bytes};
+use super::describe::{configure, describe_host, note_absences, note_absent_sleeps, rss_error_bytes};
 use super::hooks::Hooks;
 use super::interruptible::InterruptibleCpus;
 use super::per_cpu::CpuAccounts;
@@ -49,19 +50,28 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     let layout = Layout {
         event_groups: pmu_probe.plan.group_count(),
         probes: options.has_probes(),
+        sleeps: options.times_sleep_reasons(),
         instruction_bins: options.instruction_bins,
         has_unflushed_cpus: !interruptible.isolated.is_empty(),
     };
     let (cgroup_id, cgroup) = subtree.unzip();
     let mut setup = Setup {
         host: describe_host(cpu)?,
-        scope: ScopeInfo { kind, pids: chosen.clone(), cgroup, cpus: options.cpus.iter().copied().collect() },
+        scope: ScopeInfo {
+            kind,
+            pids: chosen.clone(),
+            children: options.has_children(),
+            cgroup,
+            cpus: options.cpus.iter().copied().collect(),
+        },
         user_only: options.user_only,
         instruction_bins: options.instruction_bins,
         plan: pmu_probe.plan.clone(),
         per_cpu: options.per_cpu,
         isolated_cpus: interruptible.isolated.iter().copied().collect(),
         delays: options.delays,
+        requested: Some(options.requested()),
+        arguments: options.arguments,
         notes: pmu_probe.notes.clone(),
         ..Setup::default()
     };
@@ -69,7 +79,11 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
 
     let config = configure(options, scope, layout, cgroup_id.unwrap_or(0));
     let (table, last_cpu) = (Table::plan(options, layout), cpus::possible()?.last().copied().unwrap_or(0));
-    let shapes = [MapShape::new("CHOSEN", chosen.len() as u32), MapShape::new("EXCLUDED", last_cpu + 1)];
+    let shapes = [
+        MapShape::new("CHOSEN", chosen.len() as u32),
+        MapShape::new("EXCLUDED", last_cpu + 1),
+        MapShape::new("LAST_SWITCH", last_cpu + 1),
+    ];
     let mut kernel = Kernel::open(config, |features, config| [&shapes, &table.shape(features, config)[..]].concat())?;
     table.free_slots(&mut kernel)?;
     let chosen_map = RawMap::<u32, u64>::new(kernel.map_fd("CHOSEN")?)?;
@@ -84,12 +98,17 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     if options.delays {
         optional.push(Box::new(Delays::new(&kernel)?));
     }
+    setup.notes.extend(options.children_note());
     let hooks = Hooks::attach(&mut kernel, options.may_detach(), interruptible)?;
     let pmu = Pmu::new(pmu_probe, &mut kernel, &hooks.flush, options, setup.host.cpus)?;
     note_absences(&mut setup, &mut kernel, options, &cgroups);
+    note_absent_sleeps(&mut setup, &kernel, options, &hooks.flush);
     setup.host.rss_error_bytes = rss_error_bytes(&kernel.offsets, setup.host.cpus);
     cgroups.walk();
     let mut tasks = Tasks::new(&mut kernel, layout, hooks.flush.try_clone()?)?;
+    if options.arguments {
+        optional.push(Box::new(ProcessArguments::new(&mut kernel)?));
+    }
     let mut probes = Probes::start(targets, options.gc, &mut kernel, &mut setup)?;
     let logger = kernel.logger()?;
     kernel.finish_loading();

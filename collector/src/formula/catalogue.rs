@@ -14,12 +14,14 @@ use super::link::{broken, link};
 use super::metric::{Metric, Reducer};
 use super::parser::Formula;
 use crate::host::Cpu;
-use crate::model::{EventCode, InputKind, Unit};
+use crate::model::{EventCode, InputKind, Quantity, Unit};
 use crate::text::{quoted, suggestion};
 
 /// The most metrics in a catalogue, and the most sets.
 pub(super) const MAX_NAMES: usize = 1000;
 pub(super) const MAX_NAME_BYTES: usize = 64;
+/// It came after the first release, so a user's metric may have its name.
+const SLEEP_SET: &str = "sleep";
 
 /// Where a metric's value comes from.
 #[derive(Clone, Debug)]
@@ -44,6 +46,10 @@ pub(super) struct Definition {
 impl Definition {
     pub fn new(rule: Rule, place: String) -> Self {
         Self { rule, place, unit: None, help: String::new(), built_in: false }
+    }
+
+    fn quantity(&self) -> Option<&'static Quantity> {
+        if let Rule::Input(InputKind::Quantity(quantity)) = self.rule { Some(quantity) } else { None }
     }
 }
 
@@ -159,6 +165,12 @@ impl Catalogue {
         selected.into_iter().map(|name| link(self, name)).collect()
     }
 
+    /// The metrics of the set `sleep`, whatever names the user has taken.
+    pub fn sleep_set(&self) -> impl Iterator<Item = &'static str> {
+        let quantities = self.definitions.values().filter_map(Definition::quantity);
+        quantities.filter(|quantity| quantity.is_of_sleep_set()).map(|quantity| quantity.name)
+    }
+
     /// Whether a metric or a set has this name.
     pub fn has(&self, name: &str) -> bool {
         self.definitions.contains_key(name) || self.sets.contains_key(&name.to_ascii_lowercase())
@@ -250,6 +262,7 @@ impl Catalogue {
 
     fn grow_set(&mut self, name: &str, members: Vec<String>) -> Result<(), Error> {
         check_name(name)?;
+        self.give_up(name);
         if self.definitions.contains_key(name) {
             return Err(Error::new(format!("`{name}` is a metric; choose another name for the set")));
         }
@@ -265,6 +278,12 @@ impl Catalogue {
 
     /// Adds a caller's definition, unless its name is taken.
     fn insert(&mut self, name: &str, definition: Definition) -> Result<(), Error> {
+        if !matches!(definition.rule, Rule::Unavailable(_) | Rule::Input(InputKind::Quantity(_))) {
+            self.give_up(name);
+            if name == SLEEP_SET {
+                self.sets.shift_remove(name);
+            }
+        }
         let taken = |by: &str| Err(Error::new(format!("`{name}` is {by}; choose another name")));
         match (self.definitions.get(name), &definition.rule) {
             (_, Rule::Unavailable(_)) => Err(Error::new(format!("`{name}` has no formula; add formula = \"...\""))),
@@ -279,6 +298,14 @@ impl Catalogue {
             (Some(Definition { rule: Rule::Input(_), .. }), _) => taken("a metric that is measured already"),
             (Some(Definition { built_in: true, .. }), _) => taken("a built-in metric"),
             (Some(Definition { place, .. }), _) => taken(&format!("defined twice, first in {place}")),
+        }
+    }
+
+    /// Frees the name of a quantity that came after the first release, since users may have taken it before then.
+    fn give_up(&mut self, name: &str) {
+        if self.definitions.get(name).and_then(Definition::quantity).is_some_and(Quantity::yields_its_name) {
+            self.definitions.shift_remove(name);
+            self.sets.values_mut().for_each(|members| _ = members.shift_remove(name));
         }
     }
 

@@ -25,6 +25,7 @@ pub struct Builder {
     user_only: bool,
     max_threads: Option<u32>,
     delays: bool,
+    arguments: bool,
     probes: Vec<String>,
     counters: Vec<(String, Counter)>,
     metrics: Vec<Addition>,
@@ -39,6 +40,7 @@ impl Builder {
             user_only: false,
             max_threads: None,
             delays: false,
+            arguments: false,
             probes: Vec::new(),
             counters: Vec::new(),
             metrics: Vec::new(),
@@ -112,6 +114,11 @@ impl Builder {
         Self { delays: true, ..self }
     }
 
+    /// Keeps the arguments of processes, for [`Row::process`](crate::Row::process). They can hold secrets.
+    pub fn args(self) -> Self {
+        Self { arguments: true, ..self }
+    }
+
     fn adding(mut self, addition: impl FnOnce(&mut Catalogue) -> Result<String> + Send + 'static) -> Self {
         self.metrics.push(Box::new(addition));
         self
@@ -142,8 +149,13 @@ impl Builder {
         let mut catalogue =
             Catalogue::with_inputs(&cpu, self.counters.iter().map(|(name, _)| name.as_str()).chain(probe_names()))?;
         let added = self.metrics.into_iter().map(|addition| addition(&mut catalogue)).collect::<Result<Vec<_>>>()?;
-        let names: Vec<_> =
-            DEFAULT_METRICS.into_iter().chain(added.iter().map(String::as_str)).chain(probe_names()).collect();
+        let names: Vec<_> = DEFAULT_METRICS
+            .iter()
+            .chain(self.by.metrics())
+            .copied()
+            .chain(added.iter().map(String::as_str))
+            .chain(probe_names())
+            .collect();
         let view = View { by: self.by, metrics: catalogue.select(&names)?, sort: "cpu_ns".into(), top: None };
         let session = Session::start(
             Options {
@@ -152,6 +164,7 @@ impl Builder {
                 user_only: self.user_only,
                 max_threads: self.max_threads,
                 delays: self.delays,
+                arguments: self.arguments,
                 probes,
                 ..view.needs()
             },

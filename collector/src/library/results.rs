@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::model::{LossCounts, Value};
-use crate::report::{DelayRow, Distribution, Estimate, Figures, Label, Report, Row};
+use crate::report::{DelayRow, Distribution, Estimate, Figures, Label, ProcessDetails, Report, Row};
 use crate::text;
 
 /// One metric of a row, or of the total.
@@ -99,6 +99,11 @@ impl Row {
     /// What the row describes: its ids, its cgroup, and the names of its unit, pod and container.
     pub fn label(&self) -> &Label {
         &self.label
+    }
+
+    /// The parent, start, end and arguments of the row's process. It is empty unless rows are processes.
+    pub fn process(&self) -> &ProcessDetails {
+        &self.process
     }
 
     /// Every metric that was asked for, in order.

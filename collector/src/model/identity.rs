@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Life;
+
 /// A thread of a process in a cgroup. The finer parts are absent once work has been rolled up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaskIdentity {
@@ -15,22 +17,24 @@ pub struct TaskIdentity {
     pub cgroup: Option<Arc<Cgroup>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {
     pub tid: u32,
     /// Tells apart the threads that have had this id.
     pub start_ns: u64,
     pub name: Arc<str>,
+    pub has_exited: bool,
 }
 
 /// One program run by one process: an exec begins another.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
     pub pid: u32,
     /// Tells apart the processes that have had this id.
     pub start_ns: u64,
     pub exec_id: u32,
     pub name: Arc<str>,
+    pub life: Life,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,16 +105,31 @@ pub enum By {
     Cgroup,
     /// A CPU.
     Cpu,
+    /// All processes of one name.
+    Name,
+    /// The threads of one name, with numbers folded, in all processes of one name.
+    #[serde(rename = "thread-name")]
+    ThreadName,
 }
 
 impl By {
     /// The coarsest granularity from which such rows, and their delays, can be made.
     pub(crate) fn granularity(self) -> Granularity {
         match self {
-            Self::Thread => Granularity::Thread,
-            Self::Process | Self::Cpu => Granularity::Process,
+            Self::Thread | Self::ThreadName => Granularity::Thread,
+            Self::Process | Self::Cpu | Self::Name => Granularity::Process,
             Self::Cgroup => Granularity::Cgroup,
         }
+    }
+
+    /// The metrics that such rows have beyond the defaults.
+    pub(crate) fn metrics(self) -> &'static [&'static str] {
+        if self.is_name() { &["processes", "threads"] } else { &[] }
+    }
+
+    /// Whether a row is a group of the tasks that share a name.
+    pub(crate) fn is_name(self) -> bool {
+        matches!(self, Self::Name | Self::ThreadName)
     }
 }
 
@@ -129,6 +148,14 @@ impl TaskIdentity {
             process: self.process.as_ref().filter(|_| granularity != Granularity::Cgroup).cloned(),
             cgroup: self.cgroup.clone(),
         }
+    }
+
+    /// Becomes a `later` identity with the same key, and keeps what only this one knew of the process.
+    pub fn update(&mut self, mut later: Self) {
+        if let Some((later, earlier)) = later.process.as_mut().zip(self.process.as_ref()) {
+            later.life.inherit(&earlier.life);
+        }
+        *self = later;
     }
 
     pub fn key(&self) -> Key {

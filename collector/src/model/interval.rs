@@ -8,12 +8,14 @@ use indexmap::IndexMap;
 use indexmap::map::Entry as Slot;
 use serde::Serialize;
 
-use super::{EventCode, Granularity, Key, Stats, TaskIdentity};
+use super::{EventCode, Granularity, Key, Members, Stats, TaskIdentity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
     /// By the wall clock. Nothing is calculated from it.
     pub start: SystemTime,
+    /// Its start by the monotonic clock, or zero if a recording does not say.
+    pub clock_ns: u64,
     /// By the monotonic clock.
     pub duration_ns: u64,
     /// For how much of that the switch hook was detached, to shed load.
@@ -28,6 +30,8 @@ pub struct Interval {
     pub entries: IndexMap<Key, Entry, RandomState>,
     /// The work that is in no entry: that of tasks whose accounts were lost, and of rows that were folded.
     pub remainder: Stats,
+    /// The distinct tasks that have been merged into groups. Collections and recordings have none.
+    pub members: Members,
     /// The same work as the entries and the remainder, by CPU.
     pub cpus: BTreeMap<u32, Stats>,
     /// By victim, culprit and [`Delay::is_between_unnamed_cgroups`].
@@ -86,6 +90,8 @@ pub enum Culprit<T> {
     Folded {
         neighbours: bool,
     },
+    /// The same process as the victim, where a group's identity cannot show that. Only reports by name have it.
+    OwnThreads,
 }
 
 impl<T> Culprit<T> {
@@ -94,6 +100,7 @@ impl<T> Culprit<T> {
             Self::Task(task) => Culprit::Task(convert(task)),
             Self::OtherTenants => Culprit::OtherTenants,
             Self::Throttled => Culprit::Throttled,
+            Self::OwnThreads => Culprit::OwnThreads,
             &Self::Folded { neighbours } => Culprit::Folded { neighbours },
         }
     }
@@ -147,6 +154,7 @@ impl Interval {
     pub fn new(start: SystemTime, granularity: Granularity) -> Self {
         Self {
             start,
+            clock_ns: 0,
             duration_ns: 0,
             unhooked_ns: 0,
             unsampled_switches: 0,
@@ -155,11 +163,25 @@ impl Interval {
             granularity,
             entries: IndexMap::default(),
             remainder: Stats::default(),
+            members: Members::default(),
             cpus: BTreeMap::new(),
             delays: IndexMap::default(),
             own_counts: BTreeMap::new(),
             lost: LossCounts::default(),
             incompleteness: Incompleteness::default(),
+        }
+    }
+
+    /// A copy without the entries and delays.
+    pub fn without_tasks(&self) -> Self {
+        Self {
+            missing_events: self.missing_events.clone(),
+            entries: IndexMap::default(),
+            remainder: self.remainder.clone(),
+            cpus: self.cpus.clone(),
+            delays: IndexMap::default(),
+            own_counts: self.own_counts.clone(),
+            ..*self
         }
     }
 
@@ -169,7 +191,7 @@ impl Interval {
         match self.entries.entry(task.key()) {
             Slot::Occupied(slot) => {
                 let entry = slot.into_mut();
-                entry.task = task;
+                entry.task.update(task);
                 entry.stats.add(&stats);
             }
             Slot::Vacant(slot) => drop(slot.insert(Entry { task, stats })),
@@ -181,7 +203,7 @@ impl Interval {
         let task = task.coarsened(self.granularity);
         let slot = self.entries.entry(task.key());
         let (index, entry) = (slot.index(), slot.or_default());
-        entry.task = task;
+        entry.task.update(task);
         entry.stats.add(stats);
         index
     }
@@ -205,18 +227,22 @@ impl Interval {
     /// Extends this interval by the one that follows it.
     pub fn extend(&mut self, next: Self) {
         if self.duration_ns == 0 {
-            self.start = next.start;
+            (self.start, self.clock_ns) = (next.start, next.clock_ns);
         }
+        // The time between two runs, and a recording's gaps, are no part of the sum.
+        let shift_ns = self.clock_ns.wrapping_add(self.duration_ns).wrapping_sub(next.clock_ns);
         self.duration_ns = self.duration_ns.saturating_add(next.duration_ns);
         self.unhooked_ns = self.unhooked_ns.saturating_add(next.unhooked_ns);
         self.unsampled_switches = self.unsampled_switches.saturating_add(next.unsampled_switches);
         self.counting = self.counting.max(next.counting);
         // An event that had counted nothing may have been validated since.
         self.missing_events = next.missing_events;
-        for Entry { task, stats } in next.entries.into_values() {
+        for Entry { mut task, stats } in next.entries.into_values() {
+            task.process.iter_mut().for_each(|process| process.life.shift(shift_ns));
             self.add_stats(task, stats);
         }
         self.remainder.add(&next.remainder);
+        self.members.add(next.members);
         for (cpu, stats) in &next.cpus {
             self.cpus.entry(*cpu).or_default().add(stats);
         }
@@ -238,6 +264,7 @@ impl Interval {
     pub fn total(&self) -> Stats {
         let mut total = self.remainder.clone();
         self.entries.values().for_each(|entry| total.add(&entry.stats));
-        total
+        // A task can be a member of several groups.
+        Stats { members: self.members, ..total }
     }
 }

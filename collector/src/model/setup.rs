@@ -23,6 +23,10 @@ pub struct Setup {
     pub isolated_cpus: Vec<u32>,
     /// Whether intervals say who kept whom waiting.
     pub delays: bool,
+    /// None in the recording of an earlier release.
+    pub requested: Option<Requested>,
+    /// Whether processes have their arguments.
+    pub arguments: bool,
     /// Why an input of the metrics is not measured, by its name.
     pub unavailable: BTreeMap<String, String>,
     /// What a reader of any report should know.
@@ -82,9 +86,18 @@ pub enum ScopeKind {
 pub struct ScopeInfo {
     pub kind: ScopeKind,
     pub pids: Vec<u32>,
+    /// Whether the descendants that `pids` had at the start are included.
+    pub children: bool,
     pub cgroup: Option<String>,
     /// Empty for all of them.
     pub cpus: Vec<u32>,
+}
+
+/// The values of `--counters` and `--max-threads`. The field names are keys of the recording format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requested {
+    pub counters: String,
+    pub max_threads: Option<u32>,
 }
 
 /// The CPU time that probes add to their target, as measured on this machine at the start.

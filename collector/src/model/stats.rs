@@ -3,7 +3,7 @@
 use slicestat_common::counters::{GroupCounts, SLOTS};
 use slicestat_common::record::{GC_COUNT, GC_NS, Sum, Sums};
 
-use super::{Coverage, Histogram, HistogramKind};
+use super::{Coverage, Histogram, HistogramKind, Members, OffCpu};
 
 /// A field of [`Stats`] that holds one number.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,6 +14,7 @@ pub enum Field {
     FinalBytes,
     GcCount,
     GcNs,
+    OffCpu(OffCpu),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,12 +29,16 @@ pub struct Stats {
     pub counters: Vec<u64>,
     /// Laid out as [`slicestat_common::record::ProbeCounts`], or empty.
     pub probes: Vec<u64>,
+    /// By [`OffCpu::index`], or empty.
+    pub sleeps: Vec<u64>,
     /// How completely the probes covered this work.
     pub coverage: Coverage,
     /// By [`HistogramKind`].
     pub histograms: [Histogram; HistogramKind::COUNT],
     /// Some of the work that belongs here may be in the remainder instead.
     pub is_incomplete: bool,
+    /// Only a group of tasks has them counted.
+    pub members: Members,
 }
 
 impl Stats {
@@ -50,6 +55,7 @@ impl Stats {
             Field::FinalBytes => self.final_bytes,
             Field::GcCount => self.probe_count(GC_COUNT),
             Field::GcNs => self.probe_count(GC_NS),
+            Field::OffCpu(part) => self.sleeps.get(part.index()).copied().unwrap_or(0),
         }
     }
 
@@ -59,16 +65,9 @@ impl Stats {
             Field::ThrottledNs => self.throttled_ns = value,
             Field::PeakBytes => self.peak_bytes = value,
             Field::FinalBytes => self.final_bytes = value,
-            Field::GcCount => self.set_probe_count(GC_COUNT, value),
-            Field::GcNs => self.set_probe_count(GC_NS, value),
-        }
-    }
-
-    /// `probes` stays empty unless there is a non-zero count to store.
-    fn set_probe_count(&mut self, index: usize, count: u64) {
-        if count > 0 || !self.probes.is_empty() {
-            self.probes.resize(GC_NS + 1, 0);
-            self.probes[index] = count;
+            Field::GcCount => set(&mut self.probes, GC_NS + 1, GC_COUNT, value),
+            Field::GcNs => set(&mut self.probes, GC_NS + 1, GC_NS, value),
+            Field::OffCpu(part) => set(&mut self.sleeps, OffCpu::COUNT, part.index(), value),
         }
     }
 
@@ -78,8 +77,10 @@ impl Stats {
         self.peak_bytes = self.peak_bytes.max(other.peak_bytes);
         self.final_bytes = self.final_bytes.max(other.final_bytes);
         self.is_incomplete |= other.is_incomplete;
+        self.members.add(other.members);
         self.coverage.add(&other.coverage);
-        for (totals, counts) in [(&mut self.counters, &other.counters), (&mut self.probes, &other.probes)] {
+        let lists = [&mut self.counters, &mut self.probes, &mut self.sleeps];
+        for (totals, counts) in lists.into_iter().zip([&other.counters, &other.probes, &other.sleeps]) {
             totals.resize(totals.len().max(counts.len()), 0);
             add(totals, counts);
         }
@@ -90,7 +91,7 @@ impl Stats {
 
     /// Whether nothing happened. Memory is a level, and does not count as something happening.
     pub fn is_idle(&self) -> bool {
-        let mut counts = self.sums.iter().chain(&self.counters).chain(&self.probes);
+        let mut counts = self.sums.iter().chain(&self.counters).chain(&self.probes).chain(&self.sleeps);
         self.throttled_ns == 0
             && counts.all(|&count| count == 0)
             && self.histograms.iter().all(|histogram| histogram.bins.is_empty() && histogram.sum == 0)
@@ -116,6 +117,14 @@ impl Stats {
     pub fn group_counts(&self, index: usize) -> GroupCounts {
         let words = self.counters.get(1 + index * (1 + SLOTS)..).and_then(<[u64]>::first_chunk::<{ 1 + SLOTS }>);
         words.map_or(bytemuck::Zeroable::zeroed(), |words| bytemuck::cast(*words))
+    }
+}
+
+/// A list stays empty until there is a non-zero value to store.
+fn set(list: &mut Vec<u64>, length: usize, index: usize, value: u64) {
+    if value > 0 || !list.is_empty() {
+        list.resize(length, 0);
+        list[index] = value;
     }
 }
 

@@ -20,7 +20,7 @@ pub fn caveats(report: &Report, extras: &Extras, has_column: impl Fn(&str) -> bo
             .any(|share| share == 0.0)
             .then(|| "~ (unattributed): some victims waited only between windows.".into()),
     ];
-    absences(report, extras, &["instructions", "ipc", "cgroup"])
+    absences(report, extras, &["instructions", "ipc", "cgroup", "sleep_ns"])
         .into_iter()
         .chain(estimates(report, has_column))
         .chain(percentiles)

@@ -8,9 +8,11 @@ use crate::report::Report;
 /// What such a table needs beyond the default metrics.
 pub const METRICS: [&str; 2] = ["cpu_percent", "wait_ns.p99"];
 
-const FIRST: [(&str, &str); 7] = [
+const FIRST: [(&str, &str); 9] = [
     ("cpu_percent", "CPU"),
     ("wait_ns", "WAIT"),
+    ("processes", "PROCESSES"),
+    ("threads", "THREADS"),
     ("wait_ns.p99", "WAIT P99"),
     ("throttled_ns", "THROTTLED"),
     ("switches", "SWITCHES"),

@@ -5,9 +5,9 @@ use indexmap::IndexMap;
 use super::grid::{BOLD, Column, DIM, WARNING, grid, paragraph};
 use super::human;
 use crate::analysis::diff::{
-    Basis, Change, Diff, FEWEST_SAMPLES, Gate, GateOutcome, LEAST_CHANGE, Summary, TimePart, TimeSplit,
+    Basis, Blocking, Change, Diff, FEWEST_SAMPLES, Gate, GateOutcome, LEAST_CHANGE, Summary, TimePart, TimeSplit,
 };
-use crate::model::Value;
+use crate::model::{Value, reason_phrase};
 
 pub fn render(diff: &Diff) -> String {
     let side = |name, Summary { path, command, samples, .. }: &Summary| {
@@ -35,9 +35,15 @@ pub fn verdict(Gate { limit, outcome, reason }: &Gate) -> String {
 }
 
 fn finding(diff: &Diff) -> String {
-    if let Some(TimeSplit { before_ns, after_ns, cause: Some(cause), .. }) = diff.time {
+    if let Some(TimeSplit { before_ns, after_ns, cause: Some(cause), reason, .. }) = diff.time {
         let words = if diff.basis == Basis::Runs { ["Faster", "Slower"] } else { ["Less busy", "Busier"] };
-        let (word, why) = (words[usize::from(after_ns > before_ns)], phrase(cause, after_ns - before_ns));
+        let (word, added_ns) = (words[usize::from(after_ns > before_ns)], after_ns - before_ns);
+        let more = if added_ns < 0.0 { "less" } else { "more" };
+        let why = match reason {
+            Some(reason @ Blocking::Asleep(_)) => format!("{more} blocking, {}", blocking_phrase(reason)),
+            Some(taken) => format!("{more} time {}", blocking_phrase(taken)),
+            None => phrase(cause, added_ns).into(),
+        };
         let [before, after] = [before_ns, after_ns].map(|ns| human::duration(ns) + per(diff.basis == Basis::Intervals));
         return format!("{word}, from {before} to {after}. The main cause: {why}.");
     }
@@ -68,10 +74,22 @@ fn phrase(cause: TimePart, added_ns: f64) -> &'static str {
     if added_ns < 0.0 { shorter } else { longer }
 }
 
+fn blocking_phrase(kind: Blocking) -> &'static str {
+    match kind {
+        Blocking::Asleep(reason) => reason_phrase(reason),
+        Blocking::Steal => "stolen by the hypervisor",
+        Blocking::Irq => "taken by interrupts",
+    }
+}
+
 fn parts(time: &TimeSplit, basis: Basis) -> String {
-    let names = time.parts_ns.iter().map(|(&cause, &ns)| phrase(cause, ns)).chain(["in all"]);
+    // Blocking is the last part, so its reasons follow it.
+    let parts = time.parts_ns.iter().map(|(&cause, &ns)| (phrase(cause, ns).to_owned(), ns));
+    let reasons = time.blocking_ns.iter().map(|(&kind, &ns)| (format!("  {}", blocking_phrase(kind)), ns));
+    let (names, times): (Vec<_>, Vec<_>) =
+        parts.chain(reasons).chain([("in all".into(), time.after_ns - time.before_ns)]).unzip();
     let signed = |ns: f64| format!("{}{}", if ns.round() > 0.0 { "+" } else { "" }, human::duration(ns.round() + 0.0));
-    let times = time.parts_ns.values().copied().chain([time.after_ns - time.before_ns]).map(signed);
+    let times = times.into_iter().map(signed);
     let heading = if basis == Basis::Runs { "WALL TIME PER RUN" } else { "CPU AND WAITING TIME PER SECOND" };
     grid(&[Column::text(heading, names, 40)], &[Column::numbers("CHANGE", times).styled(BOLD)])
 }

@@ -53,6 +53,11 @@ impl Column {
     }
 }
 
+/// The width that is left for one more column beside these.
+pub fn room<'a>(columns: impl IntoIterator<Item = &'a Column>) -> usize {
+    WIDTH.saturating_sub(columns.into_iter().map(|column| column.width() + GAP).sum())
+}
+
 /// Lays columns out. Those that do not fit go to further blocks, each of which repeats the `keys`.
 pub fn grid(keys: &[Column], columns: &[Column]) -> String {
     let room = (WIDTH + GAP).saturating_sub(keys.iter().map(|key| key.width() + GAP).sum());

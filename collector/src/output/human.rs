@@ -43,6 +43,15 @@ pub fn value(value: Option<Value>, unit: &Unit) -> String {
     }
 }
 
+/// Formats a share from 0 to 1 as a percentage. Only exactly 0 and 1 are shown as 0% and 100%.
+pub fn percent(share: f64) -> String {
+    match 100.0 * share {
+        percent if percent > 0.0 && percent < 1.0 => "<1%".into(),
+        percent if percent > 99.0 && percent < 100.0 => ">99%".into(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
 /// `1,234,567`.
 pub fn exact(count: u64) -> String {
     let digits = count.to_string();

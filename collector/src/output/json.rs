@@ -2,14 +2,31 @@
 
 use std::io::{self, Write};
 
+use super::findings::Summary;
 use super::{Destination, LazyReport, Sink};
+use crate::report::DelayRow;
 
 pub struct JsonSink(pub Destination);
 
 impl Sink for JsonSink {
     fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
-        self.0.stream(|out| write_json(&report.outline.document(report.rows(), report.delays()), out))
+        let Summary { findings, culprits } = report.summary();
+        let side =
+            |row: DelayRow| Delay { outsider: culprits.as_ref().and_then(|it| it.is_outsider(&row.culprit)), row };
+        self.0.stream(|out| {
+            let delays = report.delays().map(|delays| delays.map(side));
+            write_json(&report.outline.document(report.rows(), delays, Some(&findings)), out)
+        })
     }
+}
+
+#[derive(serde::Serialize)]
+struct Delay {
+    #[serde(flatten)]
+    row: DelayRow,
+    /// Whether the culprit is no part of the measured command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outsider: Option<bool>,
 }
 
 /// One object on one line.

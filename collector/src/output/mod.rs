@@ -8,6 +8,7 @@ mod destination;
 pub mod diff;
 pub mod export;
 pub mod file;
+pub mod findings;
 mod format;
 pub mod grid;
 pub mod histogram;
@@ -24,6 +25,7 @@ pub mod stderr;
 pub mod table;
 #[cfg(test)]
 mod tests;
+pub mod time_bar;
 
 pub use self::archive::Archive;
 pub use self::destination::{Destination, ReaderLeft};

@@ -33,9 +33,13 @@ pub fn verdict(rate: &Rate) -> Option<String> {
             Verdict::FEWEST_SAMPLES
         ));
     };
+    let missed = rate.evidence.as_ref().map(|found| {
+        format!("{} of {} windows missed. ", human::exact(found.missed.windows), human::exact(rate.samples))
+    });
     Some(format!(
-        "{}: {} of windows held {}, which is {}% of the target of {}.{}",
+        "{}: {}{} of windows held {}, which is {}% of the target of {}.{}",
         crate::text::word(&verdict),
+        missed.unwrap_or_default(),
         format_args!("{}%", rate.guarantee.percent),
         per_second(rate, value),
         (100.0 * value / target).floor(),

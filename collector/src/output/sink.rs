@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::findings::Summary;
 use crate::model::Interval;
 use crate::report::{DelayRow, Report, Reporter, Row};
 
@@ -85,6 +86,10 @@ impl<'a> LazyReport<'a> {
 
     pub fn delays(&self) -> Option<impl Iterator<Item = DelayRow>> {
         self.reporter.delays(self.interval)
+    }
+
+    pub fn summary(&self) -> Summary {
+        Summary::of(&self.outline, &self.reporter.grouped(self.interval), self.reporter.setup.delays)
     }
 
     /// The whole report, for a format that needs all rows at once.

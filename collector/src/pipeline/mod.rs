@@ -169,7 +169,7 @@ impl Pipeline {
     }
 
     fn emit(&mut self, amend: impl FnOnce(&mut Report)) -> Result<()> {
-        let Some(interval) = self.pending.take() else { return Ok(()) };
+        let Some(interval) = self.pending.take(&self.reporter) else { return Ok(()) };
         let mut report = LazyReport::new(&self.reporter, &interval);
         report.outline.rate = self.rate.as_ref().map(RateAnalysis::rate);
         report.outline.runs = self.runs.as_ref().and_then(MetricSamples::spread);

@@ -53,7 +53,7 @@ fn interval(start_s: u64, length_s: u64, pids: std::ops::Range<u32>) -> Interval
     let mut interval = Interval::new(SystemTime::UNIX_EPOCH + Duration::from_secs(start_s), Granularity::Process);
     interval.duration_ns = length_s * 1_000_000_000;
     for pid in pids {
-        let process = Process { pid, start_ns: 0, exec_id: 0, name: "job".into() };
+        let process = Process { pid, start_ns: 0, exec_id: 0, name: "job".into(), ..Process::default() };
         let mut stats = Stats::default();
         stats.sums[Sum::VoluntarySwitches] = 100 * length_s;
         interval.add_stats(TaskIdentity { process: Some(process), ..TaskIdentity::default() }, stats);

@@ -82,9 +82,11 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     let extras = table::Extras { metrics: Vec::new(), histograms: HistogramKind::ALL.into() };
     for by in [By::Thread, By::Process, By::Cgroup, By::Cpu] {
         let view = View { by, metrics: metrics.clone(), sort: "cpu_ns".into(), top: Some(2) };
-        let mut report = Reporter::new(setup.clone(), view)?.report(&whole);
-        report.runs = samples.spread();
-        table::render(&report, &extras);
+        let reporter = Reporter::new(setup.clone(), view)?;
+        let mut report = output::LazyReport::new(&reporter, &whole);
+        report.outline.runs = samples.spread();
+        table::render(&report, &extras, &mut Default::default());
+        let report = report.complete();
         let delays = report.delays.clone().map(Vec::into_iter);
         output::csv::write(&report, report.rows.iter().cloned(), delays, true, std::io::sink()).unwrap();
         output::json(&report).unwrap();

@@ -12,7 +12,7 @@ const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
 
 pub enum Narrowing {
     Nothing,
-    /// Without their children, since a recording does not say who those are.
+    /// Without their children.
     Pids(Vec<u32>),
     Cgroup(PathBuf),
     Pod {
@@ -54,7 +54,7 @@ impl Narrowing {
             Self::Cgroup(path) => (ScopeKind::Cgroup, Vec::new(), Some(path.display().to_string())),
             Self::Pod { .. } => (ScopeKind::Pod, Vec::new(), None),
         };
-        setup.scope = ScopeInfo { kind, pids, cgroup, cpus: setup.scope.cpus.clone() };
+        setup.scope = ScopeInfo { kind, pids, children: false, cgroup, cpus: setup.scope.cpus.clone() };
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Narrowing {
 
 /// Marks the quantities that other rows have, and rows of this kind do not.
 fn mark_absent(setup: &mut Setup, by: By, reason: &str) {
-    let absent = QUANTITIES.iter().filter(|quantity| quantity.rows != Rows::Total && !quantity.rows.include(by));
+    let absent = QUANTITIES.iter().filter(|it| !matches!(it.rows, Rows::Total | Rows::Names) && !it.rows.include(by));
     setup.unavailable.extend(absent.map(|quantity| (quantity.name.into(), reason.into())));
 }
 

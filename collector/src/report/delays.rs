@@ -15,7 +15,7 @@ use crate::model::{Culprit, Delay, Granularity, Interval, Key, Stats, TaskIdenti
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DelayRow {
-    /// The process or cgroup that waited.
+    /// The process, name or cgroup that waited.
     pub victim: Label,
     /// What held the CPU meanwhile.
     pub culprit: Label,
@@ -83,20 +83,11 @@ fn share_wait(
 ) -> Vec<DelayRow> {
     let mut culprits = IndexMap::<_, (Label, u64)>::new();
     for delay @ Delay { victim, culprit, wait_ns, .. } in delays {
-        let (relation, label) = match culprit {
-            Culprit::Throttled => (Relation::Throttled, Label::other("(CPU limit)")),
-            Culprit::OtherTenants => (Relation::Neighbour, Label::other("(other tenants)")),
-            Culprit::Folded { neighbours: true } => (Relation::Neighbour, Label::other("(other)")),
-            Culprit::Folded { neighbours: false } => (Relation::SameCgroup, Label::other("(other)")),
-            Culprit::Task(task)
-                if granularity == Granularity::Process
-                    && row_key(task, granularity) == row_key(victim, granularity) =>
-            {
-                (Relation::SameProcess, Label::of(task, granularity))
-            }
-            Culprit::Task(task) if !delay.is_between_cgroups() => (Relation::SameCgroup, Label::of(task, granularity)),
-            Culprit::Task(task) => (Relation::Neighbour, Label::of(task, granularity)),
-        };
+        let is_victim =
+            |task: &TaskIdentity| !task.is_group() && row_key(task, granularity) == row_key(victim, granularity);
+        let is_same_process = *culprit == Culprit::OwnThreads
+            || (granularity == Granularity::Process && matches!(culprit, Culprit::Task(task) if is_victim(task)));
+        let (relation, label) = (relation(delay, is_same_process), label(delay, granularity));
         let (_, total_ns) =
             culprits.entry((culprit.map(|task| row_key(task, granularity)), relation)).or_insert((label, 0));
         *total_ns = total_ns.saturating_add(*wait_ns);
@@ -120,4 +111,24 @@ fn share_wait(
     }
     rows.retain(|row| row.wait_ns > 0);
     rows
+}
+
+pub(super) fn relation(delay: &Delay, is_same_process: bool) -> Relation {
+    match &delay.culprit {
+        Culprit::Throttled => Relation::Throttled,
+        Culprit::OtherTenants | Culprit::Folded { neighbours: true } => Relation::Neighbour,
+        _ if is_same_process => Relation::SameProcess,
+        _ if delay.is_between_cgroups() => Relation::Neighbour,
+        _ => Relation::SameCgroup,
+    }
+}
+
+pub(super) fn label(delay: &Delay, granularity: Granularity) -> Label {
+    match &delay.culprit {
+        Culprit::Task(task) => Label::of(task, granularity),
+        Culprit::OwnThreads => Label::of(&delay.victim, granularity),
+        Culprit::Throttled => Label::other("(CPU limit)"),
+        Culprit::OtherTenants => Label::other("(other tenants)"),
+        Culprit::Folded { .. } => Label::other("(other)"),
+    }
 }

@@ -10,7 +10,7 @@ use crate::model::{By, Counting, Host, LossCounts, ScopeInfo, ScopeKind, timesta
 use crate::report::rate::Rate;
 
 #[derive(Serialize)]
-struct Document<'a, Rows, Delays> {
+struct Document<'a, Rows, Delays, Findings> {
     schema: u32,
     version: &'static str,
     host: &'a Host,
@@ -36,6 +36,8 @@ struct Document<'a, Rows, Delays> {
     unavailable: &'a BTreeMap<String, String>,
     lost: LossCounts,
     notes: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    findings: Option<Findings>,
 }
 
 /// A list that can be serialised once.
@@ -48,11 +50,12 @@ impl<I: Iterator<Item: Serialize>> Serialize for Stream<I> {
 }
 
 impl Report {
-    /// Serialises, once, as the report would with these rows and delays in place of its own.
+    /// Serialises, once, as the report would with these rows and delays in place of its own, and with these findings.
     pub(crate) fn document(
         &self,
         rows: impl Iterator<Item: Serialize>,
         delays: Option<impl Iterator<Item: Serialize>>,
+        findings: Option<impl Serialize>,
     ) -> impl Serialize {
         Document {
             schema: 1,
@@ -74,13 +77,15 @@ impl Report {
             unavailable: &self.unavailable,
             lost: self.lost,
             notes: &self.notes,
+            findings,
         }
     }
 }
 
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.document(self.rows.iter(), self.delays.as_ref().map(|delays| delays.iter())).serialize(serializer)
+        self.document(self.rows.iter(), self.delays.as_ref().map(|delays| delays.iter()), None::<()>)
+            .serialize(serializer)
     }
 }
 
@@ -91,11 +96,19 @@ fn scope<S: Serializer>(scope: &ScopeInfo, serializer: S) -> Result<S::Ok, S::Er
         kind: ScopeKind,
         #[serde(skip_serializing_if = "<[u32]>::is_empty")]
         pids: &'a [u32],
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        children: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         cgroup: Option<&'a str>,
         #[serde(skip_serializing_if = "<[u32]>::is_empty")]
         cpus: &'a [u32],
     }
-    Chosen { kind: scope.kind, pids: &scope.pids, cgroup: scope.cgroup.as_deref(), cpus: &scope.cpus }
-        .serialize(serializer)
+    Chosen {
+        kind: scope.kind,
+        pids: &scope.pids,
+        children: scope.children,
+        cgroup: scope.cgroup.as_deref(),
+        cpus: &scope.cpus,
+    }
+    .serialize(serializer)
 }

@@ -8,8 +8,8 @@ use super::extrapolation::Observed;
 use super::{Distribution, Estimate, EstimateKind};
 use crate::formula::{Measurements, Metric};
 use crate::model::{
-    Aggregation, By, Counting, EventCode, Field, HistogramKind, Input, InputKind, Interval, Need, Origin, Quantity,
-    Setup, Stats, Value,
+    Aggregation, By, Counting, EventCode, Field, HistogramKind, Input, InputKind, Interval, Need, OffCpu, Origin,
+    Quantity, Setup, Stats, Value,
 };
 
 pub struct Evaluator<'a> {
@@ -94,7 +94,8 @@ impl<'a> Evaluator<'a> {
             _ => true,
         };
         // A task without an account adds to the total only the sums that the kernel itself keeps.
-        if quantity.needs_switch_hook() && self.by.is_none() && self.interval.incompleteness.is_any() {
+        let needs_account = quantity.needs_switch_hook() || quantity.is_of_sleep_set();
+        if needs_account && self.by.is_none() && self.interval.incompleteness.is_any() {
             self.mark_partial();
         }
         let is_maximum = quantity.aggregation == Aggregation::Maximum;
@@ -107,6 +108,9 @@ impl<'a> Evaluator<'a> {
         if quantity.reads(Field::Task(Sum::WaitNs)) && self.stats.sums[Sum::UntimedWaits] > 0 {
             self.mark_partial();
         }
+        if quantity.is_of_sleep_set() {
+            self.mark_unseen_sleeps(quantity);
+        }
         let value = if quantity.needs_switch_hook() {
             quantity.value(&self.with_hook_sums_scaled()?, self.interval.duration_ns)?
         } else {
@@ -116,6 +120,20 @@ impl<'a> Evaluator<'a> {
             self.add_mark(Estimate { how: EstimateKind::Approximate, coverage: None });
         }
         Some(value).filter(|&value| value > 0 || !is_maximum)
+    }
+
+    /// While the switch hook is detached, reasons are estimated, and what is taken from a task passes for sleep.
+    fn mark_unseen_sleeps(&self, quantity: &Quantity) {
+        let estimated_ns = self.stats.off_cpu_ns(OffCpu::Estimated);
+        if estimated_ns == 0 {
+            return;
+        }
+        if [OffCpu::Steal, OffCpu::Irq].into_iter().any(|part| quantity.reads(Field::OffCpu(part))) {
+            self.mark_partial();
+        } else {
+            let coverage = 1.0 - estimated_ns as f64 / self.stats.sleep_ns().max(estimated_ns) as f64;
+            self.mark_estimated(EstimateKind::Scaled, coverage);
+        }
     }
 
     /// The row's sums, as they would be had the switch hook seen every switch.

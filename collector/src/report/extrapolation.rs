@@ -72,7 +72,9 @@ impl Observed {
             || interval.incompleteness.is_any()
             || (kind.needs() == Need::ExactCounters && interval.lost.counter_reads > 0)
             || (kind == HistogramKind::WaitNs && stats.sums[Sum::UntimedWaits] > 0);
-        Self::part(stats.histogram(kind).count(), stats.switches(), may_lack && kind.is_per_switch())
+        // Sleeps are sampled at the same switches as slices.
+        let counted = if kind == HistogramKind::SleepNs { HistogramKind::SliceNs } else { kind };
+        Self::part(stats.histogram(counted).count(), stats.switches(), may_lack && counted.is_per_switch())
     }
 
     /// For a victim's delays, which blame someone for `blamed_ns`. A wait is blamed when it ends, so that may include

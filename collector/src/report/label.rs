@@ -20,6 +20,11 @@ pub enum RowKind {
     /// Work that belongs to no single one of those, such as `(other)`.
     #[default]
     Other,
+    /// All processes of one name.
+    Name,
+    /// The threads of one name, with numbers folded, in all processes of one name.
+    #[serde(rename = "thread-name")]
+    ThreadName,
 }
 
 /// Whose work a row is. What does not apply, or is not known, is None.
@@ -80,7 +85,10 @@ impl Label {
     /// Names `task` no more finely than `granularity`.
     pub(crate) fn of(task: &TaskIdentity, granularity: Granularity) -> Self {
         let TaskIdentity { thread, process, cgroup } = task.clone().coarsened(granularity);
+        let is_group = task.is_group();
         let (kind, name) = match (&thread, &process, &cgroup) {
+            (Some(thread), ..) if is_group => (RowKind::ThreadName, &*thread.name),
+            (_, Some(process), _) if is_group => (RowKind::Name, &*process.name),
             (Some(thread), ..) => (RowKind::Thread, &*thread.name),
             (_, Some(process), _) => (RowKind::Process, &*process.name),
             (.., Some(cgroup)) => (RowKind::Cgroup, cgroup.path.as_str()),
@@ -90,8 +98,8 @@ impl Label {
         Self {
             kind,
             name: name.into(),
-            pid: process.as_ref().map(|process| process.pid),
-            tid: thread.as_ref().map(|thread| thread.tid),
+            pid: process.as_ref().filter(|_| !is_group).map(|process| process.pid),
+            tid: thread.as_ref().filter(|_| !is_group).map(|thread| thread.tid),
             process: process.as_ref().filter(|_| thread.is_some()).map(|process| process.name.to_string()),
             cpu: None,
             cgroup: cgroup.is_some().then_some(names.path),

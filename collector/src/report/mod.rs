@@ -1,20 +1,26 @@
 //! Turns an interval into the report that every front end renders. This is a pure function, the same for live data and
 //! for a recording.
 
+mod culprits;
 mod delays;
 mod distribution;
 mod document;
 mod evaluator;
 
 mod extrapolation;
+mod forks;
 mod label;
+pub mod names;
 mod notes;
+mod outsiders;
 mod pending;
 mod probes;
+mod process;
 pub mod rate;
 mod reporter;
 pub mod rollup;
 mod samples;
+mod time_shares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,20 +29,25 @@ use std::time::{Duration, SystemTime};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+pub use self::culprits::{Blame, Culprits};
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
 pub use self::extrapolation::{Basis, Observed};
+pub use self::forks::join_forks;
 pub use self::label::{Label, RowKind};
+pub use self::notes::is_on_throttling;
 pub use self::pending::Pending;
 pub use self::probes::cost_ns as probe_cost_ns;
+pub use self::process::ProcessDetails;
 pub use self::reporter::{Reporter, View};
 pub use self::samples::{MetricSamples, MetricSeries, Runs, Spread, mean_and_variance};
+pub use self::time_shares::{State, TimeShares};
 use crate::formula::Metric;
 use crate::model::{By, Counting, Host, LossCounts, ScopeInfo, Value};
 use crate::report::rate::Rate;
 
-/// The metrics of one stretch of time. It serialises to the JSON that the command prints.
+/// The metrics of one stretch of time. It serialises to the JSON that the command prints, without `findings`.
 #[derive(Clone, Debug)]
 pub struct Report {
     pub(crate) host: Host,
@@ -72,6 +83,8 @@ pub struct Row {
     #[serde(flatten)]
     pub(crate) label: Label,
     #[serde(flatten)]
+    pub(crate) process: ProcessDetails,
+    #[serde(flatten)]
     pub(crate) figures: Figures,
 }
 
@@ -83,6 +96,9 @@ pub struct Figures {
     /// Why a metric that other rows have is absent from this one.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub unavailable: IndexMap<Arc<str>, String>,
+    /// Present if the report has some of the set `sleep`.
+    #[serde(skip)]
+    pub time: Option<TimeShares>,
 }
 
 /// Why a figure is not an exact count.

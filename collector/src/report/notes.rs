@@ -7,6 +7,8 @@ use slicestat_common::record::Sum;
 use super::probes;
 use crate::model::{By, Interval, Setup, Stats};
 
+const THROTTLING_END: &str = ". Throttled time counts as waiting.";
+
 /// `total` is the interval's.
 pub fn notes(setup: &Setup, interval: &Interval, total: &Stats, by: By) -> Vec<String> {
     // Rows of cgroups have their throttled time.
@@ -28,7 +30,12 @@ fn throttling(interval: &Interval, total_ns: u64) -> String {
         }
         _ => format!("CPU limits throttled cgroups for {}", time(total_ns)),
     };
-    what + ". Throttled time counts as waiting."
+    what + THROTTLING_END
+}
+
+/// Whether a note is the one on throttled time.
+pub fn is_on_throttling(note: &str) -> bool {
+    note.ends_with(THROTTLING_END)
 }
 
 fn losses(interval: &Interval, total: &Stats) -> impl Iterator<Item = String> {

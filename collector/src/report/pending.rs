@@ -3,6 +3,9 @@
 //! A row whose task has ended and that is not among the top rows can never get there, so it is folded
 //! into the remainder as others arrive. The rows that are shown stay exact. If a folded row does come
 //! back, it is marked as incomplete.
+//!
+//! The row of a name outlives its tasks, so those are merged into it as they end. Only where there are more than a
+//! thousand names are the smallest folded.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -10,9 +13,10 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use super::Reporter;
 use super::delays::{delay_granularity, victims};
+use super::names::Census;
 use super::rollup::{has_row, row_key};
+use super::{Reporter, join_forks};
 use crate::model::{By, Culprit, Delay, Entry, Granularity, Interval, Key, ScopeKind, TaskIdentity};
 
 /// This many rows are kept beyond those that will be shown, and this many delays between tasks that have ended.
@@ -24,6 +28,7 @@ pub struct Pending {
     /// The entries and delays that the last fold left.
     kept: usize,
     folded: BloomFilter,
+    census: Census,
 }
 
 impl Pending {
@@ -32,13 +37,28 @@ impl Pending {
         self.sum.as_ref().map_or(0, |sum| sum.duration_ns)
     }
 
-    pub fn take(&mut self) -> Option<Interval> {
-        std::mem::take(self).sum
+    /// How many entries and delays it holds.
+    #[cfg(test)]
+    pub(super) fn size(&self) -> usize {
+        self.sum.as_ref().map_or(0, |sum| sum.entries.len() + sum.delays.len())
+    }
+
+    pub fn take(&mut self, reporter: &Reporter) -> Option<Interval> {
+        let Self { sum, folded, mut census, .. } = std::mem::take(self);
+        let mut sum = sum?;
+        if reporter.joins_forks {
+            join_forks(&mut sum);
+        }
+        if census.has_begun() {
+            sum = census.merge(&sum, reporter.by, |_| true);
+            folded.mark_groups(&mut sum, reporter.by);
+        }
+        Some(sum)
     }
 
     pub fn add(&mut self, reporter: &Reporter, mut next: Interval) {
-        let granularity = reporter.by.granularity();
-        if let Some(sum) = self.sum.as_ref().filter(|_| !self.folded.is_empty()) {
+        let granularity = reporter.granularity();
+        if let Some(sum) = self.sum.as_ref().filter(|_| !self.folded.is_empty() && !reporter.by.is_name()) {
             for Entry { task, stats } in next.entries.values_mut() {
                 let is_new = !sum.entries.contains_key(&task.key_at(sum.granularity));
                 stats.is_incomplete |= is_new && self.folded.may_have(&row_key(task, granularity));
@@ -67,14 +87,22 @@ impl Pending {
         let has_task_rows = reporter.by != By::Cpu;
         let shown = if has_task_rows || reporter.setup.delays { reporter.top } else { Some(0) };
         let size = |sum: &Interval| sum.entries.len() + sum.delays.len();
-        let (Some(sum), Some(shown)) =
-            (self.sum.as_mut().filter(|sum| size(sum) > self.kept + self.kept / 2 + SPARE), shown)
-        else {
+        let is_due = |sum: &&mut Interval| size(sum) > self.kept + self.kept / 2 + SPARE;
+        let Some(sum) = self.sum.as_mut().filter(is_due).filter(|_| shown.is_some() || reporter.by.is_name()) else {
             return;
         };
-        let (granularity, most) = (reporter.by.granularity(), shown.saturating_add(SPARE));
+        let (granularity, most) = (reporter.by.granularity(), shown.unwrap_or(usize::MAX).saturating_add(SPARE));
         let coarse = delay_granularity(granularity);
-        let alive = alive(granularity);
+        let mut alive = alive(granularity);
+        if reporter.joins_forks {
+            join_forks(sum);
+        }
+        if reporter.by.is_name() {
+            *sum = self.census.merge_ended(sum, reporter.by, &alive);
+            // The tasks that are left have yet to join their groups, so both are kept.
+            let tasks = sum.identities_mut().filter(|task| !task.is_group());
+            alive = tasks.flat_map(|task| [task.grouped(reporter.by), task.clone()]).collect();
+        }
         let keepers = || alive.iter().chain(reporter.order(sum).take(most));
         let rows: HashSet<_> = keepers().map(|task| row_key(task, granularity)).collect();
         let mut kept_victims: HashSet<_> = keepers().map(|task| row_key(task, coarse)).collect();
@@ -103,8 +131,8 @@ impl Pending {
     }
 }
 
-/// Keeps only the delays of `victims`. Culprits are folded, except in the `most` largest delays and where
-/// they are still alive.
+/// Keeps only the delays of `victims` apart. Culprits are folded, except in the `most` largest delays and where
+/// they are still alive or among the worst.
 fn fold_delays(
     sum: &mut Interval,
     granularity: Granularity,
@@ -112,11 +140,20 @@ fn fold_delays(
     alive: &HashSet<Key>,
     most: usize,
 ) {
+    for delay in std::mem::take(&mut sum.delays).into_values() {
+        if victims.contains(&row_key(&delay.victim, granularity)) {
+            sum.add_delay(delay);
+        } else if granularity != Granularity::Cgroup {
+            // The ranking of culprits covers the victims that have no row, too.
+            sum.add_delay(Delay { victim: delay.victim.coarsened(Granularity::Cgroup), ..delay });
+        }
+    }
     let mut delays = std::mem::take(&mut sum.delays);
-    delays.retain(|_, delay| victims.contains(&row_key(&delay.victim, granularity)));
+    let worst = super::culprits::worst(delays.values(), granularity);
     delays.sort_by_key(|_, delay| Reverse(delay.wait_ns));
     for (rank, delay) in delays.into_values().enumerate() {
-        let is_kept = |key: Key| alive.contains(&key) || key == row_key(&delay.victim, granularity);
+        let is_kept =
+            |key: Key| alive.contains(&key) || worst.contains(&key) || key == row_key(&delay.victim, granularity);
         sum.add_delay(match &delay.culprit {
             Culprit::Task(task) if rank >= most && !is_kept(row_key(task, granularity)) => {
                 let culprit = Culprit::Folded { neighbours: delay.is_between_cgroups() };
@@ -147,6 +184,13 @@ impl BloomFilter {
     fn insert(&mut self, key: &Key) {
         self.0.resize(Self::BITS as usize / 64, 0);
         Self::bits(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
+    }
+
+    /// Marks the groups that were folded and have come back.
+    fn mark_groups(&self, sum: &mut Interval, by: By) {
+        for Entry { task, stats } in sum.entries.values_mut().filter(|_| !self.is_empty()) {
+            stats.is_incomplete |= self.may_have(&row_key(task, by.granularity()));
+        }
     }
 
     fn may_have(&self, key: &Key) -> bool {

@@ -1,5 +1,6 @@
 //! Rolls an interval up, evaluates the metrics on each row's sums, sorts and folds.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,12 +8,13 @@ use slicestat_common::record::Sum;
 
 use super::evaluator::Evaluator;
 use super::rollup::{self, Summed};
-use super::{DelayRow, Figures, Label, Report, Row, delays, notes, probes};
+use super::{DelayRow, Figures, Label, ProcessDetails, Report, Row, TimeShares, delays, names, notes, probes};
 use crate::collect::{MetricEvents, Options};
 use crate::error::{Result, refuse};
 use crate::formula::Metric;
 use crate::model::{
-    By, Counting, HistogramKind, Input, InputKind, Interval, Need, ScopeKind, Setup, Stats, TaskIdentity, Value,
+    By, Counting, Granularity, HistogramKind, Input, InputKind, Interval, Members, Need, Quantity, Rows, ScopeKind,
+    Setup, Stats, TaskIdentity, Value,
 };
 
 /// What a report is to show.
@@ -30,9 +32,10 @@ impl View {
     /// What must be collected in order to show this.
     pub fn needs(&self) -> Options {
         Options {
-            granularity: self.by.granularity(),
+            granularity: granularity(self.by, &self.metrics),
             per_cpu: self.by == By::Cpu,
             sleeps: self.metrics.iter().any(|metric| metric.needs(Need::Sleeps)),
+            sleep_reasons: self.metrics.iter().any(|metric| metric.needs(Need::SleepReasons)),
             gc: self.metrics.iter().any(|metric| metric.needs(Need::Gc)),
             events: self
                 .metrics
@@ -46,6 +49,16 @@ impl View {
     }
 }
 
+/// How finely work must be told apart for these rows and metrics.
+fn granularity(by: By, metrics: &[Metric]) -> Granularity {
+    let has_threads = by.is_name() && metrics.iter().flat_map(Metric::quantities).any(counts_threads);
+    if has_threads { Granularity::Thread } else { by.granularity() }
+}
+
+fn counts_threads(quantity: &Quantity) -> bool {
+    quantity.name == "threads"
+}
+
 pub struct Reporter {
     pub setup: Setup,
     pub by: By,
@@ -53,6 +66,8 @@ pub struct Reporter {
     names: Vec<Arc<str>>,
     sort: usize,
     pub top: Option<usize>,
+    /// Whether a fork that only goes on to exec is part of the next program's row.
+    pub joins_forks: bool,
 }
 
 /// The task or CPU of a row. Labels are built only for the rows that are shown.
@@ -73,7 +88,17 @@ impl Reporter {
             refuse!("cannot sort by {sort}, which is a set; choose one of its metrics");
         };
         let names = metrics.iter().map(|metric| metric.name.as_str().into()).collect();
-        Ok(Self { setup, by, metrics: metrics.into(), names, sort, top })
+        Ok(Self { setup, by, metrics: metrics.into(), names, sort, top, joins_forks: false })
+    }
+
+    /// How finely its intervals must tell work apart.
+    pub(super) fn granularity(&self) -> Granularity {
+        granularity(self.by, &self.metrics)
+    }
+
+    /// The interval with its tasks merged by name, if that is what the rows are.
+    pub fn grouped<'a>(&self, interval: &'a Interval) -> Cow<'a, Interval> {
+        if self.by.is_name() { Cow::Owned(names::grouped(interval, self.by)) } else { Cow::Borrowed(interval) }
     }
 
     pub fn report(&self, interval: &Interval) -> Report {
@@ -84,6 +109,14 @@ impl Reporter {
 
     /// The rows that belong in an [outline](Self::outline), each made when it is asked for.
     pub fn rows<'a>(&'a self, outline: &'a Report, interval: &'a Interval) -> impl Iterator<Item = Row> {
+        let rows: Box<dyn Iterator<Item = Row>> = match self.grouped(interval) {
+            Cow::Borrowed(interval) => Box::new(self.rows_of(outline, interval)),
+            Cow::Owned(grouped) => Box::new(Vec::from_iter(self.rows_of(outline, &grouped)).into_iter()),
+        };
+        rows
+    }
+
+    fn rows_of<'a>(&'a self, outline: &'a Report, interval: &'a Interval) -> impl Iterator<Item = Row> {
         let mut ranked = self.ranked(interval, &outline.unavailable);
         let folded = ranked.split_off(self.top.unwrap_or(usize::MAX).min(ranked.len()));
         let mut other = Stats::default();
@@ -97,21 +130,35 @@ impl Reporter {
         }
         let has_other = !folded.is_empty() || !other.is_idle();
         folded.iter().for_each(|(_, stats)| other.add(stats));
-        let row = move |label, stats: &Stats| Row {
+        other.members = names::members_of_rest(interval, other.members);
+        let row = move |label, process, stats: &Stats| Row {
             label,
+            process,
             figures: self.figures_of(outline, interval, stats, Some(self.by)),
         };
         let named = ranked.into_iter().map(move |(subject, stats)| match subject {
-            Subject::Task(task) => row(Label::of(task, self.by.granularity()), &stats),
-            Subject::Cpu(cpu) => row(Label::cpu(cpu), &stats),
+            Subject::Task(task) => {
+                let process = task.process.as_ref().filter(|_| self.by == By::Process);
+                let details = process.map(|process| ProcessDetails::of(&process.life, interval));
+                row(Label::of(task, self.by.granularity()), details.unwrap_or_default(), &stats)
+            }
+            Subject::Cpu(cpu) => row(Label::cpu(cpu), ProcessDetails::default(), &stats),
         });
-        named.chain(has_other.then(|| row(Label::other("(other)"), &other)))
+        named.chain(has_other.then(|| row(Label::other("(other)"), ProcessDetails::default(), &other)))
     }
 
     /// The delay rows for an outline, each made on demand. None if delays are not reported.
     pub fn delays<'a>(&self, interval: &'a Interval) -> Option<impl Iterator<Item = DelayRow> + use<'a>> {
         let are_known = self.setup.delays && !self.setup.unavailable.contains_key("delays");
-        are_known.then(|| delays::share_out(interval, self.by.granularity(), self.top))
+        let (granularity, top) = (self.by.granularity(), self.top);
+        are_known.then(|| -> Box<dyn Iterator<Item = DelayRow>> {
+            match self.grouped(interval) {
+                Cow::Borrowed(interval) => Box::new(delays::share_out(interval, granularity, top)),
+                Cow::Owned(grouped) => {
+                    Box::new(Vec::from_iter(delays::share_out(&grouped, granularity, top)).into_iter())
+                }
+            }
+        })
     }
 
     /// The report without its rows and delays, which take many times the memory of the interval.
@@ -120,7 +167,7 @@ impl Reporter {
         let total = if self.by == By::Cpu {
             rollup::total_of_cpus(interval, &self.setup.isolated_cpus)
         } else {
-            interval.total()
+            self.grouped(interval).total()
         };
         Report {
             host: self.setup.host.clone(),
@@ -171,7 +218,8 @@ impl Reporter {
         let mut threads = tasks.map(|entry| entry.task.thread.as_ref().map(|thread| (thread.tid, thread.start_ns)));
         let whole = self.setup.scope.kind == ScopeKind::Command
             && self.setup.scope.cpus.is_empty()
-            && interval.remainder.is_idle();
+            && interval.remainder.is_idle()
+            && interval.members == Members::default();
         whole && threads.next().is_some_and(|first| first.is_some() && threads.all(|other| other == first))
     }
 
@@ -219,25 +267,32 @@ impl Reporter {
         let mut figures = Figures::default();
         figures.metrics.reserve(self.names.len());
         for (metric, name) in self.metrics.iter().zip(&self.names) {
-            let (value, estimate) =
-                if unavailable.contains_key(&metric.name) { (None, None) } else { evaluator.value(metric) };
+            let is_available = !unavailable.contains_key(&metric.name);
+            let (value, estimate) = if is_available { evaluator.value(metric) } else { (None, None) };
             figures.metrics.insert(name.clone(), value);
-            if value.is_none() && !unavailable.contains_key(&metric.name) {
-                figures.unavailable.extend(evaluator.absence(metric).map(|reason| (name.clone(), reason.into())));
+            if value.is_none() && is_available {
+                let is_uncounted =
+                    metric.quantities().any(|it| it.rows == Rows::Names && it.value(evaluator.stats, 0).is_none());
+                let reason = evaluator.absence(metric).or(is_uncounted.then_some("these tasks were not told apart"));
+                figures.unavailable.extend(reason.map(|reason| (name.clone(), reason.into())));
             }
             figures.estimated.extend(estimate.map(|estimate| (name.clone(), estimate)));
         }
         let kinds = self
             .histograms()
             .filter(|kind| !unavailable.contains_key(kind.name()))
-            .filter(|kind| kind.needs() != Need::Gc || evaluator.gc_absence().is_none());
+            .filter(|kind| kind.needs() != Need::Gc || evaluator.gc_absence().is_none())
+            .filter(|kind| kind.needs() != Need::SleepReasons || evaluator.by != Some(By::Cpu));
         figures.histograms = kinds.map(|kind| (kind.name(), evaluator.distribution(kind))).collect();
+        if figures.histograms.contains_key(HistogramKind::SleepNs.name()) {
+            figures.time = TimeShares::of(evaluator.stats, evaluator.interval.duration_ns);
+        }
         figures
     }
 
     fn histograms(&self) -> impl Iterator<Item = HistogramKind> {
-        let gc = self.metrics.iter().any(|metric| metric.needs(Need::Gc));
-        HistogramKind::ALL.into_iter().filter(move |kind| gc || kind.needs() != Need::Gc)
+        let is_needed = |kind: &HistogramKind| self.metrics.iter().any(|metric| metric.needs(kind.needs()));
+        HistogramKind::ALL.into_iter().filter(move |kind| !kind.is_optional() || is_needed(kind))
     }
 
     fn histogram_absence<'a>(&'a self, kind: HistogramKind, interval: &'a Interval) -> Option<&'a str> {
@@ -268,6 +323,14 @@ impl Reporter {
             let unmet = match (input.kind, input.needs()) {
                 (InputKind::Statistic(histogram, _), _) => self.histogram_absence(histogram, interval),
                 (InputKind::Custom, _) => probes::probe_absence(&self.setup, interval, &input.name),
+                (InputKind::Quantity(quantity), _) if quantity.rows == Rows::Names && !self.by.is_name() => {
+                    Some("it is counted for --by name and --by thread-name")
+                }
+                (InputKind::Quantity(quantity), _)
+                    if counts_threads(quantity) && interval.granularity != Granularity::Thread =>
+                {
+                    Some("the recording was made by process")
+                }
                 (_, Need::Gc) => probes::gc_absence(&self.setup, interval),
                 (_, Need::OneThread) if !self.is_one_thread(interval) => {
                     Some("it is defined for a command with one thread")

@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use slicestat_common::record::Sum;
 
@@ -59,6 +59,27 @@ pub fn has_row(task: &TaskIdentity, granularity: Granularity) -> bool {
     }
 }
 
+/// Replaces the identity of a row with that of its next entry, unless that knows less. The thread that ended a process
+/// has its last name, and until then its main thread has.
+fn advance<'a>(latest: &mut &'a TaskIdentity, next: &'a TaskIdentity) {
+    let authority = |TaskIdentity { thread, process, .. }: &TaskIdentity| {
+        let process = process.as_ref()?;
+        Some((process.life.end.is_some(), thread.as_ref().is_some_and(|thread| thread.tid == process.pid)))
+    };
+    if authority(next) >= authority(latest) {
+        *latest = next;
+    }
+}
+
+/// The identity of each row.
+pub fn latest(interval: &Interval, granularity: Granularity) -> HashMap<Key, &TaskIdentity> {
+    let mut rows = HashMap::default();
+    for task in interval.entries.values().map(|entry| &entry.task).filter(|task| has_row(task, granularity)) {
+        advance(rows.entry(row_key(task, granularity)).or_insert(task), task);
+    }
+    rows
+}
+
 /// Each row with its latest names.
 pub fn rows(interval: &Interval, granularity: Granularity) -> IndexMap<Key, (&TaskIdentity, Summed<'_>), RandomState> {
     let mut rows = IndexMap::<_, (&TaskIdentity, Summed), _>::with_capacity_and_hasher(
@@ -73,7 +94,7 @@ pub fn rows(interval: &Interval, granularity: Granularity) -> IndexMap<Key, (&Ta
         }
         rows.entry(row_key(task, granularity))
             .and_modify(|(latest, total)| {
-                *latest = task;
+                advance(latest, task);
                 total.add(stats);
             })
             .or_insert((task, Summed::One(stats)));

@@ -19,6 +19,8 @@ pub struct MetricSamples {
     pending: Pending,
     /// `duration_ns` comes first.
     pub series: IndexMap<String, MetricSeries>,
+    /// The series that explain others, and are not to be shown or judged themselves.
+    aside: IndexMap<String, MetricSeries>,
     pub unavailable: BTreeMap<String, String>,
     pub counting: Counting,
 }
@@ -77,6 +79,7 @@ impl MetricSamples {
                     )
                 })
                 .collect(),
+            aside: IndexMap::new(),
             unavailable: BTreeMap::new(),
             counting: Counting::Off,
         })
@@ -98,7 +101,7 @@ impl MetricSamples {
 
     /// Ends the sample under way, and keeps it if it `is_sound`.
     pub fn end(&mut self, is_sound: bool) {
-        let Some(interval) = self.pending.take().filter(|_| is_sound) else { return };
+        let Some(interval) = self.pending.take(&self.reporter).filter(|_| is_sound) else { return };
         let report = self.reporter.outline(&interval);
         self.series[0].values.push(Some(interval.duration_ns as f64));
         for (name, series) in &mut self.series[1..] {
@@ -119,6 +122,17 @@ impl MetricSamples {
                 *value = value.zip(*duration_ns).map(|(value, ns)| 1e9 * value / ns).filter(|rate| rate.is_finite());
             }
         }
+    }
+
+    /// Takes these metrics out of `series`. They keep their [means](Self::mean). Call it last.
+    pub fn set_aside(&mut self, names: &[&str]) {
+        self.aside.extend(names.iter().filter_map(|name| self.series.shift_remove_entry(*name)));
+    }
+
+    /// A metric's mean over the samples in which it has a value.
+    pub fn mean(&self, name: &str) -> Option<f64> {
+        let values = self.series.get(name).or(self.aside.get(name))?.present();
+        (!values.is_empty()).then(|| mean_and_variance(&values).0)
     }
 
     /// None without samples.

@@ -11,10 +11,10 @@ use super::rows::{Subject, ViewRow};
 use super::snapshot::Snapshot;
 use super::text::{left, right};
 use crate::model::{Granularity, HistogramKind, Interval, Key};
-use crate::output::grid::shorten;
+use crate::output::grid::{shorten, wrapped};
 use crate::output::histogram::{even_bars, sample, statistics};
 use crate::output::human::{self, printable};
-use crate::output::table::{full_name, whose};
+use crate::output::table::{command_line, full_name, whose};
 use crate::report::{DelayRow, Distribution, Figures, Relation, share_out};
 
 const NARROWEST_HISTOGRAM: usize = 38;
@@ -25,18 +25,29 @@ const GAP: usize = 3;
 pub fn lines(snapshot: &Snapshot, row: &ViewRow, figures: &Figures, width: usize, room: usize) -> Vec<Line<'static>> {
     let (label, size) = (row.label(), (room / 10).clamp(1, 3));
     let place = label.cgroup.iter().filter(|_| label.pid.is_some()).map(|cgroup| format!(" in {cgroup}"));
-    let ending = snapshot.has_ended(&row.subject).then(|| ", ended".to_owned());
+    let process = row.process(&snapshot.interval);
+    let parent = process.ppid.map(|ppid| format!("── child of {ppid} ")).unwrap_or_default();
+    let status = process.exit_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+    let ending = snapshot.has_ended(row).then(|| format!(", ended{status}"));
     let title: String = [full_name(&label)].into_iter().chain(place).chain(ending).collect();
     let title = format!(" {} ", shorten(&printable(&title), width.saturating_sub(6)));
-    let rule = "─".repeat(width.saturating_sub(title.width() + 2));
+    let rule = format!("{parent:─<0$}", width.saturating_sub(title.width() + 2));
     let mut lines = vec![Line::from(vec!["──".dim(), title.bold(), rule.dim()])];
 
-    let history = snapshot.history(&row.subject);
+    let arguments = process.args.is_some().then(|| wrapped(&command_line(&process), width, 0));
+    lines.extend(arguments.into_iter().flatten().take(2 * size).map(Line::from));
+
+    let history = snapshot.history(row);
     for (index, (name, colour)) in [("CPU", Color::Cyan), ("wait", Color::Yellow)].into_iter().enumerate() {
         lines.extend(trend(name, colour, history.iter().map(|shares| shares[index]).collect(), width, size));
     }
     lines.extend(histograms(figures, width, size + 1));
-    lines.extend(culprits(&snapshot.interval, &row.subject, width, size + 2));
+    lines.extend(culprits(
+        row.grouping().map_or(&snapshot.interval, |by| snapshot.interval_by(by)),
+        &row.subject,
+        width,
+        size + 2,
+    ));
     lines
 }
 
@@ -65,8 +76,13 @@ fn trend(name: &str, colour: Color, mut shares: Vec<f64>, width: usize, height: 
 
 /// Side by side, as many as fit.
 fn histograms(figures: &Figures, width: usize, height: usize) -> Vec<Line<'static>> {
-    let kinds: [_; HistogramKind::COUNT] =
-        [HistogramKind::WaitNs, HistogramKind::SliceNs, HistogramKind::SliceInstructions, HistogramKind::GcPauseNs];
+    let kinds: [_; HistogramKind::COUNT] = [
+        HistogramKind::WaitNs,
+        HistogramKind::SliceNs,
+        HistogramKind::SleepNs,
+        HistogramKind::SliceInstructions,
+        HistogramKind::GcPauseNs,
+    ];
     let present = kinds.into_iter().filter_map(|kind| Some((kind, figures.histograms.get(kind.name())?)));
     let shown: Vec<_> = present.take(((width + GAP) / (NARROWEST_HISTOGRAM + GAP - 1)).max(1)).collect();
     let each = ((width + GAP) / shown.len().max(1)).saturating_sub(GAP);

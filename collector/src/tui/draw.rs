@@ -12,7 +12,8 @@ use super::text::{cut, right};
 use super::{Mode, Top, VIEWS, detail, help, screen};
 use crate::model::By;
 use crate::output::caveats::caveats;
-use crate::output::grid::shorten;
+use crate::output::findings::Summary;
+use crate::output::grid::{shorten, wrapped};
 use crate::output::human::{self, printable};
 use crate::output::table::{self, cell};
 use crate::report::Figures;
@@ -51,10 +52,13 @@ impl Top {
         let room = height.saturating_sub(FRAME_LINES);
         let detail = rows.get(cursor).filter(|_| self.has_detail);
         let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();
-        let page = room.saturating_sub(detail.len()).max(1);
+        let report = &snapshot.report;
+        let note = screen::last_aside().or(report.notes.last().cloned());
+        let findings =
+            if detail.is_empty() { findings(snapshot, note.as_slice(), width, room / 4) } else { Vec::new() };
+        let page = room.saturating_sub(detail.len() + findings.len()).max(1);
         let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
 
-        let report = &snapshot.report;
         // CPUs are read a moment after tasks, and do not include unfinished waits, so their rows have their own total.
         let of_cpus = (self.by == By::Cpu)
             .then(|| total_of_cpus(&snapshot.interval, &self.reporter.setup.isolated_cpus))
@@ -75,10 +79,9 @@ impl Top {
             lines.push(why.dim().into());
         }
         lines.resize(4 + page, Line::default());
-        lines.extend(detail);
+        lines.extend(detail.into_iter().chain(findings));
         let caveat = caveats(report, &self.extras, |_| true).pop().map(|caveat| (caveat, Style::new().dim()));
-        let note =
-            screen::last_aside().or(report.notes.last().cloned()).map(|note| (note, Style::new().yellow())).or(caveat);
+        let note = note.map(|note| (note, Style::new().yellow())).or(caveat);
         lines.extend(note.map(|(text, style)| Line::styled(cut(&printable(&text), width), style)));
         (self.scroll, self.page) = (scroll, page);
         lines
@@ -119,6 +122,22 @@ impl Top {
         let hints = hints.iter().flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
         typed.into_iter().chain(hints).collect()
     }
+}
+
+/// As many whole findings as fit in `height` lines. If the first does not, it is cut.
+fn findings(snapshot: &Snapshot, notes: &[String], width: usize, height: usize) -> Vec<Line<'static>> {
+    let texts = Summary::live(&snapshot.report, &snapshot.interval).for_terminal(&snapshot.report, notes);
+    let mut lines = Vec::new();
+    for paragraph in texts.iter().map(|text| wrapped(text, width, 0)) {
+        if lines.len() + paragraph.len() > height {
+            break;
+        }
+        lines.extend(paragraph);
+    }
+    if lines.is_empty() && height > 0 {
+        lines.extend(texts.first().map(|text| cut(&printable(text), width)));
+    }
+    lines.into_iter().map(|line| line.bold().into()).collect()
 }
 
 fn totals(snapshot: &Snapshot, figures: &Figures) -> Line<'static> {

@@ -9,10 +9,11 @@ use crate::output::columns::MetricColumn;
 use crate::output::grid::wrapped;
 use crate::output::human::printable;
 use crate::output::table::Extras;
+use crate::output::time_bar;
 use crate::report::Report;
 
 const KEYS: [(&str, &str); 9] = [
-    ("1 2 3 4 Tab", "Threads, processes, the tree of cgroups, CPUs"),
+    ("1-6 Tab", "Threads, processes, cgroups, CPUs, process names, thread names"),
     ("↑ ↓ j k", "Select a row; also PgUp, PgDn, Home and End"),
     ("Enter", "Show or hide the row's history, histograms and who delays it"),
     ("← → < >", "Sort by another column, and scroll to it"),
@@ -42,6 +43,10 @@ pub fn lines(report: &Report, extras: &Extras, columns: &[MetricColumn], width: 
     lines.extend(
         columns.iter().map(|column| (column.heading, column.metric.help.as_str())).chain(MARKS).flat_map(entry),
     );
+    if let Some(time) = &report.total.time {
+        let meaning = [time_bar::legend(), time_bar::idle_note(time).unwrap_or_default()].join(" ");
+        lines.extend(entry((time_bar::HEADING, meaning.trim_end())));
+    }
     let notes = [caveats(report, extras, |_| true), report.notes.clone()].concat();
     lines.extend((!notes.is_empty()).then(|| "Notes".bold().into()));
     lines.extend(notes.iter().flat_map(|note| wrapped(note, width, 2)).map(Line::from));

@@ -39,7 +39,7 @@ impl Top {
     fn steer(&mut self, code: KeyCode) {
         let (view, page) = (VIEWS.iter().position(|(by, _)| *by == self.by).unwrap_or(0), self.page as isize);
         match code {
-            Char(digit @ '1'..='4') => self.show_view(digit as usize - '1' as usize),
+            Char(digit @ '1'..='6') => self.show_view(digit as usize - '1' as usize),
             KeyCode::Tab => self.show_view(view + 1),
             KeyCode::BackTab => self.show_view(view + VIEWS.len() - 1),
             KeyCode::Up | Char('k') => self.move_cursor(-1),

@@ -18,11 +18,17 @@ use self::snapshot::Snapshot;
 use crate::model::{By, Interval, TaskIdentity};
 use crate::output::columns::{MetricColumn, columns};
 use crate::output::table::Extras;
-use crate::report::Reporter;
+use crate::report::{Reporter, join_forks};
 
 /// In the order of their keys.
-const VIEWS: [(By, &str); 4] =
-    [(By::Thread, "threads"), (By::Process, "processes"), (By::Cgroup, "cgroups"), (By::Cpu, "CPUs")];
+const VIEWS: [(By, &str); 6] = [
+    (By::Thread, "threads"),
+    (By::Process, "processes"),
+    (By::Cgroup, "cgroups"),
+    (By::Cpu, "CPUs"),
+    (By::Name, "names"),
+    (By::ThreadName, "pools"),
+];
 
 pub struct Top {
     reporter: Reporter,
@@ -75,7 +81,8 @@ impl Top {
     }
 
     /// Takes the next interval, and the threads that outlived it.
-    pub fn take(&mut self, interval: Interval, living: &[TaskIdentity]) {
+    pub fn take(&mut self, mut interval: Interval, living: &[TaskIdentity]) {
+        join_forks(&mut interval);
         let next = Snapshot::new(&self.reporter, interval, living, self.held.as_ref().or(self.shown.as_ref()));
         *(if self.is_paused && self.shown.is_some() { &mut self.held } else { &mut self.shown }) = Some(next);
     }

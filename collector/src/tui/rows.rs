@@ -7,14 +7,14 @@ use slicestat_common::record::Sum;
 
 use super::snapshot::Snapshot;
 use super::tree;
-use crate::model::{By, Granularity, Key, Stats, TaskIdentity};
-use crate::report::Label;
+use crate::model::{By, Granularity, Interval, Key, Stats, TaskIdentity};
 use crate::report::rollup::{self, Summed};
+use crate::report::{Label, ProcessDetails};
 
 /// What makes a row the same from one snapshot to the next.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
-    /// A thread, or a process.
+    /// A thread, a process, or the group of either that has one name.
     Task(Key),
     /// A cgroup with its descendants.
     Subtree(String),
@@ -51,6 +51,18 @@ impl<'a> ViewRow<'a> {
         Self { subject, task, stats, branch: String::new() }
     }
 
+    /// What the rows are, if it is the row of a name.
+    pub fn grouping(&self) -> Option<By> {
+        self.task.is_group().then(|| if self.task.thread.is_some() { By::ThreadName } else { By::Name })
+    }
+
+    /// Empty unless it is the row of a process.
+    pub fn process(&self, interval: &Interval) -> ProcessDetails {
+        let process =
+            self.task.process.as_ref().filter(|_| matches!(self.subject, Subject::Task(Key { thread: None, .. })));
+        process.map(|process| ProcessDetails::of(&process.life, interval)).unwrap_or_default()
+    }
+
     pub fn label(&self) -> Label {
         match &self.subject {
             Subject::Task(key) => {
@@ -75,7 +87,7 @@ pub struct Query<'q> {
 
 impl Query<'_> {
     pub fn rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<ViewRow<'a>> {
-        let (interval, granularity) = (&snapshot.interval, self.by.granularity());
+        let (interval, granularity) = (snapshot.interval_by(self.by), self.by.granularity());
         let nobody = || Cow::Owned(TaskIdentity::default());
         let mut rows: Vec<_> = if self.by == By::Cpu {
             interval
@@ -104,11 +116,13 @@ impl Query<'_> {
         self.sorted(rows)
     }
 
-    /// Whether the filter is part of one of the row's names, or is one of its ids.
+    /// Whether the filter is part of one of the row's names or arguments, or is one of its ids.
     pub fn admits(&self, row: &ViewRow) -> bool {
         self.filter.is_empty() || {
             let Label { name, pid, tid, process, cgroup, namespace, pod, container, .. } = row.label();
-            let mut names = [Some(name), process, cgroup, namespace, pod, container].into_iter().flatten();
+            let life = row.task.process.as_ref().filter(|_| self.by == By::Process).map(|process| &process.life);
+            let arguments = life.and_then(|life| Some(life.arguments.as_ref()?.text.replace('\0', " ")));
+            let mut names = [Some(name), process, cgroup, namespace, pod, container, arguments].into_iter().flatten();
             names.any(|name| name.to_lowercase().contains(&self.filter))
                 || self.filter.parse().is_ok_and(|id| [pid, tid].contains(&Some(id)))
         }

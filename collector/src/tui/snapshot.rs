@@ -1,13 +1,15 @@
 //! Holds an interval with its report and a short history.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use slicestat_common::record::Sum;
 
-use super::rows::Subject;
-use crate::model::{Interval, Key, Stats, TaskIdentity};
-use crate::report::{Report, Reporter};
+use super::rows::{Subject, ViewRow};
+use crate::model::{By, Interval, Key, Stats, TaskIdentity};
+use crate::report::{Report, Reporter, names};
 
 /// History goes back this many intervals, or fewer if they hold more entries than this between them.
 const HISTORY_LENGTH: usize = 120;
@@ -15,6 +17,8 @@ const ENTRIES: usize = 150_000;
 
 pub struct Snapshot {
     pub interval: Interval,
+    /// The interval by name and by thread name, each made when it is first shown.
+    grouped: [OnceCell<Interval>; 2],
     /// Its totals, and what is absent or estimated.
     pub report: Report,
     /// How many CPUs its work could use.
@@ -29,6 +33,8 @@ pub struct Snapshot {
 /// Each entry's and each CPU's time on a CPU and waiting, as shares of one interval.
 struct Shares {
     entries: Vec<(Key, [f64; 2])>,
+    /// The same work as the entries, by thread name.
+    groups: Vec<(Key, [f64; 2])>,
     cpus: Vec<(u32, [f64; 2])>,
     remainder: [f64; 2],
 }
@@ -38,8 +44,15 @@ impl Snapshot {
         let shares = |stats: &Stats| {
             [Sum::CpuNs, Sum::WaitNs].map(|index| stats.sums[index] as f64 / interval.duration_ns.max(1) as f64)
         };
+        let awake = || interval.entries.iter().filter(|(_, entry)| shares(&entry.stats) != [0.0; 2]);
+        let mut groups = HashMap::default();
+        for (_, entry) in awake() {
+            let total = groups.entry(entry.task.grouped(By::ThreadName).key()).or_default();
+            *total = add(*total, shares(&entry.stats));
+        }
         let latest = Shares {
-            entries: interval.entries.iter().map(|(key, entry)| (key.clone(), shares(&entry.stats))).collect(),
+            groups: groups.into_iter().collect(),
+            entries: awake().map(|(key, entry)| (key.clone(), shares(&entry.stats))).collect(),
             cpus: interval.cpus.iter().map(|(cpu, stats)| (*cpu, shares(stats))).collect(),
             remainder: shares(&interval.remainder),
         };
@@ -50,28 +63,46 @@ impl Snapshot {
             history.pop_front();
         }
         history.push_back(Rc::new(latest));
+        let mut report = reporter.report(&interval);
+        // The views by name have what the report by process lacks.
+        report.unavailable.retain(|name, _| !By::Name.metrics().contains(&name.as_str()));
         Self {
+            grouped: Default::default(),
             living: living.iter().map(TaskIdentity::key).collect(),
-            report: reporter.report(&interval),
+            report,
             cpus: interval.cpus.len() + reporter.setup.isolated_cpus.len(),
             interval,
             history,
         }
     }
 
-    /// Whether a thread or process has exited, or gone on to another program.
-    pub fn has_ended(&self, subject: &Subject) -> bool {
-        matches!(subject, Subject::Task(_)) && !self.living.iter().any(|thread| subject.covers(thread))
+    /// The interval that such rows are made from.
+    pub fn interval_by(&self, by: By) -> &Interval {
+        let grouped = by.is_name().then(|| &self.grouped[usize::from(by == By::ThreadName)]);
+        grouped.map_or(&self.interval, |grouped| grouped.get_or_init(|| names::grouped(&self.interval, by)))
     }
 
-    /// The subject's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.
-    pub fn history(&self, subject: &Subject) -> Vec<[f64; 2]> {
-        let add = |total: [f64; 2], shares: [f64; 2]| [total[0] + shares[0], total[1] + shares[1]];
+    /// Whether a thread or process has exited, or gone on to another program.
+    pub fn has_ended(&self, ViewRow { subject, task, .. }: &ViewRow) -> bool {
+        matches!(subject, Subject::Task(_))
+            && !task.is_group()
+            && !self.living.iter().any(|thread| subject.covers(thread))
+    }
+
+    /// The row's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.
+    pub fn history(&self, ViewRow { subject, task, .. }: &ViewRow) -> Vec<[f64; 2]> {
         let of = |shares: &Rc<Shares>| match subject {
             Subject::Cpu(chosen) => shares.cpus.iter().find(|(cpu, _)| cpu == chosen).map_or([0.0; 2], |cpu| cpu.1),
             Subject::Remainder => shares.remainder,
-            _ => shares.entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add),
+            _ => {
+                let entries = if task.is_group() { &shares.groups } else { &shares.entries };
+                entries.iter().filter(|(key, _)| subject.covers(key)).map(|entry| entry.1).fold([0.0; 2], add)
+            }
         };
         self.history.iter().map(of).collect()
     }
+}
+
+fn add(total: [f64; 2], shares: [f64; 2]) -> [f64; 2] {
+    [total[0] + shares[0], total[1] + shares[1]]
 }

@@ -19,16 +19,22 @@ fn the_verdict_losses_and_absences_are_said_once_in_every_format() {
         for output in ["", "-o file"] {
             let (status, text) = seen(&folder, &format!("{report} --format {format} {output}"), format == "table");
             assert_eq!(status, 123);
-            for message in ["severe: 99% of windows", "accounts ended while", "its events were not counted"] {
+            for message in
+                ["severe: 6 of 6 windows missed. 99% of windows", "accounts ended while", "its events were not counted"]
+            {
                 assert_eq!(text.matches(message).count(), 1, "{format} {output}: {message} in {text}");
             }
         }
     }
     let (_, text) =
         seen(&folder, &format!("cat a.ss a.ss >twice; {} --format csv -i 1s", report.replace("a.ss", "twice")), false);
-    for message in
-        ["severe: 99%", "accounts ended while", "were not counted", "In all, 2 reports lost 2 accounts", "Rate of"]
-    {
+    for message in [
+        "windows missed. 99%",
+        "accounts ended while",
+        "were not counted",
+        "In all, 2 reports lost 2 accounts",
+        "Rate of",
+    ] {
         assert_eq!(text.matches(message).count(), 1, "{message} in {text}");
     }
 }

@@ -30,7 +30,8 @@ fn read(folder: &Scratch, name: &str) -> String {
 #[track_caller]
 fn whole_recording(path: &str) -> Report {
     let ended = outcome(&mut slicestat(&format!("report {path} --format json")));
-    assert_eq!((ended.status, &*ended.stderr), (0, ""));
+    // These recordings are of pid 1, which has children.
+    assert!(ended.status == 0 && ended.stderr.lines().all(|line| line.contains("--children")), "{}", ended.stderr);
     Report::parse(&ended.stdout)
 }
 

@@ -21,13 +21,13 @@ const TEXT_FILES: [(&str, &str); 4] = [
     ("etc/hosts", "127.0.0.1 localhost\n"),
 ];
 
-/// The kernel, its overlay file system and busybox of one kind of guest.
+/// The kernel, its modules for overlays and loop devices, and busybox of one kind of guest.
 pub struct Image(PathBuf);
 
 impl Image {
     pub fn fetch(project: &Project, machine: &Machine) -> Result<Self> {
         let (series, arch) = (option_value(&machine.kernel), machine.arch.debian_name());
-        let folder = project.cached(&format!("guest-{series}-{arch}"), |folder| {
+        let folder = project.cached(&format!("guest-{series}-{arch}-with-loop"), |folder| {
             let sh = &project.sh;
             let unpacked = sh.create_temp_dir()?;
             let unpacked = unpacked.path();
@@ -49,7 +49,7 @@ impl Image {
             let kernel = cmd!(sh, "find {unpacked} -type f -name vmlinuz*").read()?;
             sh.copy_file(kernel, folder.join("vmlinuz"))?;
             let modules = sh.create_dir(folder.join("modules"))?;
-            for module in cmd!(sh, "find {unpacked} -type f -name overlay.ko*").read()?.lines() {
+            for module in cmd!(sh, "find {unpacked} -type f ( -name overlay.ko* -o -name loop.ko* )").read()?.lines() {
                 sh.copy_file(module, &modules)?;
             }
             Ok(sh.copy_file(unpacked.join("bin/busybox"), folder)?)

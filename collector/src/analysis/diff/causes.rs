@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Basis, Change};
+use super::{Basis, Blocking, BlockingTimes, Change};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,9 +30,20 @@ pub struct TimeSplit {
     pub parts_ns: IndexMap<TimePart, f64>,
     /// The largest part, if the change is significant.
     pub cause: Option<TimePart>,
+    /// The part `blocking` by its reasons, for a command with one thread.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub blocking_ns: IndexMap<Blocking, f64>,
+    /// If the cause is blocking, the reason that explains most of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Blocking>,
 }
 
-pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) -> Option<TimeSplit> {
+pub fn split(
+    changes: &IndexMap<String, Change>,
+    basis: Basis,
+    user_only: bool,
+    blocking: Option<&BlockingTimes>,
+) -> Option<TimeSplit> {
     let (cpu, wait) = (changes.get("cpu_ns")?, changes.get("wait_ns")?);
     let (busy_before_ns, busy_after_ns) = (cpu.before + wait.before, cpu.after + wait.after);
     let mut parts_ns =
@@ -52,17 +63,22 @@ pub fn split(changes: &IndexMap<String, Change>, basis: Basis, user_only: bool) 
         }
     };
     let sign = (after_ns - before_ns).signum();
-    let (&largest, _) = parts_ns.iter().max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))?;
+    let (&largest, &largest_ns) = parts_ns.iter().max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))?;
     let evidence = match (basis, largest) {
         (Basis::Runs, _) => changes.get("duration_ns")?,
         (Basis::Intervals, TimePart::Waiting) => wait,
         (Basis::Intervals, _) => cpu,
     };
+    let cause = Some(largest).filter(|_| evidence.significant == Some(true));
+    let is_one_thread = parts_ns.contains_key(&TimePart::Blocking);
+    let is_blocking = matches!(cause, Some(TimePart::Blocking | TimePart::BlockingOrOverlap));
     Some(TimeSplit {
         before_ns,
         after_ns,
         parts_ns,
-        cause: Some(largest).filter(|_| evidence.significant == Some(true)),
+        cause,
+        blocking_ns: blocking.filter(|_| is_one_thread).map(BlockingTimes::changes_ns).unwrap_or_default(),
+        reason: blocking.filter(|_| is_blocking).and_then(|blocking| blocking.main(largest_ns, is_one_thread)),
     })
 }
 

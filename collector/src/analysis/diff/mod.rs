@@ -1,6 +1,7 @@
 //! Compares the samples of two recordings. It finds each metric's change, where the time went and each gate's verdict,
 //! and has no side effects.
 
+mod blocking;
 mod causes;
 mod gate;
 mod statistics;
@@ -10,6 +11,8 @@ mod tests;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+pub use self::blocking::Blocking;
+use self::blocking::BlockingTimes;
 pub use self::causes::{TimePart, TimeSplit};
 pub use self::gate::{Gate, GateOutcome, Threshold};
 pub use self::statistics::FEWEST_SAMPLES;
@@ -127,6 +130,7 @@ pub fn compare(before: &Recorded, after: &Recorded, basis: Basis, limits: &[Thre
     let confidence = 1.0 - (1.0 - CONFIDENCE) / pairs.len() as f64;
     let metrics = pairs.into_iter().map(|(name, old, new)| (name.clone(), Change::new(old, new, confidence))).collect();
     let has_failure = before.has_failure || after.has_failure;
+    let blocking = BlockingTimes::of(&before.samples, &after.samples);
     Diff {
         schema: 1,
         version: env!("CARGO_PKG_VERSION"),
@@ -134,7 +138,7 @@ pub fn compare(before: &Recorded, after: &Recorded, basis: Basis, limits: &[Thre
         after: after.summary(),
         basis,
         confidence: CONFIDENCE,
-        time: causes::split(&metrics, basis, before.setup.user_only || after.setup.user_only),
+        time: causes::split(&metrics, basis, before.setup.user_only || after.setup.user_only, blocking.as_ref()),
         gates: limits.iter().map(|limit| gate::check(limit, &metrics, &unavailable, has_failure)).collect(),
         metrics,
         unavailable,

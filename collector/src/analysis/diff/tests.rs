@@ -5,7 +5,9 @@ use slicestat_common::record::Sum;
 use super::*;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{DEFAULT_METRICS, Granularity, Interval, Process, ScopeKind, Stats, TaskIdentity, Thread};
+use crate::model::{
+    DEFAULT_METRICS, Field, Granularity, Interval, OffCpu, Process, Reason, ScopeKind, Stats, TaskIdentity, Thread,
+};
 
 #[derive(Clone, Copy)]
 struct Program {
@@ -14,21 +16,32 @@ struct Program {
     ghz: f64,
     wait_ns: f64,
     blocked_ns: f64,
+    /// What that blocking is.
+    blocked_by: OffCpu,
     threads: u32,
     runs: usize,
     /// How far the runs lie from their mean.
     noise: f64,
 }
 
-const PLAIN: Program =
-    Program { instructions: 6e8, ipc: 2.0, ghz: 3.0, wait_ns: 1e6, blocked_ns: 1e6, threads: 1, runs: 6, noise: 0.01 };
+const PLAIN: Program = Program {
+    instructions: 6e8,
+    ipc: 2.0,
+    ghz: 3.0,
+    wait_ns: 1e6,
+    blocked_ns: 1e6,
+    blocked_by: OffCpu::Asleep(Reason::Disk),
+    threads: 1,
+    runs: 6,
+    noise: 0.01,
+};
 
 fn side(program: Program) -> Recorded {
     side_with(program, &[])
 }
 
 fn side_with(program: Program, formulas: &[&str]) -> Recorded {
-    let names = [&DEFAULT_METRICS[..], &["blocked_ns"], formulas].concat();
+    let names = [&DEFAULT_METRICS[..], &["blocked_ns", "sleep"], formulas].concat();
     let mut catalogue = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap();
     catalogue.define("lead=cpu_ns-wait_ns").unwrap();
     catalogue.define("excess=max(0, lead)").unwrap();
@@ -48,18 +61,39 @@ fn side_with(program: Program, formulas: &[&str]) -> Recorded {
         let mut stats = Stats { counters, ..Stats::default() };
         (stats.sums[Sum::CpuNs], stats.sums[Sum::WaitNs]) = (cpu_ns, wait_ns);
         for tid in 0..program.threads {
-            let thread = Some(Thread { tid, start_ns: 0, name: "".into() });
-            let process = Some(Process { pid: 1, start_ns: 0, exec_id: 0, name: "".into() });
-            interval.add_stats(TaskIdentity { thread, process, cgroup: None }, stats.clone());
+            let thread = Some(Thread { tid, start_ns: 0, name: "".into(), ..Thread::default() });
+            let process = Some(Process { pid: 1, start_ns: 0, exec_id: 0, name: "".into(), ..Process::default() });
+            let mut stats = stats.clone();
+            stats.set(Field::OffCpu(program.blocked_by), blocked_ns);
+            interval.add_stats(TaskIdentity { thread, process, cgroup: None }, stats);
         }
         samples.extend(&interval);
         samples.end(true);
     }
+    samples.set_aside(&Vec::from_iter(catalogue.sleep_set()));
     Recorded { path: "file".into(), setup, command: None, samples, has_failure: false, notes: Vec::new() }
 }
 
 fn diff(before: Program, after: Program, limit: &str) -> Diff {
     compare(&side(before), &side(after), Basis::Runs, &[limit.parse().unwrap()])
+}
+
+#[test]
+fn more_blocking_is_split_by_reason_and_stolen_time_is_not_called_blocking() {
+    let headline = |diff: &Diff| anstream::adapter::strip_str(&crate::output::diff::render(diff)).to_string();
+    for threads in [1, 4] {
+        let plain = Program { threads, ..PLAIN };
+        let on_disk = diff(plain, Program { blocked_ns: 51e6, ..plain }, "cpu_ns=5%");
+        assert!(headline(&on_disk).contains("The main cause: more blocking, on the disk."), "{}", headline(&on_disk));
+        let parts = Vec::from_iter(on_disk.time.unwrap().blocking_ns);
+        assert_eq!(parts, [(Blocking::Asleep(Reason::Disk), 50e6)][..usize::from(threads == 1)]);
+        let stolen = diff(plain, Program { blocked_ns: 51e6, blocked_by: OffCpu::Steal, ..plain }, "cpu_ns=5%");
+        assert!(
+            headline(&stolen).contains("The main cause: more time stolen by the hypervisor."),
+            "{}",
+            headline(&stolen)
+        );
+    }
 }
 
 #[test]

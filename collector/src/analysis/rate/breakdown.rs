@@ -20,6 +20,7 @@ impl TimeBreakdown {
         spent[Activity::Throttled] = throttled_ns(task, wait_ns, window);
         spent[Activity::Waiting] = wait_ns - spent[Activity::Throttled];
         spent[Activity::Blocked] = blocked_ns;
+        spent[Activity::Stolen] = stats.taken_ns() as f64;
 
         // During a GC pause a thread runs if it is the collector, and otherwise sleeps.
         let window_ns = window.duration_ns as f64;

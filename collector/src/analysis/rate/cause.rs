@@ -4,7 +4,7 @@
 //! activity that took most of the lost time.
 
 use super::windows::{CauseAnalysis, WindowSums};
-use crate::model::Granularity;
+use crate::model::{Granularity, Reason, reason_name, reason_phrase};
 use crate::report::Label;
 use crate::report::rate::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, WindowSummary};
 
@@ -43,7 +43,9 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
     let held = (analysis.held.windows > 0).then(|| WindowSummary::of(&analysis.held));
     let lost = lost_time(&missed, held.as_ref(), target).shares();
     let main = Activity::ALL.into_iter().find(|&activity| lost[activity] >= CLEAR);
-    let is_io = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
+    let reason = main.and_then(|activity| sleep_reason(analysis, activity));
+    let is_marked = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
+    let is_io = is_marked || reason == Some(Reason::Disk);
 
     let main_worker = analysis.workers.main().filter(|task| task.thread.is_some());
     let thread = analysis.threads.first().map(|(label, _)| label);
@@ -63,6 +65,7 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         Some(TopCulprit { label, .. }) => format!(" The top culprit is {}.", name(label)),
         None => String::new(),
     };
+    let asleep = reason.map_or("was asleep".into(), |reason| format!("was asleep, mostly {},", reason_phrase(reason)));
     let (cause, how, remark) = match main {
         Some(Activity::Running) if missed.is_saturated() => (Cause::CpuBound, "ran", " It had no time to spare."),
         Some(Activity::Running) => (Cause::Unknown, "ran", " That is much for the work done, but left time to spare."),
@@ -72,9 +75,8 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         Some(Activity::Blocked) => (Cause::Unknown, "was blocked in the kernel", " Little of that was marked as I/O."),
         Some(Activity::Waiting) => (Cause::CpuContention, "waited for a CPU", blame.as_str()),
         Some(Activity::Throttled) => (Cause::Throttled, "was held back by its cgroup's CPU limit", ""),
-        Some(Activity::Asleep) => {
-            (Cause::Asleep, "was asleep", " The limit is its client, a lock or something downstream.")
-        }
+        Some(Activity::Asleep) => (Cause::Asleep, asleep.as_str(), limit(reason)),
+        Some(Activity::Stolen) => (Cause::Unknown, "lost its CPU to the hypervisor or to interrupts", ""),
         Some(Activity::Unaccounted) | None => (Cause::Unknown, "", ""),
     };
     let whose = thread.as_ref().map_or(String::new(), |thread| format!(" Thread {} was analysed.", name(thread)));
@@ -89,7 +91,29 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         summary += &format!(" No thread had any {metric}, so this is the busiest of all.");
     }
     summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
-    (cause, Evidence { summary, thread, culprit, missed, held, lost })
+    (cause, Evidence { summary, thread, culprit, reason: reason.map(reason_name), missed, held, lost })
+}
+
+/// The reason that took most of the lost time, if that went to sleep and sleeps were timed by reason.
+fn sleep_reason(CauseAnalysis { missed, held, .. }: &CauseAnalysis, activity: Activity) -> Option<Reason> {
+    let reasons: &[Reason] = match activity {
+        Activity::Asleep => &Reason::ALL,
+        Activity::Blocked => &[Reason::Disk, Reason::Kernel, Reason::Child, Reason::Stopped],
+        _ => return None,
+    };
+    let work = if held.count > 0.0 { missed.count / held.count } else { 0.0 };
+    let lost_ns = |reason: &Reason| missed.sleep_ns[*reason as usize] - work * held.sleep_ns[*reason as usize];
+    reasons.iter().copied().filter(|reason| lost_ns(reason) > 0.0).max_by(|a, b| lost_ns(a).total_cmp(&lost_ns(b)))
+}
+
+/// What limits a thread that sleeps for this reason.
+fn limit(reason: Option<Reason>) -> &'static str {
+    match reason {
+        Some(Reason::Futex) => " The limit is a lock, or the thread that gives it work.",
+        Some(Reason::Poll | Reason::Stream) => " The limit is its client or something downstream.",
+        Some(Reason::Other) | None => " The limit is its client, a lock or something downstream.",
+        Some(_) => "",
+    }
 }
 
 /// The time that each activity took in the missed windows, beyond what the work done in them needed.
@@ -109,7 +133,7 @@ fn lost_time(missed: &WindowSummary, held: Option<&WindowSummary>, target: f64) 
 
 /// Estimates the needed time when no window held the target. A thread that met the target would have had only `budget`
 /// for the same work. That goes first to running, then to the work's other costs, and then to sleep. Waiting for a CPU
-/// is never needed.
+/// and stolen time are never needed.
 fn needed_at_best(time: &TimeBreakdown, mut budget: f64) -> TimeBreakdown {
     use Activity::{Asleep, Blocked, Gc, Probes, Running, Unaccounted};
     let mut needed = TimeBreakdown::default();

@@ -9,7 +9,9 @@ use slicestat_common::record::{GC_NS, Sum};
 use super::*;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{By, Culprit, Delay, Granularity, Process, Setup, Stats, TaskIdentity, Thread};
+use crate::model::{
+    By, Culprit, Delay, Field, Granularity, OffCpu, Process, Reason, Setup, Stats, TaskIdentity, Thread,
+};
 use crate::report::View;
 use crate::report::rate::{Cause, WindowSummary};
 
@@ -21,8 +23,8 @@ const IO: Sum = Sum::IoWaitNs;
 
 fn task(pid: u32, tid: u32) -> TaskIdentity {
     TaskIdentity {
-        thread: Some(Thread { tid, start_ns: tid.into(), name: format!("t{tid}").into() }),
-        process: Some(Process { pid, start_ns: 0, exec_id: 0, name: format!("p{pid}").into() }),
+        thread: Some(Thread { tid, start_ns: tid.into(), name: format!("t{tid}").into(), ..Thread::default() }),
+        process: Some(Process { pid, start_ns: 0, exec_id: 0, name: format!("p{pid}").into(), ..Process::default() }),
         cgroup: None,
     }
 }
@@ -104,6 +106,22 @@ fn cause_of(bad: Interval) -> Cause {
     let among_good = analyse(&[good(), bad, good(), good()]);
     assert_eq!(alone.cause, among_good.cause, "{:?}\n{:?}", alone.evidence, among_good.evidence);
     alone.cause.unwrap()
+}
+
+#[test]
+fn the_evidence_names_the_reason_that_grew_and_stolen_time_is_not_sleep() {
+    let window = |count, cpu_ms, parts_ms: &[(OffCpu, u64)]| {
+        let mut off_cpu = Stats::default();
+        parts_ms.iter().for_each(|&(part, ms)| off_cpu.set(Field::OffCpu(part), ms * MS));
+        with(second(count, &[(CPU, cpu_ms)]), task(1, 1), off_cpu)
+    };
+    let [poll, futex] = [Reason::Poll, Reason::Futex].map(OffCpu::Asleep);
+    let among_good = |bad| analyse(&[window(1000, 200, &[(poll, 800)]), bad, window(1000, 200, &[(poll, 800)])]);
+    let locked = among_good(window(600, 120, &[(poll, 480), (futex, 400)]));
+    assert_eq!((locked.cause, locked.evidence.unwrap().reason), (Some(Cause::Asleep), Some("futex")));
+    let robbed = among_good(window(600, 120, &[(poll, 480), (OffCpu::Steal, 400)]));
+    assert_eq!(robbed.cause, Some(Cause::Unknown));
+    assert!(robbed.evidence.unwrap().summary.contains("to the hypervisor or to interrupts for 40%"));
 }
 
 #[test]

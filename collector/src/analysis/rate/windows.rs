@@ -9,7 +9,7 @@ use slicestat_common::record::Sum;
 use super::breakdown::{delays_of, process_of};
 use super::workers::Workers;
 use crate::formula::Metric;
-use crate::model::{Culprit, Entry, Granularity, Interval, Need, Stats, Value};
+use crate::model::{Culprit, Entry, Granularity, Interval, Need, OffCpu, Reason, Stats, Value};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Evaluator, Label, Reporter};
 
@@ -39,6 +39,8 @@ pub struct WindowSums {
     pub spent_ns: TimeBreakdown,
     /// The part of the blocked time that the kernel marked as waiting for I/O.
     pub io_wait_ns: f64,
+    /// The judged threads' sleep, by [`Reason`].
+    pub sleep_ns: [f64; Reason::COUNT],
     /// Summed over the working processes. NaN unless it was counted in every window.
     pub instructions: f64,
     pub cycles: f64,
@@ -61,11 +63,12 @@ impl CauseAnalysis {
         let has_threads = window.granularity == Granularity::Thread;
         let is_worker = |thread: &&Entry| workers.is_none_or(|workers| workers.has_thread(&thread.task));
         let candidates: Vec<_> = threads.iter().copied().filter(is_worker).collect();
-        let busiest = candidates.iter().copied().max_by_key(|thread| busy_ns(thread)).filter(|_| has_threads);
-        // A thread that did not run has no entry.
+        let active = candidates.iter().copied().filter(|thread| has_threads && busy_ns(thread) > 0);
+        // A thread that did not run has an entry only if its sleep was timed.
         let task = self.workers.main().filter(|_| has_threads).cloned().unwrap_or_default();
-        let idle = Entry { task, stats: Stats::default() };
-        let thread = busiest.unwrap_or(&idle);
+        let asleep = candidates.iter().find(|thread| task.thread.is_some() && thread.task.key() == task.key());
+        let idle = Entry { task, stats: asleep.map(|thread| thread.stats.clone()).unwrap_or_default() };
+        let thread = active.max_by_key(|thread| busy_ns(thread)).unwrap_or(&idle);
 
         let never_slept = self.stalled_ns <= 0.0
             && thread.stats.sums[Sum::CpuNs] > 0
@@ -95,6 +98,9 @@ impl CauseAnalysis {
         sums.count += count;
         sums.spent_ns = TimeBreakdown::from_fn(|activity| sums.spent_ns[activity] + spent_ns[activity]);
         sums.io_wait_ns += thread.stats.sums[Sum::IoWaitNs] as f64;
+        for (sum_ns, reason) in sums.sleep_ns.iter_mut().zip(Reason::ALL) {
+            *sum_ns += thread.stats.off_cpu_ns(OffCpu::Asleep(reason)) as f64;
+        }
         sums.instructions += hardware("instructions");
         sums.cycles += hardware("cycles");
     }
@@ -104,7 +110,7 @@ impl CauseAnalysis {
     fn forget_bystander(&mut self) {
         let Some((named, _)) = self.threads.first() else { return };
         if !self.workers.tasks().any(|task| Label::of(task, Granularity::Thread).id() == named.id()) {
-            (self.threads, self.culprits, self.missed.spent_ns) = Default::default();
+            (self.threads, self.culprits, self.missed.spent_ns, self.missed.sleep_ns) = Default::default();
             (self.stalled_ns, self.missed.io_wait_ns) = (0.0, 0.0);
             self.missed.spent_ns[Activity::Unaccounted] = self.missed.duration_ns;
             self.blind_spot = Some("the work had not begun");
@@ -138,7 +144,7 @@ impl CauseAnalysis {
             match &delay.culprit {
                 Culprit::Task(task) => self.culprits.add(Label::of(task, Granularity::Process), delay.wait_ns),
                 Culprit::OtherTenants => self.culprits.add(Label::other("(other tenants)"), delay.wait_ns),
-                Culprit::Throttled | Culprit::Folded { .. } => {}
+                Culprit::Throttled | Culprit::Folded { .. } | Culprit::OwnThreads => {}
             }
         }
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::agent::ListenAddress;
-use crate::cli::args::{CollectArgs, MetricArgs, ScopeArgs, histogram_parser, parse_duration};
+use crate::cli::args::{CollectArgs, MetricArgs, histogram_parser, parse_duration};
+use crate::cli::scope::ScopeArgs;
 use crate::collect::Shedding;
 use crate::model::{By, HistogramKind};
 

@@ -59,6 +59,10 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
         // A recording is more useful if it shows which process did the work.
         options.granularity = Granularity::Process;
     }
+    if options.arguments && args.archive.record_dir.is_none() {
+        log::warn!("--args does nothing without --record-dir, since arguments are never exported");
+        options.arguments = false;
+    }
     options.needs_slices |= args.hist.contains(&HistogramKind::SliceInstructions);
     options.check()?;
     let receiver = args.otlp.receiver(&|name| std::env::var(name).ok())?;

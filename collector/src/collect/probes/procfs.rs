@@ -2,28 +2,17 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::AsRawFd as _;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use procfs::FromRead as _;
 use procfs::process::{Stat, StatFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+use rustix::process::{Pid, test_kill_process};
 
-/// The pid by which `/proc` knows a process. It differs if slicestat is in a pid namespace without its own `/proc`.
-pub(super) fn pid_there(pid: u32) -> io::Result<u32> {
-    static IS_OUTER: LazyLock<bool> =
-        LazyLock::new(|| field("/proc/self/status", "NSpid:").is_some_and(|pids| pids.split_whitespace().count() > 1));
-    if !*IS_OUTER {
-        return Ok(pid);
-    }
-    let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-    let there = pidfd.and_then(|pidfd| field(&format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()), "Pid:"));
-    there.and_then(|pid| pid.parse().ok()).ok_or(io::ErrorKind::NotFound.into())
-}
+pub(super) use crate::host::procfs::pid_there;
 
-pub(super) fn folder(pid: u32) -> io::Result<PathBuf> {
+pub fn folder(pid: u32) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}", pid_there(pid)?).into())
 }
 
@@ -68,8 +57,4 @@ fn hides_processes() -> bool {
 
 fn stat(pid: u32) -> Option<Stat> {
     Stat::from_file(folder(pid).ok()?.join("stat")).ok()
-}
-
-fn field(path: &str, name: &str) -> Option<String> {
-    String::from_utf8_lossy(&fs::read(path).ok()?).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().into()))
 }

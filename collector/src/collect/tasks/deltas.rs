@@ -8,15 +8,18 @@ use slicestat_common::record::{Header, Identity, ThreadId, kind};
 use slicestat_common::table::SegmentId;
 
 use super::quotas::QuotaTracker;
+use super::sleeps::{SleepTracker, add_dormant};
 use crate::collect::identity;
 use crate::collect::record::{Layout, Values};
 use crate::collect::source::State;
-use crate::model::{Stats, TaskIdentity};
+use crate::model::{Granularity, Interval, Stats, TaskIdentity};
 
 struct Tracked {
     identity: Identity,
     task: TaskIdentity,
     seen: Stats,
+    /// Only where sleeps are timed.
+    sleeps: Option<Box<SleepTracker>>,
     /// Records of earlier segments are out of date.
     segment: u32,
     /// The last pass in which there was a record.
@@ -38,6 +41,8 @@ pub struct DeltaTracker {
     quotas: QuotaTracker,
 
     pub pass: u32,
+    /// When that pass began, by the monotonic clock.
+    pub pass_began_ns: u64,
     last_full_pass: u32,
 }
 
@@ -53,6 +58,7 @@ impl DeltaTracker {
             quotas: QuotaTracker::default(),
 
             pass: 0,
+            pass_began_ns: 0,
             last_full_pass: 0,
         }
     }
@@ -81,6 +87,7 @@ impl DeltaTracker {
                 identity: header.identity,
                 task: identity::of_thread(header, cgroups),
                 seen: Stats::default(),
+                sleeps: self.layout.sleeps.then(Box::default),
                 segment: 0,
                 pass: 0,
             })
@@ -98,16 +105,49 @@ impl DeltaTracker {
         }
         let growth = &mut self.growth;
         self.layout.advance(&mut tracked.seen, values, growth);
+        let sleeps = tracked.sleeps.as_mut().zip(values.sleeps);
         if header.identity.outside != 0 {
-            return;
+            return sleeps.into_iter().for_each(|(tracker, now)| tracker.skip(now));
+        }
+        if let Some((tracker, now)) = sleeps {
+            tracker.advance(now, (header.kind == kind::SNAPSHOT).then_some(self.pass_began_ns), growth);
         }
         self.quotas.ingest(header, &tracked.task, cgroups, interval);
-        let entry = (self.keeps_idle || !growth.is_idle()).then(|| {
-            let page_bytes = rustix::param::page_size() as u64;
-            (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
-            interval.add_stats_copy(&tracked.task, growth)
-        });
+        let page_bytes = rustix::param::page_size() as u64;
+        (growth.peak_bytes, growth.final_bytes) = (header.peak_pages * page_bytes, header.final_pages * page_bytes);
+        tracked.seen.peak_bytes = growth.peak_bytes;
+        let entry = (self.keeps_idle || !growth.is_idle()).then(|| interval.add_stats_copy(&tracked.task, growth));
         processes_read.iter_mut().for_each(|read| read.push((header.identity.process_key, entry)));
+    }
+
+    /// Adds the sleep, up to `ended_ns`, of the threads that have not woken since their last record.
+    pub fn carry_sleeps_on(&mut self, interval: &mut Interval, ended_ns: u64) {
+        // Finding an entry is most of the cost, so it is done once for all of a process's threads where they share one.
+        let (mut entries, granularity) = (HashMap::default(), interval.granularity);
+        for Tracked { identity, task, seen, sleeps, .. } in self.threads.values_mut().map(Box::as_mut) {
+            let Some((reason, slept_ns)) = sleeps.as_mut().and_then(|sleeps| sleeps.carry_on(ended_ns)) else {
+                continue;
+            };
+            // Only the main thread is sure to know its process's present name, so the others change no entry's.
+            let is_main = identity.tid == identity.process_key.pid;
+            let mut find = || {
+                let known = (!is_main).then(|| interval.entries.get_index_of(&task.key_at(granularity))).flatten();
+                known.unwrap_or_else(|| interval.add_stats_copy(task, &Stats::default()))
+            };
+            let index = if is_main || granularity == Granularity::Thread {
+                find()
+            } else {
+                *entries.entry(identity.process_key).or_insert_with(find)
+            };
+            let stats = &mut interval.entries[index].stats;
+            stats.peak_bytes = stats.peak_bytes.max(seen.peak_bytes);
+            add_dormant(stats, reason, slept_ns);
+        }
+    }
+
+    /// Carries no sleep on until its thread's next record.
+    pub fn suspend_sleeps(&mut self) {
+        self.threads.values_mut().filter_map(|tracked| tracked.sleeps.as_mut()).for_each(|sleeps| sleeps.suspend());
     }
 
     /// Call it when no pass is under way.
@@ -147,7 +187,6 @@ mod tests {
     use slicestat_common::record::Sum;
 
     use super::*;
-    use crate::model::{Granularity, Interval};
 
     /// A record of one thread, whose segments are successive execs.
     fn record(kind: u32, segment: u32, cpu_ns: u64) -> Vec<u64> {

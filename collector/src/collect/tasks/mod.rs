@@ -4,6 +4,7 @@ mod backlog;
 mod deltas;
 mod losses;
 mod quotas;
+mod sleeps;
 pub mod table;
 
 use std::io::{ErrorKind, Read};
@@ -23,8 +24,8 @@ use super::flush::Flush;
 use super::source::{Scan, Source, State};
 use crate::bpf::Kernel;
 use crate::collect::record::Layout;
-use crate::host::update_own_runtime;
-use crate::model::TaskIdentity;
+use crate::host::{monotonic_ns, update_own_runtime};
+use crate::model::{TaskIdentity, advance};
 use crate::sys::{self, RawMap};
 
 /// The most that one read of the iterator returns, with 4 KiB pages.
@@ -50,6 +51,10 @@ pub struct Tasks {
     threads_moved: bool,
     /// The earliest time for that pass.
     next_search: Instant,
+    /// The records that the kernel could not send, as of the last read.
+    unsent: u64,
+    /// The last read left records in the backlog.
+    is_behind: bool,
     /// How thorough the reads between snapshots are.
     pub routine_scan: Scan,
 }
@@ -72,6 +77,8 @@ impl Tasks {
             losses: Losses::new(kernel)?,
             threads_moved: false,
             next_search: Instant::now(),
+            unsent: 0,
+            is_behind: false,
             routine_scan: Scan::Changes,
         })
     }
@@ -111,6 +118,14 @@ impl Tasks {
         state.cgroups.find_removed();
     }
 
+    /// Adds the sleep of the threads that have not woken. Call it before any source ends the interval.
+    pub fn carry_sleeps_on(&mut self, state: &mut State, ended_ns: u64) {
+        // The backlog may hold the end of a sleep. The next interval catches up.
+        if self.layout.sleeps && !self.is_behind {
+            self.tracker.carry_sleeps_on(&mut state.interval, ended_ns);
+        }
+    }
+
     /// Empties the ring, and reads the backlog.
     pub fn drain(&mut self, state: &mut State, scan: Scan) {
         self.ingest(&[], state);
@@ -132,6 +147,11 @@ impl Tasks {
         self.pass.set(&0, &[Pass { number: self.tracker.pass, everything: (scan == Scan::Full).into() }])?;
         let mut file = sys::open_iterator(self.iterator.as_fd()).context("cannot start the task iterator")?;
         let (mut chunk, mut filled) = (vec![0u64; CHUNK_WORDS], 0);
+        if self.layout.sleeps {
+            // This also updates the scheduler's clock, by which the pass measures open sleeps.
+            update_own_runtime();
+            self.tracker.pass_began_ns = monotonic_ns();
+        }
         loop {
             match file.read(&mut bytemuck::cast_slice_mut(&mut chunk)[filled..]) {
                 Ok(0) => break,
@@ -198,7 +218,16 @@ impl Source for Tasks {
         if self.needs_flush {
             self.flush.run_on_every_cpu()?;
         }
-        self.iterate(state, scan)
+        self.iterate(state, scan)?;
+        if self.layout.sleeps {
+            self.is_behind = scan == Scan::UntilCrowded && self.backlog.may_hold_any();
+            // A lost record may have been the last of a thread that is taken to be asleep.
+            if advance(&mut self.unsent, self.losses.read()?.unsent) > 0 {
+                self.tracker.suspend_sleeps();
+                self.iterate(state, Scan::Full)?;
+            }
+        }
+        Ok(())
     }
 
     fn end_interval(&mut self, state: &mut State, _: u64) -> Result<()> {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use aya::maps::Stack;
 use slicestat_common::config::Config;
 use slicestat_common::delays::PAIRS;
+use slicestat_common::processes::ARGUMENT_RING_BYTES;
 use slicestat_common::table::{SLOT_BITS, entry_bytes};
 
 use crate::bpf::{Features, Kernel, MapShape};
@@ -45,17 +46,20 @@ impl Table {
         let max_threads = self.max_threads.unwrap_or(default_threads);
         let buckets = (self.slots * BUCKETS_PER_SLOT).next_power_of_two();
         (config.max_threads, config.index_bits) = (max_threads, buckets.ilog2());
-        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes);
+        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes, self.layout.sleeps);
+        let argument_bytes =
+            if config.arguments != 0 { ARGUMENT_RING_BYTES } else { rustix::param::page_size() as u32 };
         let is_old = !features.allocates_anywhere;
         vec![
             MapShape::new("INDEX", buckets),
-            MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes),
+            MapShape::new("SLOTS", 1 + self.slots).of_lines(entry_bytes),
             MapShape::new("FREE_SLOTS", self.slots),
             // Older kernels warn about or reject a hash map that is not preallocated, if a probe's program uses it.
             MapShape::new("OVERFLOW", max_threads).of_bytes(entry_bytes).trie_if(is_old),
             MapShape::new("BACKLOG", max_threads).of_bytes(8 * self.layout.record_words()),
             MapShape::new("STUBS", 2 * max_threads.max(default_threads)).trie_if(true),
             MapShape::new("DELAYS", if self.delays { PAIRS } else { 0 }).preallocated_if(is_old),
+            MapShape::new("ARGUMENTS", argument_bytes),
             MapShape::new("INSPECTED", if self.layout.probes { 4096 } else { 0 }),
         ]
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use slicestat_common::record::Sum;
 
 pub use self::table::{HistogramKind, QUANTITIES};
-use super::{By, Field, Stats, Unit};
+use super::{By, Field, OffCpu, Reason, Stats, Unit};
 
 #[derive(Debug, Serialize)]
 pub struct Quantity {
@@ -50,6 +50,8 @@ pub enum Need {
     Nothing,
     /// The switch hook times sleeps, which costs a little at every switch.
     Sleeps,
+    /// The switch hook times every sleep, and notes its reason.
+    SleepReasons,
     /// Probes on garbage collectors.
     Gc,
     /// Instructions are read at every switch.
@@ -70,6 +72,8 @@ pub enum Rows {
     /// Threads, processes and cgroups, but not CPUs.
     Tasks,
     Cgroups,
+    /// Names and thread names. The total has a value only beside such rows.
+    Names,
     Total,
 }
 
@@ -79,6 +83,7 @@ impl Rows {
             Self::All => true,
             Self::Tasks => by != By::Cpu,
             Self::Cgroups => by == By::Cgroup,
+            Self::Names => by.is_name(),
             Self::Total => false,
         }
     }
@@ -102,6 +107,8 @@ pub enum Origin {
     EachSwitch,
     /// A histogram with a sample for each pause of a garbage collector.
     EachPause,
+    /// A histogram with a sample for each sleep.
+    EachSleep,
 }
 
 impl Quantity {
@@ -114,8 +121,9 @@ impl Quantity {
     pub fn reads(&self, field: Field) -> bool {
         match self.origin {
             Origin::Stored(own) => own == field,
+            Origin::Derived(..) if matches!(field, Field::OffCpu(OffCpu::Asleep(_))) => self.is_of_sleep_set(),
             Origin::Derived(sums, _) | Origin::Sampled(sums, _) => sums.iter().any(|&sum| Field::Task(sum) == field),
-            Origin::WallTime | Origin::EachSwitch | Origin::EachPause => false,
+            Origin::WallTime | Origin::EachSwitch | Origin::EachPause | Origin::EachSleep => false,
         }
     }
 
@@ -125,8 +133,22 @@ impl Quantity {
         match &self.origin {
             Origin::Stored(Field::Task(sum)) => is_added_by_hook(sum),
             Origin::Derived(sums, _) | Origin::Sampled(sums, _) => sums.iter().any(is_added_by_hook),
-            Origin::Stored(_) | Origin::WallTime | Origin::EachSwitch | Origin::EachPause => false,
+            Origin::Stored(_) | Origin::WallTime | Origin::EachSwitch | Origin::EachPause | Origin::EachSleep => false,
         }
+    }
+
+    pub fn is_of_sleep_set(&self) -> bool {
+        self.needs == Need::SleepReasons
+    }
+
+    /// Whether a user's definition may replace it.
+    pub fn yields_its_name(&self) -> bool {
+        self.is_of_sleep_set() || self.rows == Rows::Names
+    }
+
+    /// The reason whose time it is, if any.
+    pub fn sleep_reason(&self) -> Option<Reason> {
+        if let Origin::Stored(Field::OffCpu(OffCpu::Asleep(reason))) = self.origin { Some(reason) } else { None }
     }
 
     pub fn is_resident_memory(&self) -> bool {
@@ -143,7 +165,7 @@ impl Quantity {
             Origin::Stored(field) => Some(stats.get(field)),
             Origin::Derived(_, derive) | Origin::Sampled(_, derive) => derive(stats, duration_ns),
             Origin::WallTime => Some(duration_ns),
-            Origin::EachSwitch | Origin::EachPause => None,
+            Origin::EachSwitch | Origin::EachPause | Origin::EachSleep => None,
         }
     }
 }
@@ -154,7 +176,7 @@ pub fn stored_fields() -> impl Iterator<Item = (&'static str, Field)> {
         Origin::Stored(field) => Some((quantity.name, field)),
         _ => None,
     });
-    listed.chain(table::UNLISTED.iter().map(|&(name, sum)| (name, Field::Task(sum))))
+    listed.chain(table::UNLISTED.iter().copied())
 }
 
 impl HistogramKind {
@@ -172,6 +194,11 @@ impl HistogramKind {
 
     pub fn needs(self) -> Need {
         self.quantity().needs
+    }
+
+    /// Whether reports have it only along with a metric that has the same need.
+    pub fn is_optional(self) -> bool {
+        matches!(self.needs(), Need::Gc | Need::SleepReasons)
     }
 
     /// Whether it has one sample for each context switch.

@@ -7,7 +7,7 @@
 use slicestat_common::record::Sum;
 
 use super::{Aggregation, Field, Need, Origin, Quantity, Rows};
-use crate::model::{Stats, Unit};
+use crate::model::{OffCpu, Reason, Stats, Unit};
 
 macro_rules! table {
     ($($name:ident: $unit:ident, $aggregation:ident, needs $needs:ident, rows $rows:ident, export $export:literal,
@@ -73,18 +73,61 @@ pub static QUANTITIES: &[Quantity] = &table! {
     blocked_ns: Nanoseconds, Level, needs OneThread, rows Total, export "blocked",
         Origin::Derived(&[Sum::CpuNs, Sum::WaitNs], blocked_ns),
         "Wall time in which a single-threaded command neither ran nor waited to run",
-        "It includes time that a hypervisor stole.";
+        "It is `sleep_ns + steal_ns + irq_ns`, which tell the three apart.";
     uninterruptible_ns: Nanoseconds, Sum, needs Sleeps, rows Tasks, export "uninterruptible",
         task(Sum::UninterruptibleNs),
         "Time in uninterruptible sleeps that have ended";
     io_wait_ns: Nanoseconds, Sum, needs Sleeps, rows Tasks, export "io_wait", task(Sum::IoWaitNs),
         "The part of uninterruptible_ns spent waiting for I/O",
         "The kernel marks which sleeps those are.";
+    sleep_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep",
+        Origin::Derived(&[], |stats, _| Some(stats.sleep_ns())),
+        "Time neither running nor runnable",
+        "It includes a sleep that has not ended yet, and is the sum of the next nine.";
+    sleep_futex_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Futex),
+        "Time asleep on a futex: a lock, a condition variable or an idle pool";
+    sleep_poll_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Poll),
+        "Time asleep in epoll, poll, select or io_uring_enter";
+    sleep_stream_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Stream),
+        "Time asleep reading, writing, accepting or connecting on a pipe, socket or terminal",
+        "A blocking read of an eventfd, a timerfd or a device counts here too.";
+    sleep_disk_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Disk),
+        "Time asleep on storage: I/O waits, fsync and its journal, and major faults";
+    sleep_timer_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Timer),
+        "Time asleep in nanosleep and its kin",
+        "A wait with a time-out counts as that wait.";
+    sleep_child_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Child),
+        "Time asleep waiting for a child, vfork included";
+    sleep_stopped_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Stopped),
+        "Time stopped, traced or frozen";
+    sleep_kernel_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Kernel),
+        "Time in any other uninterruptible sleep";
+    sleep_other_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep", asleep(Reason::Other),
+        "Time in any other sleep",
+        "That includes `pause`, System V semaphores and idle kernel threads.";
+    steal_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "steal",
+        Origin::Stored(Field::OffCpu(OffCpu::Steal)),
+        "Time that a hypervisor took from the running task",
+        "It is unavailable where the kernel leaves it in `cpu_ns`.";
+    irq_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "irq", Origin::Stored(Field::OffCpu(OffCpu::Irq)),
+        "Time that interrupts took from the running task",
+        "It is unavailable where the kernel leaves it in `cpu_ns`.";
+    lifetime_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "lifetime",
+        Origin::Derived(&[Sum::CpuNs], lifetime_ns),
+        "Time for which threads existed, summed over the threads",
+        "It is `cpu_ns + wait_ns + sleep_ns + steal_ns + irq_ns`.";
     gc_count: Count, Sum, needs Gc, rows Tasks, export "gc_count", Origin::Stored(Field::GcCount),
         "Garbage collections of CPython, HotSpot, Go and Node",
         "See [runtimes](runtimes.md).";
     gc_ns: Nanoseconds, Sum, needs Gc, rows Tasks, export "gc", Origin::Stored(Field::GcNs),
         "The wall time of their pauses";
+    processes: Count, Level, needs Nothing, rows Names, export "processes",
+        Origin::Derived(&[], |stats, _| stats.members.processes.map(u64::from)),
+        "The distinct processes of a name",
+        "See [rows](rows.md).";
+    threads: Count, Level, needs Nothing, rows Names, export "threads",
+        Origin::Derived(&[], |stats, _| stats.members.threads.map(u64::from)),
+        "The distinct threads of a name";
     duration_ns: Nanoseconds, Sum, needs Nothing, rows All, export "duration", Origin::WallTime,
         "The wall time that the report covers";
 };
@@ -102,13 +145,23 @@ static HISTOGRAMS: [Quantity; HistogramKind::COUNT] = table! {
     gc_pause_ns: Nanoseconds, Sum, needs Gc, rows Tasks, export "gc_pause_duration", Origin::EachPause,
         "Length of a garbage collector's pause",
         "It comes with `gc_count` and `gc_ns`.";
+    sleep_ns: Nanoseconds, Sum, needs SleepReasons, rows Tasks, export "sleep_duration", Origin::EachSleep,
+        "Length of a sleep",
+        "It comes with the set `sleep`. The sample is the sleep before the slice that ends.";
 };
 
-/// The sums that are not exposed as metrics, with their names in recordings.
-pub(super) const UNLISTED: &[(&str, Sum)] = &[
-    ("user_ticks_ns", Sum::UserTicksNs),
-    ("system_ticks_ns", Sum::SystemTicksNs),
-    ("untimed_waits", Sum::UntimedWaits),
+/// The fields that are not exposed as metrics, with their names in recordings.
+pub(super) const UNLISTED: &[(&str, Field)] = &[
+    ("user_ticks_ns", Field::Task(Sum::UserTicksNs)),
+    ("system_ticks_ns", Field::Task(Sum::SystemTicksNs)),
+    ("untimed_waits", Field::Task(Sum::UntimedWaits)),
+    ("estimated_sleep_ns", Field::OffCpu(OffCpu::Estimated)),
+    ("idle_futex_ns", Field::OffCpu(OffCpu::Idle(Reason::Futex))),
+    ("idle_poll_ns", Field::OffCpu(OffCpu::Idle(Reason::Poll))),
+    ("idle_stream_ns", Field::OffCpu(OffCpu::Idle(Reason::Stream))),
+    ("idle_timer_ns", Field::OffCpu(OffCpu::Idle(Reason::Timer))),
+    ("idle_child_ns", Field::OffCpu(OffCpu::Idle(Reason::Child))),
+    ("idle_other_ns", Field::OffCpu(OffCpu::Idle(Reason::Other))),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,11 +170,13 @@ pub enum HistogramKind {
     SliceNs,
     WaitNs,
     GcPauseNs,
+    SleepNs,
 }
 
 impl HistogramKind {
-    pub const COUNT: usize = 4;
-    pub const ALL: [Self; Self::COUNT] = [Self::SliceInstructions, Self::SliceNs, Self::WaitNs, Self::GcPauseNs];
+    pub const COUNT: usize = 5;
+    pub const ALL: [Self; Self::COUNT] =
+        [Self::SliceInstructions, Self::SliceNs, Self::WaitNs, Self::GcPauseNs, Self::SleepNs];
 
     pub fn quantity(self) -> &'static Quantity {
         &HISTOGRAMS[self as usize]
@@ -132,6 +187,16 @@ const TICKS: &[Sum] = &[Sum::CpuNs, Sum::UserTicksNs, Sum::SystemTicksNs];
 
 const fn task(sum: Sum) -> Origin {
     Origin::Stored(Field::Task(sum))
+}
+
+const fn asleep(reason: Reason) -> Origin {
+    Origin::Stored(Field::OffCpu(OffCpu::Asleep(reason)))
+}
+
+fn lifetime_ns(stats: &Stats, _: u64) -> Option<u64> {
+    [stats.sums[Sum::WaitNs], stats.sleep_ns(), stats.taken_ns()]
+        .into_iter()
+        .try_fold(stats.sums[Sum::CpuNs], u64::checked_add)
 }
 
 fn page_faults(stats: &Stats, _: u64) -> Option<u64> {
@@ -162,7 +227,9 @@ const _: () = {
     }
     index = 0;
     while index < UNLISTED.len() {
-        entries[UNLISTED[index].1 as usize] += 1;
+        if let Field::Task(sum) = UNLISTED[index].1 {
+            entries[sum as usize] += 1;
+        }
         index += 1;
     }
     index = 0;

@@ -24,7 +24,10 @@ fn stats_add_up_as_the_table_says() {
 #[test]
 fn no_two_quantities_share_a_name() {
     let are_distinct = |names: Vec<&str>| HashSet::<_>::from_iter(&names).len() == names.len();
-    assert!(are_distinct(Quantity::all().map(|quantity| quantity.export).collect()));
+    // The reasons share the name of their sum, and are told apart by a label.
+    assert!(are_distinct(
+        Quantity::all().filter(|quantity| quantity.sleep_reason().is_none()).map(|quantity| quantity.export).collect()
+    ));
     let unlisted = table::UNLISTED.iter().map(|(name, _)| *name);
     assert!(are_distinct(QUANTITIES.iter().map(|quantity| quantity.name).chain(unlisted).collect()));
 }
@@ -35,6 +38,7 @@ fn markdown(quantities: impl Iterator<Item = &'static Quantity>) -> String {
             Rows::All => "all",
             Rows::Tasks => "not CPUs",
             Rows::Cgroups => "cgroups",
+            Rows::Names => "names",
             Rows::Total => "total only",
         };
         let meaning = format!("{}. {}", quantity.help, quantity.details);
@@ -51,7 +55,12 @@ fn the_manual_has_the_table() {
     let mut tables = [
         markdown(QUANTITIES.iter().filter(|it| among(&DEFAULT_METRICS, it))),
         markdown(QUANTITIES.iter().filter(|it| among(&RUN_METRICS, it))),
-        markdown(QUANTITIES.iter().filter(|it| !among(&DEFAULT_METRICS, it) && !among(&RUN_METRICS, it))),
+        markdown(QUANTITIES.iter().filter(|it| it.is_of_sleep_set())),
+        markdown(
+            QUANTITIES
+                .iter()
+                .filter(|it| !among(&DEFAULT_METRICS, it) && !among(&RUN_METRICS, it) && !it.is_of_sleep_set()),
+        ),
         markdown(HistogramKind::ALL.into_iter().map(HistogramKind::quantity)),
     ]
     .into_iter();

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use super::family::Pair;
 use crate::error::{Result, refuse};
 use crate::formula::{Catalogue, Metric};
-use crate::model::{Aggregation, DEFAULT_METRICS, HistogramKind, Quantity, Unit};
+use crate::model::{
+    Aggregation, DEFAULT_METRICS, HistogramKind, Need, Quantity, Reason, Unit, reason_metric, reason_name,
+};
 
 /// Default ratios that are not exported, since a query can compute them. Without them, 501 rows stay under 15,000
 /// series, including the 15 series of a classic histogram.
@@ -19,6 +22,13 @@ pub struct Column {
     pub metric: Metric,
     pub stem: String,
     pub aggregation: Aggregation,
+}
+
+impl Column {
+    /// The reasons for sleep are one family, with a label to tell them apart.
+    pub(super) fn reason_label(&self) -> Option<Pair> {
+        Some(("reason", reason_name(self.metric.quantity()?.sleep_reason()?).into()))
+    }
 }
 
 pub struct Columns(pub(super) Vec<Column>);
@@ -38,6 +48,11 @@ impl Columns {
                 if is_wall_time || columns.contains_key(&metric.name) {
                     continue;
                 }
+                // Beside its reasons, the whole sleep would count twice in a sum over the family.
+                if metric.quantity().is_some_and(|quantity| quantity.name == "sleep_ns") {
+                    wanted.extend(Reason::ALL.map(reason_metric));
+                    continue;
+                }
                 let column = Column { stem: stem(&metric), aggregation: aggregation(&metric), metric };
                 if column.aggregation == Aggregation::Level && column.metric.unsupported().is_none() {
                     wanted.extend(catalogue.operands(&column.metric.name)?);
@@ -45,6 +60,7 @@ impl Columns {
                 columns.insert(column.metric.name.clone(), column);
             }
         }
+        columns.sort_by_key(|_, column| column.reason_label().is_some());
         let columns = Self(columns.into_values().collect());
         columns.check_names()?;
         Ok(columns)
@@ -57,9 +73,11 @@ impl Columns {
     /// Prometheus refuses a whole scrape in which two families share a name. OTLP's names have no suffixes.
     fn check_names(&self) -> Result<()> {
         let mut owners = HashMap::new();
-        for Column { metric, stem, aggregation } in &self.0 {
+        let has_sleep = self.0.iter().any(|column| column.metric.needs(Need::SleepReasons));
+        let kinds = HistogramKind::ALL.into_iter().filter(|kind| has_sleep || *kind != HistogramKind::SleepNs);
+        let histograms: Vec<_> = kinds.map(|kind| kind.quantity().export).collect();
+        for Column { metric, stem, aggregation } in self.0.chunk_by(is_one_family).map(|family| &family[0]) {
             let exported = super::prometheus::name(stem, &metric.unit, *aggregation == Aggregation::Sum);
-            let histograms = HistogramKind::ALL.map(|kind| kind.quantity().export);
             let own = exported.strip_prefix("slicestat_").unwrap_or_default();
             if let Some(taken) = RESERVED.iter().chain(&histograms).find(|taken| own.starts_with(**taken)) {
                 refuse!("{} cannot be exported, as slicestat_{taken}* is taken; rename it", metric.name);
@@ -72,6 +90,10 @@ impl Columns {
         }
         Ok(())
     }
+}
+
+pub(super) fn is_one_family(a: &Column, b: &Column) -> bool {
+    a.reason_label().is_some() && b.reason_label().is_some()
 }
 
 /// The export name of a quantity, or else one made from the metric's name: `wait_ns.p99` becomes `p99_wait`.

@@ -6,7 +6,7 @@ use super::columns::Column;
 use super::delays::{RowDelays, RowId};
 use super::estimate::{Amount, BinCounts, FilledTotal, Growth};
 use super::family::Pair;
-use crate::model::{Aggregation, By, HistogramKind, Value};
+use crate::model::{Aggregation, By, HistogramKind, Need, Value};
 use crate::report::{Basis, Figures, Label};
 
 pub struct SeriesRow {
@@ -98,8 +98,8 @@ pub fn labels(label: &Label, by: By, is_sidecar: bool) -> Vec<Pair> {
     let number = |id: Option<u32>| id.map(|id| id.to_string());
     let of_pod = |name: &Option<String>| name.clone().or((!is_sidecar).then(String::new));
     let first = match by {
-        By::Thread => ("thread", Some(label.name.clone())),
-        By::Process => ("process", Some(label.name.clone())),
+        By::Thread | By::ThreadName => ("thread", Some(label.name.clone())),
+        By::Process | By::Name => ("process", Some(label.name.clone())),
         By::Cgroup => ("cgroup", Some(label.name.clone())),
         By::Cpu => ("cpu", number(label.cpu).or(Some(label.name.clone()))),
     };
@@ -137,12 +137,16 @@ fn counted(figures: &Figures, metric: &str, basis: Basis) -> Growth<f64> {
 }
 
 fn sampled(figures: &Figures, kind: HistogramKind) -> Growth<BinCounts> {
-    let switches = number(figures, "switches").filter(|_| kind.is_per_switch()).unwrap_or(0.0);
+    let switches = number(figures, "switches").filter(|_| kind.needs() != Need::Gc).unwrap_or(0.0);
     let Some(histogram) = figures.histograms.get(kind.name()) else {
         return Growth { unmeasured: switches, ..Growth::default() };
     };
     let counts = histogram.bins.iter().map(|bin| (bin.index, bin.count as f64)).collect();
-    let measured = histogram.count as f64;
+    let measured = if kind == HistogramKind::SleepNs {
+        switches * histogram.coverage.unwrap_or(1.0)
+    } else {
+        histogram.count as f64
+    };
     let unmeasured = histogram.coverage.map_or(0.0, |_| (switches - measured).max(0.0));
     Growth { amount: BinCounts { sum: histogram.sum as f64, counts }, measured, unmeasured }
 }

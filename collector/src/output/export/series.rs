@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::columns::{Column, Columns};
+use super::columns::{Column, Columns, is_one_family};
 use super::delays::{self, Blame, RowId};
 use super::estimate::{BinCounts, Growth};
 use super::family::{Datum, Family, Kind, Point};
 use super::row::{self, Cell, SeriesRow};
 use crate::model::{Aggregation, By, HistogramKind, Unit};
-use crate::report::{DelayRow, EstimateKind, Label, Report};
+use crate::report::{DelayRow, EstimateKind, Label, Report, RowKind};
 
 #[derive(Clone, Debug)]
 pub struct SeriesOptions {
@@ -40,6 +40,8 @@ pub struct Series {
     scope: SeriesRow,
     /// The wait time whose culprits were not observed.
     unmeasured_wait_ns: f64,
+    /// The sleep whose reasons were not observed. None unless sleeps are timed.
+    unmeasured_sleep_ns: Option<f64>,
     /// This and the following fields describe the latest report.
     unavailable: BTreeMap<String, String>,
     /// The metrics that some process's work is missing from.
@@ -56,6 +58,7 @@ impl Series {
             other: SeriesRow::new(None, row::labels(&Label::other("(other)"), by, options.is_sidecar), None, &columns),
             scope: SeriesRow::new(None, Vec::new(), None, &columns),
             unmeasured_wait_ns: 0.0,
+            unmeasured_sleep_ns: None,
             columns,
             by,
             options,
@@ -85,12 +88,15 @@ impl Series {
             }
         }
         self.rows.values_mut().filter(|row| row.quiet_ns > 0).for_each(|row| row.push(&[], &self.columns));
-        self.retire(alive);
+        // A name can come back at any time, so its counters go on for as long as there is room.
+        if !self.by.is_name() || self.rows.len() + newcomers.len() > self.options.max_rows {
+            self.retire(alive);
+        }
 
         let mut folded = Vec::new();
         self.unplaced_rows = 0;
         for part in newcomers {
-            let is_named = part.label.id().is_some() || part.label.cgroup.is_some();
+            let is_named = part.label.kind != RowKind::Other;
             if is_named && (self.rows.len() < self.options.max_rows || self.rows.contains_key(&part.label)) {
                 let new = || {
                     self.placed += 1;
@@ -111,6 +117,9 @@ impl Series {
         self.scope.push(&[&report.total], &self.columns);
         self.blame(report.delays.as_deref().unwrap_or_default());
 
+        if let Some(time) = &report.total.time {
+            *self.unmeasured_sleep_ns.get_or_insert(0.0) += time.estimated_ns as f64;
+        }
         self.unavailable.clone_from(&report.unavailable);
         let figures = report.rows.iter().map(|row| &row.figures).chain([&report.total]);
         let partial =
@@ -118,7 +127,7 @@ impl Series {
         self.partial = partial.map(|(metric, _)| metric.to_string()).collect();
         let is_there = |kind: &HistogramKind| report.total.histograms.contains_key(kind.name());
         self.histograms = HistogramKind::ALL.into_iter().filter(is_there).collect();
-        self.has_delays = report.delays.is_some() && matches!(self.by, By::Cgroup | By::Process);
+        self.has_delays = report.delays.is_some() && matches!(self.by, By::Cgroup | By::Process | By::Name);
     }
 
     fn retire(&mut self, alive: impl FnOnce() -> HashSet<Label>) {
@@ -157,11 +166,12 @@ impl Series {
         let has_rows = |(_, Column { metric, aggregation, .. }): &(_, &Column)| {
             *aggregation != Aggregation::Sum || metric.quantities().all(|quantity| quantity.rows.include(self.by))
         };
-        let per_row = self.available().filter(has_rows).map(|(index, column)| {
-            self.per_row(family(column, &column.stem), |row| row.cells[index].value().map(Datum::Number))
+        let per_row = self.column_families(has_rows, move |index, column| {
+            Some(self.per_row(family(column, &column.stem), |row| row.cells[index].value().map(Datum::Number)))
         });
-        let of_scope = self.available().filter(|(_, column)| column.aggregation == Aggregation::Sum).filter_map(
-            |(index, column)| {
+        let of_scope = self.column_families(
+            |(_, column)| column.aggregation == Aggregation::Sum,
+            |index, column| {
                 let family = family(column, &format!("scope_{}", column.stem));
                 let help = format!("{}, over all rows past and present", family.help);
                 Some(Family { help, ..family }.with(&[], self.scope.cells[index].value()?))
@@ -172,6 +182,29 @@ impl Series {
             .chain(self.has_delays.then(|| self.delays()).into_iter().flatten())
             .chain(self.own())
             .filter(|family| !family.points.is_empty())
+    }
+
+    /// A family for each of the `chosen` columns, and one for all the reasons for sleep.
+    fn column_families<'a>(
+        &'a self,
+        chosen: impl Fn(&(usize, &Column)) -> bool,
+        make: impl Fn(usize, &'a Column) -> Option<Family<'a>>,
+    ) -> impl Iterator<Item = Family<'a>> {
+        let columns: Vec<_> = self.available().filter(chosen).collect();
+        let groups: Vec<_> = columns.chunk_by(|a, b| is_one_family(a.1, b.1)).map(<[_]>::to_vec).collect();
+        groups.into_iter().filter_map(move |group| {
+            let parts = group.into_iter().filter_map(|(index, column)| {
+                let mut part = make(index, column)?;
+                if let Some(label) = column.reason_label() {
+                    part.points.iter_mut().for_each(|point| point.labels.to_mut().push(label.clone()));
+                }
+                Some(part)
+            });
+            parts.reduce(|mut whole, part| {
+                whole.points.extend(part.points);
+                whole
+            })
+        })
     }
 
     fn available(&self) -> impl Iterator<Item = (usize, &Column)> {
@@ -218,7 +251,7 @@ impl Series {
     }
 
     /// How full the table is, and what was not measured.
-    fn own(&self) -> [Family<'_>; 7] {
+    fn own(&self) -> [Family<'_>; 8] {
         let gauge = |stem, help| Family::new(Kind::Gauge, stem, Unit::Count, help);
         let mut unavailable = gauge("agent_unavailable_info", "Why a metric has no series");
         for (metric, reason) in &self.unavailable {
@@ -243,7 +276,10 @@ impl Series {
         for &kind in &self.histograms {
             unsampled = unsampled.with(&[("histogram", kind.name())], self.scope.histograms[kind as usize].unmeasured);
         }
+        let help = "Sleep whose reasons were estimated, not measured";
+        let unseen = Family::new(Kind::Counter, "agent_unmeasured_sleep", Unit::Nanoseconds, help);
         [
+            self.unmeasured_sleep_ns.iter().fold(unseen, |family, &ns| family.with(&[], ns)),
             gauge("agent_rows", "Rows that have a place, without (other)").with(&[], self.rows.len() as f64),
             gauge("agent_max_rows", "The most rows that can have a place").with(&[], self.options.max_rows as f64),
             gauge("agent_unplaced_rows", "Rows that went to (other) in the latest interval, for want of a place")
@@ -256,8 +292,9 @@ impl Series {
     }
 }
 
-fn family<'a>(Column { metric, aggregation, .. }: &Column, stem: &str) -> Family<'a> {
+fn family<'a>(column @ Column { metric, aggregation, .. }: &Column, stem: &str) -> Family<'a> {
     let help = if metric.help.is_empty() { metric.formula.as_ref().unwrap_or(&metric.name) } else { &metric.help };
+    let help = if column.reason_label().is_some() { "Time neither running nor runnable, by reason" } else { help };
     Family::new(
         if *aggregation == Aggregation::Sum { Kind::Counter } else { Kind::Gauge },
         stem,

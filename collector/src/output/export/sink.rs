@@ -19,7 +19,10 @@ impl Sink for SeriesSink {
         let alive = || -> HashSet<_> {
             match (report.by, report.by.granularity()) {
                 (By::Cpu, _) => report.rows.iter().map(|row| row.label.clone()).collect(),
-                (_, granularity) => (self.alive)(granularity).iter().map(|task| Label::of(task, granularity)).collect(),
+                (_, granularity) => (self.alive)(granularity)
+                    .iter()
+                    .map(|task| Label::of(&task.grouped(report.by), granularity))
+                    .collect(),
             }
         };
         self.series.push(&report, alive);

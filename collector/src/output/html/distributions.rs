@@ -16,6 +16,7 @@ use crate::report::{Bin, Distribution, Figures, Report};
 const KINDS: [(HistogramKind, &str, &str); HistogramKind::COUNT] = [
     (HistogramKind::WaitNs, "Waits", "From becoming runnable to getting a CPU"),
     (HistogramKind::SliceNs, "Slices", "Time on a CPU between two switches"),
+    (HistogramKind::SleepNs, "Sleeps", "From going to sleep to becoming runnable"),
     (HistogramKind::SliceInstructions, "Instructions per slice", "Instructions retired between two switches"),
     (HistogramKind::GcPauseNs, "Garbage collections", "The length of each pause"),
 ];

@@ -9,6 +9,7 @@ mod rate;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod time_bars;
 mod timeline;
 mod trends;
 
@@ -18,8 +19,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
+pub(super) use self::distributions::{TOP_DOWN, slots};
 use self::timeline::Timeline;
-use super::human::{self, printable};
+use super::findings::Summary;
+use super::human::{self, percent, printable};
 use super::table::{self, Extras};
 use crate::model::{By, Interval, ScopeKind, timestamp};
 use crate::output::{Cadence, Destination, LazyReport, Schedule, Sink};
@@ -56,20 +59,22 @@ impl Sink for HtmlSink {
     }
 
     fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
-        self.out.write(&render(&report.complete(), &self.extras, &self.timeline, report.reporter))
+        self.out.write(&render(report, &self.extras, &self.timeline))
     }
 }
 
-fn render(report: &Report, extras: &Extras, timeline: &Timeline, reporter: &Reporter) -> String {
+fn render(report: &LazyReport, extras: &Extras, timeline: &Timeline) -> String {
+    let (reporter, Summary { findings, culprits }, report) = (report.reporter, report.summary(), &report.complete());
     let history = timeline.history(reporter, report);
     let sections = [
-        ("Findings", Some(html! { (findings::draw(report, extras, &history)) (tables::tiles(report)) })),
+        ("Findings", Some(html! { (findings::draw(report, &findings, extras, &history)) (tables::tiles(report)) })),
+        ("Where the time went", time_bars::draw(report)),
         ("Time lines", trends::draw(report, extras, &history)),
         ("Heat maps", distributions::heat_maps(report, &history)),
         ("Histograms", distributions::histograms(report)),
         ("Top-down", distributions::top_down(report)),
         ("Rate", report.rate.as_ref().map(rate::draw)),
-        ("Delays", report.delays.as_deref().and_then(delays::draw)),
+        ("Delays", culprits.and_then(|culprits| delays::draw(report, &culprits))),
         ("Tables", Some(tables::draw(report, extras))),
     ];
     let sections: Vec<_> = sections.into_iter().filter_map(|(name, content)| Some((name, content?))).collect();
@@ -140,13 +145,4 @@ fn card(title: &str, caption: &str, content: Markup) -> Markup {
 fn cards(cards: impl IntoIterator<Item = Markup>) -> Option<Markup> {
     let cards: Vec<_> = cards.into_iter().collect();
     (!cards.is_empty()).then(|| html! { div.cards { @for card in cards { (card) } } })
-}
-
-/// Formats a share from 0 to 1 as a percentage. Only exactly 0 and 1 are shown as 0% and 100%.
-fn percent(share: f64) -> String {
-    match 100.0 * share {
-        percent if percent > 0.0 && percent < 1.0 => "<1%".into(),
-        percent if percent > 99.0 && percent < 100.0 => ">99%".into(),
-        percent => format!("{percent:.0}%"),
-    }
 }

@@ -89,7 +89,7 @@ fn evidence(found: &Evidence) -> Markup {
         [("missed windows", Some(&found.missed.time)), ("held windows", found.held.as_ref().map(|held| &held.time))];
     let sides = sides.into_iter().chain([("the lost time", Some(&found.lost))]);
     let sides: Vec<_> = sides.filter_map(|(name, time)| Some((name, time?))).collect();
-    let colours = Activity::ALL.into_iter().zip(["c0", "c5", "c4", "c2", "c1", "c3", "rest", "blank"]);
+    let colours = Activity::ALL.into_iter().zip(["c0", "c5", "c4", "c2", "c1", "c3", "rest", "blank", "c6"]);
     let shown: Vec<_> = colours.filter(|(activity, _)| sides.iter().any(|(_, time)| time[*activity] > 0.0)).collect();
     let parts: Vec<_> =
         shown.iter().map(|(activity, class)| (class.to_string(), crate::text::word(activity))).collect();

@@ -21,7 +21,7 @@ fn reporter() -> Reporter {
 /// A process with a name of its own runs for a quarter of the time.
 fn interval(pid: u32, duration_ns: u64) -> Interval {
     let mut interval = Interval { duration_ns, ..Interval::new(SystemTime::UNIX_EPOCH, Granularity::Process) };
-    let process = Process { pid, start_ns: 0, exec_id: 0, name: format!("job{pid}").into() };
+    let process = Process { pid, start_ns: 0, exec_id: 0, name: format!("job{pid}").into(), ..Process::default() };
     let mut stats = Stats::default();
     stats.sums[Sum::CpuNs] = duration_ns / 4;
     interval.add_stats(TaskIdentity { process: Some(process), ..TaskIdentity::default() }, stats);
@@ -50,23 +50,27 @@ fn intervals_of_any_length_make_a_page_of_numbers() {
     for duration_ns in [0, 1, SECOND, u64::MAX] {
         let (reporter, mut timeline) = (reporter(), Timeline::default());
         (0..600).for_each(|pid| timeline.push(&interval(pid, duration_ns), By::Process));
-        let page = render(&reporter.report(&interval(0, duration_ns)), &Extras::default(), &timeline, &reporter);
+        let page = render(&LazyReport::new(&reporter, &interval(0, duration_ns)), &Extras::default(), &timeline);
         assert!(page.contains("Findings") && !page.contains("NaN") && !page.contains("inf%"), "{duration_ns}");
     }
 }
 
 #[test]
 fn top_down_is_drawn_only_when_its_shares_make_a_whole() {
-    let reporter = reporter();
-    let mut report = reporter.report(&interval(1, SECOND));
-    report.total.estimated.insert("backend_bound".into(), Estimate { how: EstimateKind::Scaled, coverage: Some(0.5) });
+    let (reporter, interval) = (reporter(), interval(1, SECOND));
+    let mut report = LazyReport::new(&reporter, &interval);
+    report
+        .outline
+        .total
+        .estimated
+        .insert("backend_bound".into(), Estimate { how: EstimateKind::Scaled, coverage: Some(0.5) });
     let mut page = String::new();
     for (metric, share) in
         [("retiring", 0.25), ("bad_speculation", 0.05), ("frontend_bound", 0.2), ("backend_bound", 0.5)]
     {
         assert!(!page.contains("Top-down") && !page.contains("slots"));
-        report.total.metrics.insert(metric.into(), Some(Value::Real(share)));
-        page = render(&report, &Extras::default(), &Timeline::default(), &reporter);
+        report.outline.total.metrics.insert(metric.into(), Some(Value::Real(share)));
+        page = render(&report, &Extras::default(), &Timeline::default());
     }
     assert!(
         page.contains("25% of the pipeline's slots did useful work.</b> The largest loss is back-end bound, at ~50%.")

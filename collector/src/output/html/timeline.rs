@@ -124,6 +124,7 @@ impl Point {
 fn name(task: &TaskIdentity, by: By) -> Option<std::borrow::Cow<'_, str>> {
     Some(match by {
         By::Thread => (*task.thread.as_ref()?.name).into(),
+        By::ThreadName => task.thread.as_ref()?.group(task.process.as_ref()?).name.to_string().into(),
         By::Cgroup if task.cgroup.as_ref()?.pod.is_some() => display_name(&Label::of(task, Granularity::Cgroup)).into(),
         By::Cgroup => task.cgroup.as_ref()?.path.as_str().into(),
         _ => (*task.process.as_ref()?.name).into(),

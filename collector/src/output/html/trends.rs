@@ -22,9 +22,10 @@ pub fn draw(report: &Report, extras: &Extras, history: &[TimeStep]) -> Option<Ma
     let loads = busiest(history.iter().flat_map(|step| step.loads).map(|(name, load)| (name.as_str(), *load)));
     let names: Vec<_> = loads.iter().take(COLOURS).map(|(name, _)| name.as_str()).collect();
     let split = match report.by {
-        By::Thread | By::Process => format!("by {} name", crate::text::word(&report.by)),
+        By::Thread | By::ThreadName => "by thread name".into(),
+        By::Process | By::Name => "by process name".to_owned(),
         By::Cpu => "by CPU".into(),
-        _ => "by cgroup".into(),
+        By::Cgroup => "by cgroup".into(),
     };
     let cpu = stack(history, &names, ("cpu_ns", 0), |cpus| format!("{:.1}%", 100.0 * cpus));
     let wait = stack(history, &names, ("wait_ns", 1), human::count);

@@ -28,7 +28,13 @@ pub fn header() -> Header {
             cpus: 4,
             rss_error_bytes: None,
         },
-        scope: ScopeInfo { kind: ScopeKind::Command, pids: vec![70], cgroup: Some("/".into()), cpus: vec![0, 3] },
+        scope: ScopeInfo {
+            kind: ScopeKind::Command,
+            pids: vec![70],
+            children: false,
+            cgroup: Some("/".into()),
+            cpus: vec![0, 3],
+        },
         user_only: true,
         instruction_bins: BINS,
         plan: Plan {
@@ -43,6 +49,8 @@ pub fn header() -> Header {
         per_cpu: true,
         isolated_cpus: Vec::new(),
         delays: true,
+        requested: None,
+        arguments: false,
         unavailable: pairs(&[("user_ns", "this example leaves it out")]).into_iter().collect(),
         notes: vec!["These figures are made up.".into()],
     };
@@ -104,7 +112,10 @@ fn stats(size: u64) -> Stats {
             histogram(Bins::Exponential, &times(&[1000, 333_000, 666_000])),
             histogram(Bins::Exponential, &times(&[0, 50_000, 150_000])),
             histogram(Bins::Exponential, &times(&[30_000])),
+            Histogram::default(),
         ],
+        sleeps: Vec::new(),
+        members: Default::default(),
         is_incomplete: false,
     }
 }
@@ -124,8 +135,14 @@ pub fn interval(second: u64) -> Interval {
     });
     let plain = Arc::new(Cgroup { path: "/plain".into(), ..Cgroup::default() });
     let task = |pid: u32, tid: u32, name: &str, cgroup: Option<&Arc<Cgroup>>| TaskIdentity {
-        thread: Some(Thread { tid, start_ns: u64::from(tid) << 40, name: name.into() }),
-        process: Some(Process { pid, start_ns: u64::from(pid) << 40, exec_id: pid % 3, name: "workload".into() }),
+        thread: Some(Thread { tid, start_ns: u64::from(tid) << 40, name: name.into(), ..Thread::default() }),
+        process: Some(Process {
+            pid,
+            start_ns: u64::from(pid) << 40,
+            exec_id: pid % 3,
+            name: "workload".into(),
+            ..Process::default()
+        }),
         cgroup: cgroup.cloned(),
     };
     let (main, worker) = (task(70, 70, "workload", Some(&container)), task(70, 72, "wörker \\xff", Some(&container)));

@@ -68,6 +68,7 @@ impl Header {
             scope: ScopeInfo {
                 kind: serde_json::from_value(self.scope.into()).ok()?,
                 pids: self.scope_pids,
+                children: false,
                 cgroup: self.scope_cgroup,
                 cpus: self.scope_cpus,
             },
@@ -81,6 +82,8 @@ impl Header {
             per_cpu: self.per_cpu,
             isolated_cpus: Vec::new(),
             delays: self.delays,
+            requested: None,
+            arguments: false,
             unavailable: self.unavailable.into_iter().collect(),
             notes: self.notes,
             probe_costs: ProbeCosts { hit_ns: self.probe_hit_ns, gc_pause_ns: self.gc_pause_cost_ns },

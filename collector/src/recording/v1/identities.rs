@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::column::{Column, Steps, Texts};
-use crate::model::{Cgroup, Process, TaskIdentity, Thread};
+use crate::model::{Cgroup, Life, Process, TaskIdentity, Thread};
 use crate::recording::limits::TextCopies;
 
 /// A row without a thread's or a process's name has none of its other columns.
@@ -27,11 +27,12 @@ impl IdentityColumns {
     pub fn take(&mut self) -> Option<TaskIdentity> {
         let mut task = TaskIdentity::default();
         if let Some(name) = self.thread_name.take()? {
-            task.thread = Some(Thread { tid: self.tid.take()?, start_ns: self.thread_start_ns.take()?, name });
+            let (tid, start_ns) = (self.tid.take()?, self.thread_start_ns.take()?);
+            task.thread = Some(Thread { tid, start_ns, name, has_exited: false });
         }
         if let Some(name) = self.process_name.take()? {
             let (pid, start_ns) = (self.pid.take()?, self.process_start_ns.take()?);
-            task.process = Some(Process { pid, start_ns, exec_id: self.exec_id.take()?, name });
+            task.process = Some(Process { pid, start_ns, exec_id: self.exec_id.take()?, name, life: Life::default() });
         }
         if let Some(index) = self.cgroup.take::<usize>()?.checked_sub(1) {
             if index == self.cgroups.taken.len() {

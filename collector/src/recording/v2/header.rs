@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::interval::LAYOUT;
 use super::schema::{Mapping, Names};
 use crate::model::{
-    Bins, Event, EventCode, Granularity, Host, Plan, PmuFormat, ProbeCosts, ScopeInfo, ScopeKind, Setup,
+    Bins, Event, EventCode, Granularity, Host, Plan, PmuFormat, ProbeCosts, Requested, ScopeInfo, ScopeKind, Setup,
 };
 use crate::recording::{Header, ReportOptions};
 
@@ -18,6 +18,8 @@ struct Stored {
     host: Host,
     scope: ScopeKind,
     scope_pids: Vec<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    scope_children: bool,
     scope_cgroup: Option<String>,
     scope_cpus: Vec<u32>,
     command: Option<Vec<String>>,
@@ -28,6 +30,10 @@ struct Stored {
     #[serde(default)]
     isolated_cpus: Vec<u32>,
     delays: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    requested: Option<Requested>,
+    #[serde(default)]
+    arguments: bool,
     user_only: bool,
     /// None for exponential bins.
     instruction_bin_width: Option<u64>,
@@ -81,7 +87,8 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
     let Header { setup, granularity, events, pmu_formats, command, runs, interval_ns, options, unrecorded: _ } = header;
     let Setup {
         host,
-        scope: ScopeInfo { kind: scope, pids: scope_pids, cgroup: scope_cgroup, cpus: scope_cpus },
+        scope:
+            ScopeInfo { kind: scope, pids: scope_pids, children: scope_children, cgroup: scope_cgroup, cpus: scope_cpus },
         user_only,
         instruction_bins,
         plan: Plan { fixed, groups },
@@ -90,6 +97,8 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         per_cpu,
         isolated_cpus,
         delays,
+        requested,
+        arguments,
         unavailable,
         notes,
     } = setup;
@@ -97,6 +106,7 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         host,
         scope,
         scope_pids,
+        scope_children,
         scope_cgroup,
         scope_cpus,
         command,
@@ -106,6 +116,8 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         per_cpu,
         isolated_cpus,
         delays,
+        requested,
+        arguments,
         user_only,
         instruction_bin_width: match instruction_bins {
             Bins::Exponential => None,
@@ -136,6 +148,7 @@ pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
         scope: ScopeInfo {
             kind: stored.scope,
             pids: stored.scope_pids,
+            children: stored.scope_children,
             cgroup: stored.scope_cgroup,
             cpus: stored.scope_cpus,
         },
@@ -147,6 +160,8 @@ pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
         per_cpu: stored.per_cpu,
         isolated_cpus: stored.isolated_cpus,
         delays: stored.delays,
+        requested: stored.requested,
+        arguments: stored.arguments,
         unavailable: stored.unavailable,
         notes: stored.notes,
     };

@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::codec::{Decoder, Encoder};
+use super::lives::LifeColumns;
 use super::schema::{Column, Schema};
 use crate::model::{Cgroup, Process, TaskIdentity, Thread};
 use crate::recording::limits::TextCopies;
@@ -25,6 +26,8 @@ pub struct IdentityColumns {
     /// A row of the `cgroups` section, from 1, or 0 for none.
     cgroup: Column,
     cgroup_names: [Column; 8],
+    thread_exited: Column,
+    lives: LifeColumns,
 }
 
 impl IdentityColumns {
@@ -41,21 +44,25 @@ impl IdentityColumns {
             cgroup: column("cgroup"),
             cgroup_names: ["path", "unit", "namespace", "pod", "container", "container_id", "pod_uid", "qos"]
                 .map(|name| schema.required("cgroups", name)),
+            thread_exited: schema.optional("identities", "thread_exited"),
+            lives: LifeColumns::declare(schema),
         }
     }
 
     pub fn write<'a>(&self, task: &'a TaskIdentity, seen: &mut SeenCgroups<'a>, out: &mut Encoder<'a>) {
         let TaskIdentity { thread, process, cgroup } = task;
         out.text(self.thread_name, thread.as_ref().map(|thread| &*thread.name));
-        if let Some(Thread { tid, start_ns, name: _ }) = *thread {
+        if let Some(Thread { tid, start_ns, name: _, has_exited }) = *thread {
             out.step(self.tid, tid);
             out.step(self.thread_start_ns, start_ns);
+            out.number(self.thread_exited, has_exited);
         }
         out.text(self.process_name, process.as_ref().map(|process| &*process.name));
-        if let Some(Process { pid, start_ns, exec_id, name: _ }) = *process {
+        if let Some(process @ &Process { pid, start_ns, exec_id, name: _, life: _ }) = process.as_ref() {
             out.step(self.pid, pid);
             out.step(self.process_start_ns, start_ns);
             out.number(self.exec_id, exec_id);
+            self.lives.write(process, out);
         }
         let Some(cgroup) = cgroup.as_deref() else { return out.number(self.cgroup, 0u64) };
         let (index, is_new) = seen.insert_full(cgroup);
@@ -93,11 +100,13 @@ impl IdentityColumns {
     pub fn read(&self, cgroups: &[Arc<Cgroup>], from: &mut Decoder) -> Option<TaskIdentity> {
         let mut task = TaskIdentity::default();
         if let Some(name) = from.text(self.thread_name)? {
-            task.thread = Some(Thread { tid: from.step(self.tid)?, start_ns: from.step(self.thread_start_ns)?, name });
+            let (tid, start_ns) = (from.step(self.tid)?, from.step(self.thread_start_ns)?);
+            task.thread = Some(Thread { tid, start_ns, name, has_exited: from.number(self.thread_exited)? });
         }
         if let Some(name) = from.text(self.process_name)? {
             let (pid, start_ns) = (from.step(self.pid)?, from.step(self.process_start_ns)?);
-            task.process = Some(Process { pid, start_ns, exec_id: from.number(self.exec_id)?, name });
+            let (exec_id, life) = (from.number(self.exec_id)?, self.lives.read(start_ns, from)?);
+            task.process = Some(Process { pid, start_ns, exec_id, name, life });
         }
         if let Some(index) = from.number::<usize>(self.cgroup)?.checked_sub(1) {
             task.cgroup = Some(cgroups.get(index)?.clone());

@@ -14,6 +14,7 @@ use crate::recording::record::Time;
 /// Every column that this release knows.
 pub struct Layout {
     pub schema: Schema,
+    clock_ns: Column,
     unhooked_ns: Column,
     unsampled_switches: Column,
     counting: Column,
@@ -38,6 +39,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
     Layout {
         unhooked_ns: schema.required("interval", "unhooked_ns"),
         unsampled_switches: schema.optional("interval", "unsampled_switches"),
+        clock_ns: schema.optional("interval", "clock_ns"),
         counting: schema.required("interval", "counting"),
         entries: schema.required("interval", "entries"),
         lost: ["lost_accounts", "lost_tasks", "lost_counter_reads"].map(|name| schema.required("interval", name)),
@@ -67,6 +69,8 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         start: _,
         duration_ns: _,
         granularity: _,
+        members: _,
+        clock_ns,
         unhooked_ns,
         unsampled_switches,
         counting,
@@ -80,6 +84,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         incompleteness: Incompleteness { marked_rows, every_row, totals },
     } = interval;
     let (layout, mut out, mut cgroups) = (&*LAYOUT, Encoder::new(&OWN_MAPPING), SeenCgroups::default());
+    out.number(layout.clock_ns, *clock_ns);
     out.number(layout.unhooked_ns, *unhooked_ns);
     out.number(layout.unsampled_switches, *unsampled_switches);
     out.number(layout.counting, COUNTINGS.iter().take_while(|known| *known != counting).count() as u64);
@@ -122,7 +127,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
                 layout.identities.write(task, &mut cgroups, &mut out);
                 0
             }
-            Culprit::OtherTenants | Culprit::Folded { .. } => 1,
+            Culprit::OtherTenants | Culprit::Folded { .. } | Culprit::OwnThreads => 1,
             Culprit::Throttled => 2,
         };
         out.number(layout.delays[0], kind);
@@ -139,6 +144,7 @@ pub fn read_interval(bytes: &[u8], mapping: &Mapping, time: Time, granularity: G
     let [marked_rows, every_row, totals] = layout.incompleteness.map(|column| from.number(column));
     let mut interval = Interval {
         duration_ns: time.duration_ns,
+        clock_ns: from.number(layout.clock_ns)?,
         unhooked_ns: from.number(layout.unhooked_ns)?,
         unsampled_switches: from.number(layout.unsampled_switches)?,
         counting: *COUNTINGS.get(from.number::<usize>(layout.counting)?)?,

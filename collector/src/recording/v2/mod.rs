@@ -7,6 +7,7 @@ mod codec;
 mod header;
 mod identities;
 mod interval;
+mod lives;
 mod schema;
 mod stats;
 #[cfg(test)]

@@ -62,11 +62,13 @@ impl StatsColumns {
             throttled_ns: _,
             peak_bytes: _,
             final_bytes: _,
+            sleeps: _,
             counters,
             probes,
             coverage,
             histograms,
             is_incomplete,
+            members: _,
         } = stats;
         for &(field, column) in &self.fields {
             // The threads of a process share their peak.

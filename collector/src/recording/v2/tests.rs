@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use slicestat_common::record::Sum;
 
 use super::VERSION;
-use crate::model::{EventCode, Granularity, Incompleteness, Interval, PmuFormat, Stats, TaskIdentity, stored_fields};
+use crate::model::{
+    Arguments, End, EventCode, Granularity, Incompleteness, Interval, Life, PmuFormat, Process, Stats, TaskIdentity,
+    Thread, stored_fields,
+};
 use crate::recording::frame::{self, Frames};
 use crate::recording::record::{Record, Time, compress, decompress, serialize, whole};
 use crate::recording::tests::{example, intervals, read, written};
@@ -110,6 +113,28 @@ fn every_stored_quantity_and_each_mark_of_lost_work_is_read_back() {
     interval.add_stats(TaskIdentity::default(), stats);
     let (header, items, _) = read(&written(&example::header(), [interval.clone()])).unwrap();
     assert_eq!((header.unrecorded.len(), intervals(items)), (0, vec![interval]));
+}
+
+#[test]
+fn who_a_process_is_is_read_back() {
+    let arguments = Arguments::parse(b"cc\0a b.c\0", 9).map(Into::into);
+    let cut = Arguments::parse(&[b'x'; 5000], 5000).map(Into::into);
+    let lives = [
+        Life::default(),
+        Life { ppid: Some(0), started_ns: Some(100), end: Some(End::ExecAfterFork), arguments: cut },
+        Life { ppid: Some(7), started_ns: Some(130), end: Some(End::Exit { at_ns: 150, status: 137 }), arguments },
+        Life { ppid: Some(u32::MAX), end: Some(End::Exec), ..Life::default() },
+    ];
+    let mut interval = Interval { clock_ns: 90, ..Interval::new(std::time::UNIX_EPOCH, Granularity::Thread) };
+    for (pid, life) in (1..).zip(lives) {
+        let thread = Some(Thread { tid: pid, has_exited: life.has_exited(), ..Thread::default() });
+        let process = Some(Process { pid, start_ns: 100, life, ..Process::default() });
+        interval.add_stats(TaskIdentity { thread, process, cgroup: None }, Stats::default());
+    }
+    let mut header = example::header();
+    header.setup.arguments = true;
+    let (stored, items, _) = read(&written(&header, [interval.clone()])).unwrap();
+    assert_eq!((stored, intervals(items)), (header, vec![interval]));
 }
 
 #[test]

@@ -12,8 +12,8 @@ use crate::report::{EstimateKind, Report, View};
 fn task(tid: u32) -> TaskIdentity {
     let pid = if tid < 1_000_000 { 1 } else { tid };
     TaskIdentity {
-        thread: Some(Thread { tid, start_ns: 0, name: "t".into() }),
-        process: Some(Process { pid, start_ns: 0, exec_id: 0, name: "p".into() }),
+        thread: Some(Thread { tid, start_ns: 0, name: "t".into(), ..Thread::default() }),
+        process: Some(Process { pid, start_ns: 0, exec_id: 0, name: "p".into(), ..Process::default() }),
         cgroup: None,
     }
 }
@@ -53,12 +53,12 @@ fn report(by: By, alive: Option<&[u32]>) -> (Report, usize) {
     let (mut pending, mut most) = (Pending::default(), 0);
     for interval in intervals() {
         pending.add(&reporter, interval);
-        most = most.max(pending.sum.as_ref().map_or(0, |sum| sum.entries.len() + sum.delays.len()));
+        most = most.max(pending.size());
         if let Some(alive) = alive {
             pending.fold(&reporter, |_| alive.iter().map(|&tid| task(tid)).collect());
         }
     }
-    (reporter.report(&pending.take().unwrap()), most)
+    (reporter.report(&pending.take(&reporter).unwrap()), most)
 }
 
 #[test]

@@ -28,6 +28,9 @@ pub struct Evidence {
     pub thread: Option<Label>,
     /// For contention, the process that it waited for most.
     pub culprit: Option<TopCulprit>,
+    /// If the lost time went to sleep, the reason that took most of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
     pub missed: WindowSummary,
     pub held: Option<WindowSummary>,
     /// Each activity's share of the lost time.
@@ -68,10 +71,12 @@ pub enum Activity {
     Asleep,
     /// Not running or waiting here, and not known to be asleep.
     Unaccounted,
+    /// A hypervisor or interrupts had its CPU.
+    Stolen,
 }
 
 impl Activity {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Running,
         Self::Probes,
         Self::Gc,
@@ -80,6 +85,7 @@ impl Activity {
         Self::Throttled,
         Self::Asleep,
         Self::Unaccounted,
+        Self::Stolen,
     ];
 }
 

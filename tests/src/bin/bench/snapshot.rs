@@ -31,18 +31,20 @@ impl Crowd {
 }
 
 pub fn run() {
-    println!("{:>8}{:>9}{:>16}{:>16}", "threads", "cgroups", "all active, ms", "1% active, ms");
+    println!("{:>8}{:>9}{:>10}{:>16}{:>16}", "threads", "cgroups", "with", "all active, ms", "1% active, ms");
     for (threads, cgroups) in [(1_000, 100), (10_000, 100), (10_000, 1_000)] {
         let mut crowd = Crowd::gather(threads, cgroups);
-        let mut collector = Collector::builder(Scope::Host).by(By::Cgroup).start().unwrap();
-        let [all_ms, few_ms] = [100, 1].map(|percent| {
-            let once = |_| {
-                crowd.stir(percent);
-                1e3 * seconds(|| drop(collector.collect_and_reset().unwrap()))
-            };
-            median(&(0..ROUNDS).map(once).collect::<Vec<_>>())
-        });
-        println!("{threads:>8}{cgroups:>9}{all_ms:>16.1}{few_ms:>16.1}");
+        for metric in ["cpu_ns", "sleep"] {
+            let mut collector = Collector::builder(Scope::Host).by(By::Cgroup).metric(metric).start().unwrap();
+            let [all_ms, few_ms] = [100, 1].map(|percent| {
+                let once = |_| {
+                    crowd.stir(percent);
+                    1e3 * seconds(|| drop(collector.collect_and_reset().unwrap()))
+                };
+                median(&(0..ROUNDS).map(once).collect::<Vec<_>>())
+            });
+            println!("{threads:>8}{cgroups:>9}{metric:>10}{all_ms:>16.1}{few_ms:>16.1}");
+        }
     }
     memory(10_000);
 }

@@ -14,6 +14,7 @@ pub fn run() {
         Tool::Libbpf("runqlat"),
         Tool::Libbpf("cpudist"),
         Tool::Slicestat(""),
+        Tool::Slicestat("-m sleep"),
         Tool::Slicestat("--delays"),
         Tool::Slicestat("--by cpu"),
         Tool::SlicestatElsewhere,

@@ -18,7 +18,8 @@ pub fn run() {
         let _crowd = Workload::start(&format!("{} repeat {processes} [ fork [ {threads} ] ] say hear", cgroup.join()));
         let top = Terminal::top(&format!("--cgroup {} --by thread", cgroup.path));
         top.tmux(&["resize-window", "-x", "160", "-y", "50"]);
-        top.wait_for("1,000 rows");
+        // The main threads only sleep, and have rows too.
+        top.wait_for(&format!("1,{:03} rows", processes + 1));
         for (keys, view) in [("2", "processes"), ("1", "threads"), ("Enter", "threads, with detail")] {
             top.press(keys);
             let before_ns = cpu_ns(top.pid());

@@ -3,6 +3,8 @@
 //! | Step | Does |
 //! |---|---|
 //! | `spin MS`, `sleep MS`, `yield` | Uses this much CPU time; sleeps; offers the CPU |
+//! | `doze WAY MS` | Sleeps in one of the ways of `doze.rs`, or else on reads of the file WAY, and prints for how long |
+//! | `time [ STEPS ]` | Prints the nanoseconds that the steps take |
 //! | `count ROUNDS` | Loops without a system call, which an emulator runs fast |
 //! | `touch PAGES`, `hold MB`, `free` | Faults pages in and frees them; keeps memory; frees that |
 //! | `pin CPU,...`, `nice N`, `realtime`, `name HEX_OR_TEXT`, `join FOLDER` | Changes this thread, or its cgroup |
@@ -15,6 +17,7 @@
 
 mod audit;
 mod client;
+mod doze;
 mod relay;
 mod steps;
 
@@ -50,6 +53,12 @@ impl Worker {
                 "spin" => steps::spin(number()),
                 "count" => steps::count(number() as u64),
                 "sleep" => std::thread::sleep(std::time::Duration::from_secs_f64(number() / 1e3)),
+                "doze" => doze::doze(word(), word().parse().unwrap()),
+                "time" => {
+                    let (body, began) = (block(&mut words), std::time::Instant::now());
+                    self.follow(body);
+                    println!("{}", began.elapsed().as_nanos());
+                }
                 "touch" => steps::touch(number() as usize),
                 "hold" => self.held.push(std::hint::black_box(vec![1; number() as usize * 1_000_000])),
                 "free" => self.held.clear(),

@@ -4,7 +4,7 @@ fn check(result: i32) {
     assert!(result >= 0, "{}", std::io::Error::last_os_error());
 }
 
-fn thread_cpu_ns() -> i64 {
+pub fn thread_cpu_ns() -> i64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is a `timespec`.
     check(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) });
