@@ -165,8 +165,14 @@ fn the_agent_exports_reasons_and_keeps_the_whole_while_it_sheds_load() {
 
 #[test]
 fn the_table_leaves_idle_threads_out_of_a_bar() {
-    let steps = "repeat 40 [ thread [ doze poll 1500 ] ] repeat 150 [ spin 1 sleep 9 ]";
-    let table = outcome(&mut slicestat(&format!("run -- workload {steps}"))).stderr;
+    // The pool starts before the collection, since on a busy machine a start can take longer than an idle thread may run.
+    let workload = Workload::start("repeat 40 [ thread [ doze futex 600000 ] ] say repeat 60000 [ spin 1 sleep 9 ]");
+    wait_until("the pool sleeps", || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", workload.pid())).unwrap();
+        let calls = threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("syscall")).unwrap());
+        calls.filter(|call| call.starts_with(&format!("{} ", libc::SYS_futex))).count() == 40
+    });
+    let table = outcome(&mut slicestat(&format!("watch -p {} -m sleep -d 1s", workload.pid()))).stdout;
     let row = table.lines().rfind(|line| line.starts_with("workload ")).unwrap();
     let reasons = row.rsplit(['·', '█', '▒']).next().unwrap();
     assert!(reasons.trim_start().starts_with("timer") && table.contains("Idle threads"), "{table}");

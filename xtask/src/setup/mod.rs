@@ -39,6 +39,7 @@ pub const HOST_TEST_TOOLS: Tools = Tools {
         "default-jdk-headless",
         "g++",
         "golang-go",
+        "libbpf-tools",
         "linux-perf",
         "lld",
         "nodejs",
