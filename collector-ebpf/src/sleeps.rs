@@ -32,6 +32,14 @@ pub struct Switch {
     _padding: [u64; 10],
 }
 
+impl Switch {
+    /// What was taken from the slice of `prev` that it ended. Zero unless the hook saw that slice begin.
+    #[inline(always)]
+    pub fn taken_ns(&self, prev: Task) -> u64 {
+        if self.taken.since_ns < prev.arrived_at_ns() { 0 } else { (self.taken.all_ns as i64).max(0) as u64 }
+    }
+}
+
 /// What the scheduler's clock has counted on a CPU since its last switch, and the tasks' runtimes have not.
 #[repr(C)]
 struct Taken {
@@ -75,17 +83,18 @@ pub fn note_switch(prev: Task) -> Option<&'static Switch> {
     Some(switch)
 }
 
-/// Books the time since the task's previous switch-out, and notes why it leaves the CPU now. Returns the time that was
-/// taken from its slice. `awake_ns` is its runtime plus its run delay.
-#[inline(never)]
+/// Books the time since the task's previous switch-out, and notes why it leaves the CPU now. `awake_ns` is its
+/// runtime plus its run delay.
+#[inline(always)]
 pub fn book(
     task: Task,
     sleeps: &mut Sleeps,
     Switch { clocks, taken, .. }: &Switch,
     awake_ns: u64,
+    switches: u32,
     latest_bin: &mut u8,
-) -> u64 {
-    let (switches, next_reason) = (task.switches(), sleep_reason(task, &mut sleeps.cursor));
+) {
+    let next_reason = sleep_reason(task, &mut sleeps.cursor);
     let (before, mark) = (sleeps.cursor, clocks.now_ns.wrapping_sub(awake_ns) & !REASON | u64::from(next_reason));
     // The cursor moves first, so that a reader on another CPU never counts the gap twice.
     store(&mut sleeps.cursor.mark, mark);
@@ -93,7 +102,7 @@ pub fn book(
     let (gap_ns, reason) = (gap_ns(before.mark, mark), (before.mark & REASON) as u8);
     if switches != before.switches.wrapping_add(1) {
         sleeps.booked[UNSEEN] += gap_ns;
-        return 0;
+        return;
     }
     let slept_ns = taken.add_to(&mut sleeps.booked, task, reason, gap_ns);
     if let Some(total_ns) = sleeps.booked[..Reason::COUNT].get_mut(usize::from(reason)) {
@@ -103,7 +112,6 @@ pub fn book(
         sleeps.bins.get_mut(bin).into_iter().for_each(|count| *count = count.wrapping_add(1));
         *latest_bin = bin as u8;
     }
-    gap_ns - slept_ns
 }
 
 /// Loads what [`book`] will probably need.

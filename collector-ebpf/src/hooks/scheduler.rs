@@ -29,7 +29,7 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
-    let switch = match enabled!(sleep_reasons).then(|| sleeps::note_switch(prev)) {
+    let switch = match (enabled!(sleep_reasons) || enabled!(sleeps)).then(|| sleeps::note_switch(prev)) {
         // Every CPU has an entry. Going on without one would make the verifier check all the rest twice.
         Some(None) => return 0,
         switch => switch.flatten(),
@@ -75,18 +75,22 @@ fn end_slice(task: Task, account: &mut Account, next: Task, entry: &mut IndexEnt
     let (runtime_ns, run_delay_ns, switches) = (task.runtime_ns(), task.run_delay_ns(), task.switches());
     let slice_ns = runtime_ns - replace(&mut account.cursor.runtime_ns, runtime_ns);
     let wait_ns = run_delay_ns.saturating_sub(replace(&mut account.cursor.run_delay_ns, run_delay_ns));
-    let unbroken = switches.wrapping_sub(replace(&mut account.cursor.switches, switches)) == 1;
+    let new_switches = switches.wrapping_sub(replace(&mut account.cursor.switches, switches));
+    let unbroken = new_switches == 1;
     let mut accounting = if enabled!(per_cpu) && !account.is_live() {
         CpuAccounting { counts: false, cpu: None }
     } else {
         CpuAccounting::accumulate(task, account)
     };
     // Another CPU may be about to set the cursor of an account that is being opened, or is outside the scope.
-    let switch = switch.filter(|_| account.is_live() && account.cursor.outside == 0);
-    let taken_ns = switch.and_then(|switch| Some((switch, account.sleeps()?))).map_or(0, |(switch, sleeps)| {
-        sleeps::book(task, sleeps, switch, runtime_ns + run_delay_ns, &mut entry.latest_sleep_bin)
-    });
+    if let Some((switch, sleeps)) = switch.zip(account.sleeps())
+        && account.is_live()
+        && account.cursor.outside == 0
+    {
+        sleeps::book(task, sleeps, switch, runtime_ns + run_delay_ns, switches, &mut entry.latest_sleep_bin);
+    }
     if enabled!(sleeps) {
+        let taken_ns = switch.map_or(0, |switch| switch.taken_ns(task));
         time_uninterruptible(task, account, slice_ns + wait_ns + taken_ns, unbroken && accounting.counts);
     }
     if enabled!(cgroup_id) && account.cursor.outside != 0 {
@@ -99,7 +103,10 @@ fn end_slice(task: Task, account: &mut Account, next: Task, entry: &mut IndexEnt
         counters::on_switch(task, account, &mut accounting, next, slice_ns, unbroken);
     }
     if !unbroken {
-        count!(unsampled_switches);
+        // An account that another CPU opens during this switch has missed nothing.
+        if new_switches != 0 && account.is_live() {
+            count!(unsampled_switches);
+        }
     } else if accounting.counts {
         let (slice, wait) = (Sample::new(slice_ns, &Exponential), Sample::new(wait_ns, &Exponential));
         entry.latest_bins = [slice.bin(), wait.bin()];
