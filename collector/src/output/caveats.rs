@@ -11,11 +11,14 @@ use crate::report::{Estimate, EstimateKind, Report};
 /// estimates are those of the total, and those of rows in the metrics that `has_column` accepts.
 pub fn caveats(report: &Report, extras: &Extras, has_column: impl Fn(&str) -> bool) -> Vec<String> {
     let coverage = report.total.histograms.get("wait_ns").and_then(|waits| waits.coverage);
-    let percentiles = coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", 100.0 * share));
+    let percentiles =
+        coverage.map(|share| format!("~ percentiles: from {:.1}% of the switches.", percent_down(share, 0.1)));
     let coverages = || report.delays.iter().flatten().filter_map(|row| row.estimated?.coverage);
     let least = coverages().filter(|&share| share > 0.0).reduce(f64::min);
     let delays = [
-        least.map(|share| format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", 100.0 * share)),
+        least.map(|share| {
+            format!("~ delays: scaled up from {:.0}% of a victim's wait or more.", percent_down(share, 1.0))
+        }),
         coverages()
             .any(|share| share == 0.0)
             .then(|| "~ (unattributed): some victims waited only between windows.".into()),
@@ -50,7 +53,7 @@ fn estimates(report: &Report, has_column: impl Fn(&str) -> bool) -> Vec<String> 
     }
     kinds.sort_keys();
     let sentence = |(how, (names, coverage)): (EstimateKind, (IndexSet<&str>, f64))| {
-        let percent = 100.0 * coverage;
+        let percent = percent_down(coverage, 1.0);
         let how = match how {
             EstimateKind::Sampled => "sampled".into(),
             EstimateKind::Scaled => format!("scaled up from {percent:.0}% of the time or more"),
@@ -80,4 +83,21 @@ fn shortfall(report: &Report, names: &IndexSet<&str>) -> &'static str {
 
 fn list(names: &IndexSet<&str>) -> String {
     names.iter().copied().collect::<Vec<_>>().join(", ")
+}
+
+/// A share as a percentage, rounded down to a multiple of `step`, so that "or more" holds and a part is never 100%.
+fn percent_down(share: f64, step: f64) -> f64 {
+    // 100 times 0.29 is a little under 29.
+    (100.0 * share / step + 1e-9).floor() * step
+}
+
+#[cfg(test)]
+mod tests {
+    use super::percent_down;
+
+    #[test]
+    fn a_coverage_is_never_rounded_up() {
+        assert_eq!([0.29, 0.678, 0.9999, 1.0].map(|share| percent_down(share, 1.0)), [29.0, 67.0, 99.0, 100.0]);
+        assert_eq!(format!("{:.1}", percent_down(0.9999, 0.1)), "99.9");
+    }
 }

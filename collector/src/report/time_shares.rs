@@ -88,22 +88,22 @@ mod tests {
     use crate::model::Field;
 
     /// The shares of running, futex and poll over 100 ns, and the idle threads.
-    fn life(cpu_ns: u64, futex_ns: u64, idle_poll_ns: u64) -> ([f64; 3], f32) {
+    fn bar(cpu_ns: u64, futex_ns: u64, idle_poll_ns: u64) -> ([f64; 3], f32) {
         let mut stats = Stats::default();
         stats.sums[Sum::CpuNs] = cpu_ns;
         stats.set(Field::OffCpu(OffCpu::Asleep(Reason::Futex)), futex_ns);
         for part in [OffCpu::Asleep(Reason::Poll), OffCpu::Idle(Reason::Poll)] {
             stats.set(Field::OffCpu(part), idle_poll_ns);
         }
-        let life = TimeShares::of(&stats, 100).unwrap();
-        let share = |state| life.shares().find(|share| share.0 == state).unwrap().1;
-        ([State::Running, State::Asleep(Reason::Futex), State::Asleep(Reason::Poll)].map(share), life.idle_threads)
+        let time = TimeShares::of(&stats, 100).unwrap();
+        let share = |state| time.shares().find(|share| share.0 == state).unwrap().1;
+        ([State::Running, State::Asleep(Reason::Futex), State::Asleep(Reason::Poll)].map(share), time.idle_threads)
     }
 
     #[test]
     fn idle_threads_count_only_up_to_the_time_of_one_thread() {
-        assert_eq!(life(50, 150, 20_000), ([0.25, 0.75, 0.0], 200.0));
-        assert_eq!(life(25, 25, 20_050), ([0.25, 0.25, 0.5], 200.0));
-        assert_eq!(life(0, 0, 100), ([0.0, 0.0, 1.0], 0.0));
+        assert_eq!(bar(50, 150, 20_000), ([0.25, 0.75, 0.0], 200.0));
+        assert_eq!(bar(25, 25, 20_050), ([0.25, 0.25, 0.5], 200.0));
+        assert_eq!(bar(0, 0, 100), ([0.0, 0.0, 1.0], 0.0));
     }
 }
