@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::grid::{Column, DIM, WIDTH, grid, shorten};
+use crate::output::grid::{Column, DIM, grid, room, shorten};
 use crate::output::human::{self, printable};
 use crate::report::{ProcessDetails, Report, Row};
 
@@ -20,24 +20,23 @@ pub fn processes(report: &Report) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let names: Vec<_> = rows.iter().map(|row| shorten(&printable(row.name()), 24)).collect();
-    let pids: Vec<_> = rows.iter().map(|row| row.id().unwrap_or_default().to_string()).collect();
-    let details = |index: usize| rows.iter().map(|row| detail_cells(&row.process)[index].clone()).collect::<Vec<_>>();
-    let details = DETAILS.into_iter().enumerate().map(|(index, heading)| (heading, details(index)));
-    let details: Vec<_> = details.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty())).collect();
+    let mut columns = vec![
+        Column::text("PROCESS", rows.iter().map(|row| row.name()), 24),
+        Column::numbers("PID", rows.iter().map(|row| row.id().unwrap_or_default().to_string())).styled(DIM),
+    ];
+    let details: Vec<_> = rows.iter().map(|row| detail_cells(&row.process)).collect();
+    for (index, heading) in DETAILS.into_iter().enumerate() {
+        let cells = || details.iter().map(|cells| &cells[index]);
+        columns.extend(cells().any(|cell| !cell.is_empty()).then(|| Column::numbers(heading, cells().cloned())));
+    }
 
-    let width = |heading: &str, cells: &[String]| 2 + cells.iter().map(|it| it.width()).fold(heading.len(), usize::max);
-    let used = width("PROCESS", &names) + width("PID", &pids);
-    let room = details.iter().fold(WIDTH - used, |room, (heading, cells)| room.saturating_sub(width(heading, cells)));
+    let room = room(&columns);
     let lines: Vec<_> = rows.iter().map(|row| command_line(&row.process)).collect();
     let namesakes = |row: &Row| {
         let others = rows.iter().zip(&lines).filter(|(other, _)| other.name() == row.name());
         others.map(|(_, line)| line.clone()).take(MOST_NAMESAKES).collect::<Vec<_>>()
     };
     let briefs = rows.iter().zip(&lines).map(|(row, line)| brief(line, &namesakes(row), room));
-
-    let mut columns = vec![Column::text("PROCESS", names, 24), Column::numbers("PID", pids).styled(DIM)];
-    columns.extend(details.into_iter().map(|(heading, cells)| Column::numbers(heading, cells)));
     columns.extend(lines.iter().any(|line| !line.is_empty()).then(|| Column::text("ARGUMENTS", briefs, room)));
     format!("\n{}", grid(&[], &columns))
 }
