@@ -11,23 +11,19 @@ use aya::maps::{MapData, RingBuf};
 use foldhash::{HashMap, HashSet};
 use slicestat_common::processes::{ARGUMENT_BYTES, ArgumentsHeader};
 
-use super::probes::procfs;
 use slicestat_common::record::Sum;
 
 use super::source::{Source, State};
 use crate::bpf::Kernel;
+use crate::host::procfs;
 use crate::model::{Arguments, Entry, Process};
 use crate::text;
 
 /// For how long the arguments of a process that has no entry are kept.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A pid, a start time and an exec id.
+/// See [`Process::key`].
 type Program = (u32, u64, u32);
-
-fn program(process: &Process) -> Program {
-    (process.pid, process.start_ns, process.exec_id)
-}
 
 pub struct ProcessArguments {
     ring: RingBuf<MapData>,
@@ -70,15 +66,15 @@ impl Source for ProcessArguments {
     fn end_interval(&mut self, State { interval, .. }: &mut State, _: u64) -> Result<()> {
         let now = Instant::now();
         let processes = || interval.entries.values().filter_map(|entry| entry.task.process.as_ref());
-        let ended: HashSet<_> = processes().filter(|process| process.life.end.is_some()).map(program).collect();
+        let ended: HashSet<_> = processes().filter(|process| process.life.end.is_some()).map(Process::key).collect();
         // A process that has not run cannot have changed its arguments.
         let may_have_changed = |entry: &&Entry| {
             entry.stats.sums[Sum::CpuNs] > 0
-                || entry.task.process.as_ref().is_some_and(|it| !self.known.contains_key(&program(it)))
+                || entry.task.process.as_ref().is_some_and(|it| !self.known.contains_key(&it.key()))
         };
         let running =
             interval.entries.values().filter(may_have_changed).filter_map(|entry| entry.task.process.as_ref());
-        let running = running.map(|process| (program(process), &*process.name));
+        let running = running.map(|process| (process.key(), &*process.name));
         let running: HashMap<_, _> = running.filter(|(program, _)| !ended.contains(program)).collect();
         self.drain(now);
         let read = |(program @ (pid, ..), name): (Program, &str)| Some((program, read_from_proc(pid, name)?));
@@ -96,7 +92,7 @@ impl Source for ProcessArguments {
         self.known.extend(read.into_iter().map(|(program, arguments)| (program, (Arc::new(arguments), now))));
 
         for process in interval.entries.values_mut().filter_map(|entry| entry.task.process.as_mut()) {
-            if let Some((arguments, used)) = self.known.get_mut(&program(process)) {
+            if let Some((arguments, used)) = self.known.get_mut(&process.key()) {
                 (process.life.arguments, *used) = (Some(arguments.clone()), now);
             }
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read as _};
 use std::os::fd::AsRawFd as _;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use procfs::process::{Stat, StatM, Status};
@@ -52,6 +53,11 @@ pub fn pid_there(pid: u32) -> io::Result<u32> {
     let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
     let there = pidfd.and_then(|pidfd| field(&format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()), "Pid:"));
     there.and_then(|pid| pid.parse().ok()).ok_or(io::ErrorKind::NotFound.into())
+}
+
+/// A process's folder in `/proc`.
+pub fn folder(pid: u32) -> io::Result<PathBuf> {
+    Ok(format!("/proc/{}", pid_there(pid)?).into())
 }
 
 /// How many living children these processes have, other than each other and the caller.

@@ -37,6 +37,18 @@ pub struct Process {
     pub life: Life,
 }
 
+impl Process {
+    /// Identifies the process, whichever program it runs.
+    pub fn id(&self) -> (u32, u64) {
+        (self.pid, self.start_ns)
+    }
+
+    /// Identifies this one of its programs, as in [`Key::process`].
+    pub fn key(&self) -> (u32, u64, u32) {
+        (self.pid, self.start_ns, self.exec_id)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cgroup {
     /// From the root of the mounted tree, as in `/a/b`.
@@ -168,7 +180,7 @@ impl TaskIdentity {
         let process = self.process.as_ref().filter(|_| granularity != Granularity::Cgroup);
         Key {
             thread: thread.map(|thread| (thread.tid, thread.start_ns)),
-            process: process.map(|process| (process.pid, process.start_ns, process.exec_id)),
+            process: process.map(Process::key),
             cgroup: self.cgroup.clone().map(ByPath),
         }
     }

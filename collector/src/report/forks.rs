@@ -5,22 +5,18 @@ use foldhash::HashMap;
 
 use crate::model::{Delay, Entry, Interval, Process, TaskIdentity};
 
-fn program(process: &Process) -> (u32, u64, u32) {
-    (process.pid, process.start_ns, process.exec_id)
-}
-
 pub fn join_forks(interval: &mut Interval) {
     let tasks = || interval.entries.values().filter_map(|entry| Some((&entry.task, entry.task.process.as_ref()?)));
     let next = |process: &Process| (process.pid, process.start_ns, process.exec_id.wrapping_add(1));
     let forks = tasks().filter(|(_, process)| process.life.is_bare_fork());
-    let mut forks: HashMap<_, _> = forks.map(|(_, process)| (next(process), program(process))).collect();
+    let mut forks: HashMap<_, _> = forks.map(|(_, process)| (next(process), process.key())).collect();
     // The first entry of a program is that of the thread which ran the exec.
-    let heirs = tasks().filter_map(|(task, process)| Some((forks.remove(&program(process))?, task.clone())));
+    let heirs = tasks().filter_map(|(task, process)| Some((forks.remove(&process.key())?, task.clone())));
     let heirs: HashMap<_, _> = heirs.collect();
     if heirs.is_empty() {
         return;
     }
-    let heir = |task: &TaskIdentity| heirs.get(&program(task.process.as_ref()?));
+    let heir = |task: &TaskIdentity| heirs.get(&task.process.as_ref()?.key());
     let (forks, rest): (Vec<_>, Vec<_>) =
         std::mem::take(&mut interval.entries).into_iter().partition(|(_, entry)| heir(&entry.task).is_some());
     interval.entries.extend(rest);

@@ -40,17 +40,12 @@ pub struct Census {
     idle: HashSet<u64>,
 }
 
-/// A process, whichever program it runs.
-fn id(process: &Process) -> (u32, u64) {
-    (process.pid, process.start_ns)
-}
-
 /// A process or, with its tid and start time, one of its threads.
 type TaskId = ((u32, u64), Option<(u32, u64)>);
 
 fn ids(task: &TaskIdentity) -> impl Iterator<Item = TaskId> {
     let thread = task.thread.as_ref().map(|thread| (thread.tid, thread.start_ns));
-    task.process.iter().flat_map(move |process| [(id(process), None), (id(process), thread)])
+    task.process.iter().flat_map(move |process| [(process.id(), None), (process.id(), thread)])
 }
 
 /// The processes and threads that are known to have exited.
@@ -95,7 +90,7 @@ impl Census {
             };
             let thread = threads.get(&row_key(task, Granularity::Thread)).and_then(|latest| latest.thread.as_ref());
             let thread_id = thread.filter(|thread| !thread.is_group()).map(|thread| (thread.tid, thread.start_ns));
-            let (whole, part) = ((id(&process), None), (id(&process), thread_id));
+            let (whole, part) = ((process.id(), None), (process.id(), thread_id));
             let (is_due, is_member) = (due(whole), !process.life.is_bare_fork());
             if !is_due && !due(part) {
                 merged.add_stats_copy(task, stats);
@@ -120,13 +115,13 @@ impl Census {
             merged.members.add(in_all);
         }
         let measured: HashSet<_> =
-            interval.entries.values().filter_map(|it| it.task.process.as_ref().map(id)).collect();
+            interval.entries.values().filter_map(|it| it.task.process.as_ref().map(Process::id)).collect();
         for delay in interval.delays.values() {
             // Cgroups are dropped, so that the groups of all cgroups share their delays.
             let party = |task: &TaskIdentity, is_victim: bool| {
                 let process = latest(task).map(|it| match it {
-                    _ if it.is_group() || !due((id(&it), None)) => it,
-                    _ if is_victim || measured.contains(&id(&it)) => it.group(),
+                    _ if it.is_group() || !due((it.id(), None)) => it,
+                    _ if is_victim || measured.contains(&it.id()) => it.group(),
                     _ => it.group_of_strangers(),
                 });
                 TaskIdentity { process, ..TaskIdentity::default() }

@@ -20,9 +20,8 @@ impl Outsiders {
         if report.scope.kind != ScopeKind::Command {
             return Self::default();
         }
-        let process_id = |process: &Process| (process.pid, process.start_ns);
         let tasks = || interval.entries.values().map(|entry| &entry.task);
-        let processes: HashSet<_> = tasks().filter_map(|task| task.process.as_ref().map(process_id)).collect();
+        let processes: HashSet<_> = tasks().filter_map(|task| task.process.as_ref().map(Process::id)).collect();
         let cgroups: HashSet<_> = tasks().map(|task| row_key(task, Granularity::Cgroup)).collect();
         let began_ns = processes.iter().map(|(_, start_ns)| *start_ns).min();
         // Entries may have been folded or lost, or lie before the part of a recording that is reported.
@@ -38,7 +37,7 @@ impl Outsiders {
                     (has_every_entry && !cgroups.contains(&row_key(task, granularity))).then_some(true)
                 }
                 Culprit::Task(task) => task.process.as_ref().and_then(|process| {
-                    match processes.contains(&process_id(process)) && !process.is_group_of_strangers() {
+                    match processes.contains(&process.id()) && !process.is_group_of_strangers() {
                         true => Some(false),
                         false => (has_every_entry || (!process.is_group() && Some(process.start_ns) < began_ns))
                             .then_some(true),

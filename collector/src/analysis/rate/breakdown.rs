@@ -4,7 +4,7 @@ use std::path::Path;
 
 use slicestat_common::record::{GC_NS, Sum};
 
-use crate::model::{Culprit, Delay, Entry, Interval, Setup, Stats, TaskIdentity};
+use crate::model::{Culprit, Delay, Entry, Interval, Process, Setup, Stats, TaskIdentity};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Observed, probe_cost_ns};
 
@@ -68,5 +68,5 @@ fn siblings<'a>(task: &TaskIdentity, window: &'a Interval) -> impl Iterator<Item
 pub type ProcessId = (u32, u64);
 
 pub fn process_of(task: &TaskIdentity) -> Option<ProcessId> {
-    task.process.as_ref().map(|process| (process.pid, process.start_ns))
+    task.process.as_ref().map(Process::id)
 }

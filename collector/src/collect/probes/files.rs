@@ -13,8 +13,8 @@ use slicestat_common::probes::{FileId, FileVersion};
 
 use super::binary::{Elf, RuntimeDetection};
 use super::debug_file::DebugFile;
-use super::procfs;
 use super::runtime::{Runtime, Traits};
+use crate::host::procfs;
 
 /// How long an unused file stays cached. A runtime that is hooked for every process keeps its file system busy for
 /// that long. Any other runtime is dropped at once.

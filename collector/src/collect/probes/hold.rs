@@ -11,8 +11,7 @@ use anyhow::{Context as _, Result};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use slicestat_common::probes::MAY_HOLD;
 
-use super::procfs::pid_there;
-use crate::host::procfs::is_running;
+use crate::host::procfs::{is_running, pid_there};
 use crate::sys::{self, RawMap};
 
 /// While this exists, the kernel programs may hold processes.

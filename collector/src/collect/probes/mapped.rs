@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use slicestat_common::probes::RUNTIME_LIBRARIES;
 
-use super::procfs::{self, folder};
+use super::procfs;
+use crate::host::procfs::folder;
 
 /// What the kernel adds to the path of a file that is no longer there.
 const DELETED: &str = " (deleted)";

@@ -12,7 +12,7 @@ mod hold;
 mod link;
 mod mapped;
 mod probed_file;
-pub(super) mod procfs;
+mod procfs;
 mod program;
 mod reach;
 mod runtime;

@@ -13,9 +13,9 @@ use rustix::fs::{Mode, OFlags};
 use super::binary::Site;
 use super::files::version;
 use super::mapped::{self, Mapping};
-use super::procfs;
 use super::reach::Reach;
 use crate::host::named_file::is_same_file;
+use crate::host::procfs;
 use crate::sys::probes::share_pages;
 
 /// A file with the sites of one probe.

@@ -1,8 +1,7 @@
-//! Finds a process in `/proc`, and explains why it cannot be read there.
+//! Tells what state a probed process is in, and explains why it cannot be read in `/proc`.
 
 use std::fs;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use procfs::FromRead as _;
@@ -10,11 +9,7 @@ use procfs::process::{Stat, StatFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-pub(super) use crate::host::procfs::pid_there;
-
-pub fn folder(pid: u32) -> io::Result<PathBuf> {
-    Ok(format!("/proc/{}", pid_there(pid)?).into())
-}
+use crate::host::procfs::folder;
 
 /// Whether the process has not been reaped yet.
 pub(super) fn exists(pid: u32) -> bool {

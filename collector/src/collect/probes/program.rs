@@ -5,10 +5,9 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::files::FileContent;
-use super::procfs::pid_there;
 use super::runtime::{ENDED, Hook, Runtime};
 use crate::host::monotonic_ns;
-use crate::host::procfs::threads_of;
+use crate::host::procfs::{pid_there, threads_of};
 use crate::model::Coverage;
 use crate::sys::RawMap;
 
