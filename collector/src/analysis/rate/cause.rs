@@ -16,7 +16,7 @@ const SPARE: f64 = 0.15;
 /// The share of blocked time that must be marked as I/O for I/O to be the cause. It is low because waits for a
 /// filesystem journal's commit are not marked.
 const MARKED_IO: f64 = 0.05;
-/// The least change in instructions or IPC that is worth a mention.
+/// The least share of stolen time, or change in instructions or IPC, that is worth a mention.
 const NOTABLE: f64 = 0.1;
 
 impl WindowSummary {
@@ -42,7 +42,7 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
     let missed = WindowSummary::of(&analysis.missed);
     let held = (analysis.held.windows > 0).then(|| WindowSummary::of(&analysis.held));
     let lost = lost_time(&missed, held.as_ref(), target).shares();
-    let main = Activity::ALL.into_iter().find(|&activity| lost[activity] >= CLEAR);
+    let main = main_activity(&lost);
     let reason = main.and_then(|activity| sleep_reason(analysis, activity));
     let is_marked = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
     let is_io = is_marked || reason == Some(Reason::Disk);
@@ -87,11 +87,22 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         (Some(activity), _) => spent(activity, how) + remark,
         (None, _) => format!("No one activity took {} of the lost time.{whose}", percent(CLEAR)),
     };
+    if main != Some(Activity::Stolen) && lost[Activity::Stolen] >= NOTABLE {
+        summary += &format!(" The hypervisor or interrupts took {} of the lost time.", percent(lost[Activity::Stolen]));
+    }
     if thread.is_some() && analysis.workers.is_empty() {
         summary += &format!(" No thread had any {metric}, so this is the busiest of all.");
     }
     summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
     (cause, Evidence { summary, thread, culprit, reason: reason.map(reason_name), missed, held, lost })
+}
+
+/// A busy hypervisor steals time at each wake-up, on top of whatever the trouble is. So an activity that took more than
+/// was stolen is judged by its share of the rest.
+fn main_activity(lost: &TimeBreakdown) -> Option<Activity> {
+    let stolen = lost[Activity::Stolen];
+    let is_clear = |share: f64| share >= if share > stolen { CLEAR * (1.0 - stolen) } else { CLEAR };
+    Activity::ALL.into_iter().find(|&activity| is_clear(lost[activity]))
 }
 
 /// The reason that took most of the lost time, if that went to sleep and sleeps were timed by reason.

@@ -125,6 +125,22 @@ fn the_evidence_names_the_reason_that_grew_and_stolen_time_is_not_sleep() {
 }
 
 #[test]
+fn stolen_time_hides_only_a_smaller_cause() {
+    let losing = |[blocked_ms, stolen_ms, cpu_ms]: [u64; 3]| {
+        let mut taken = Stats::default();
+        taken.set(Field::OffCpu(OffCpu::Steal), stolen_ms * MS);
+        let bad = second(500, &[(CPU, 100 + cpu_ms), (BLOCKED, blocked_ms), (IO, blocked_ms)]);
+        analyse(&[good(), with(bad, task(1, 1), taken), good()])
+    };
+    let clear = losing([275, 100, 125]);
+    assert_eq!(clear.cause, Some(Cause::IoWait));
+    assert!(clear.evidence.unwrap().summary.ends_with("interrupts took 20% of the lost time."));
+    for unclear in [[225, 100, 175], [220, 280, 0], [275, 0, 225]] {
+        assert_eq!(losing(unclear).cause, Some(Cause::Unknown), "{unclear:?}");
+    }
+}
+
+#[test]
 fn verdicts_change_at_95_and_75_percent() {
     let verdicts = [950, 949, 750, 749].map(|slowest| of_counts(&[2000, slowest, 2000]).verdict.unwrap());
     assert_eq!(verdicts, [Verdict::Met, Verdict::Bottleneck, Verdict::Bottleneck, Verdict::Severe]);
