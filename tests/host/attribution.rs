@@ -76,8 +76,9 @@ fn a_starving_task_shows_its_wait_as_it_happens() {
 #[test]
 fn idle_tasks_add_nothing() {
     // Each of these sleeps is a switch to the idle task and one back, on a CPU that is otherwise free.
-    let _sleeper = Workload::start("say repeat 100000 [ sleep 1 ]");
-    let report = Watch::start("--by thread -d 500ms").finish().remove(0);
+    let watch = Watch::start("--by thread");
+    Workload::start("say repeat 200 [ sleep 1 ]").finish();
+    let report = watch.stop();
     assert!(report.total().get("switches") > 100.0);
     assert!(report.rows().all(|row| row["tid"] != 0 && !row["name"].as_str().unwrap().starts_with("swapper")));
 

@@ -1,12 +1,12 @@
 //! Staged slowdowns, and the cause that `diff` names for each. More work is staged in the VM, which counts instructions.
 
-use slicestat_tests::{Sandbox, Scratch, Watch, Workload, assert_near, diff, outcome, run, slicestat, undisturbed};
+use slicestat_tests::{Sandbox, Scratch, Watch, Workload, assert_near, diff, outcome, run, slicestat};
 
 /// Records eight runs of a workload.
 fn record(scratch: &Scratch, name: &str, steps: &str) -> String {
     let file = scratch.path(name);
     // The priority keeps the rest of a busy machine out of the comparison.
-    undisturbed(|| run(&format!("--repeat 8 --force --record {file}"), &format!("nice -n -20 workload {steps}")));
+    run(&format!("--repeat 8 --record {file}"), &format!("nice -n -20 workload {steps}"));
     file
 }
 

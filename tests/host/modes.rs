@@ -55,13 +55,16 @@ impl Quantity {
     }
 
     /// What can go to the row on the other side of an exec: a timer tick or a wait that falls between two collectors'
-    /// programs, and the latest wait if the exec falls between two windows.
+    /// programs, and the latest wait if the exec falls between two windows. A tick brings a task's times up to date, so
+    /// it moves all that the task has run or lost since the one before.
     fn slack_between_rows(&self, plain: &Report) -> f64 {
         const LONGEST_TICK_NS: f64 = 10e6;
-        match plain["total"]["estimated"][&self.name]["how"].as_str() {
+        let longest_wait_ns = plain.total().statistic("wait_ns", "max");
+        match self.name.as_str() {
             _ if !self.is_time() => 0.0,
-            Some("sampled") => LONGEST_TICK_NS,
-            _ if self.name == "wait_ns" => plain.total().statistic("wait_ns", "max"),
+            "cpu_ns" | "slice_ns" | "user_ns" | "system_ns" | "steal_ns" | "irq_ns" => LONGEST_TICK_NS,
+            "wait_ns" => longest_wait_ns,
+            "lifetime_ns" => LONGEST_TICK_NS + longest_wait_ns,
             _ => 0.0,
         }
     }
@@ -132,7 +135,8 @@ impl Reading {
 fn stage(limit: &CpuLimit, sandbox: &Sandbox, collector: Workload) {
     let writer = "fork [ spin 30 exec dd if=/dev/zero of=@/file bs=4k count=300 oflag=dsync status=none ]";
     let mover = "fork [ name mover hold 30 repeat 100 [ pin 0 spin 2 touch 20 pin 1 sleep 5 ] ]";
-    let steps = format!("{} pin 0 say {writer} {mover} fork [ name hog spin 500 exec true ]", limit.join());
+    let hog = "fork [ name hog spin 400 exec workload name heir spin 100 ]";
+    let steps = format!("{} pin 0 say {writer} {mover} {hog}", limit.join());
     Workload::start(&sandbox.expand(&steps)).finish();
     collector.finish();
 }

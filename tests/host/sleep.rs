@@ -64,11 +64,13 @@ fn the_parts_add_up_to_a_lifetime_that_the_test_times() {
 }
 
 #[test]
-fn a_process_that_starts_and_ends_has_the_lifetime_that_its_parent_times() {
+fn a_lifetime_lies_between_what_a_process_and_its_parent_time() {
     // As real-time tasks, neither waits long for the other's wake-up.
-    let (report, output) =
-        run("", "workload pin 0 realtime time [ fork [ name child repeat 4 [ spin 20 sleep 80 ] ] wait ]");
-    assert_near("lifetime", report.row("name", "child").get("lifetime_ns"), output.trim().parse().unwrap(), 0.005);
+    let child = "fork [ name child time [ repeat 4 [ spin 20 sleep 80 ] ] ]";
+    let (report, output) = run("", &format!("workload pin 0 realtime time [ {child} wait ]"));
+    let times_ns: Vec<f64> = output.lines().map(|line| line.parse().unwrap()).collect();
+    let life_ns = report.row("name", "child").get("lifetime_ns");
+    assert_near("lifetime", life_ns, life_ns.clamp(times_ns[0], times_ns[1]), 0.001);
 }
 
 #[test]
@@ -139,7 +141,8 @@ fn chosen_cpus_have_no_sleeps_and_a_users_own_metric_keeps_its_name() {
 #[test]
 fn the_agent_exports_reasons_and_keeps_the_whole_while_it_sheds_load() {
     let cgroup = Cgroup::create();
-    let steps = "thread [ doze poll 600000 ] say repeat 600000 [ doze futex 3 sleep 1 ]";
+    // A busy hypervisor makes each sleep some milliseconds longer.
+    let steps = "thread [ doze poll 600000 ] say repeat 600000 [ doze futex 20 sleep 1 ]";
     let mut command = Command::new("sh");
     let _workload = Workload::spawn(
         command.arg("-c").arg(format!("workload {} {steps} | (head -1; cat >/dev/null)", cgroup.join())),

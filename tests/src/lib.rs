@@ -54,19 +54,16 @@ pub fn stolen_ns() -> f64 {
     NS_PER_TICK * stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap()
 }
 
-/// Stages something again while a hypervisor spoils it by taking 80 ms of it, up to six
-/// times in all. The result has no say in that.
+/// Stages something again if a hypervisor took 80 ms of it, up to three times in all, and gives the result from which
+/// it took least. The result has no say in that.
 pub fn undisturbed<T>(mut stage: impl FnMut() -> T) -> T {
-    for _ in 1..6 {
-        let stolen_before_ns = stolen_ns();
-        let result = stage();
-        let stolen_ns = stolen_ns() - stolen_before_ns;
-        if stolen_ns < 80e6 {
-            return result;
-        }
-        println!("{stolen_ns} ns were stolen, so it is staged again");
+    let mut tries = Vec::new();
+    while tries.len() < 3 && tries.last().is_none_or(|&(_, stolen_ns)| stolen_ns >= 80e6) {
+        let before_ns = stolen_ns();
+        tries.push((stage(), stolen_ns() - before_ns));
     }
-    stage()
+    println!("nanoseconds stolen in each try: {:?}", Vec::from_iter(tries.iter().map(|(_, stolen_ns)| stolen_ns)));
+    tries.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap().0
 }
 
 /// Polls until something is so, and panics if that takes a minute.
