@@ -16,4 +16,5 @@ mod sampling;
 mod sleep;
 mod smp;
 mod sve;
+mod tasks;
 mod v2;
