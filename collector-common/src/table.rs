@@ -50,8 +50,8 @@ pub const fn entry_bytes(counters: bool, probes: bool, sleeps: bool) -> usize {
         + if probes { size_of::<ProbeNotes>() } else { 0 }
 }
 
-// Together with the kernel's 72 bytes of overhead, an entry must not spill into the next slab size.
-const _: () = assert!(entry_bytes(false, false, false) + 72 <= 2048 && entry_bytes(true, false, false) + 72 <= 4096);
+// An entry is padded to whole lines. With the 64 bytes that a hash map adds, it must not spill into the next slab size.
+const _: () = assert!(entry_bytes(false, false, false) + 64 <= 2048 && entry_bytes(true, false, false) + 64 <= 4096);
 
 const _: () = assert!((entry_bytes(false, false, false) + offset_of!(Sleeps, longest_ns)).is_multiple_of(LINE_BYTES));
 

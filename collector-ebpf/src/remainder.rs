@@ -48,7 +48,7 @@ impl Stub {
         };
         task.read_sums(&mut stub.accumulated);
         let stub = &stub;
-        let opened = STUBS.insert(Key::new(task.address()), stub, BPF_ANY.into()).is_ok();
+        let opened = STUBS.insert(Key::in_trie(task.address()), stub, BPF_ANY.into()).is_ok();
         if opened && stub.is_outside == 0 {
             count!(unopened);
             name(&stub.process_key, &stub.process_name);
@@ -58,12 +58,12 @@ impl Stub {
 
     #[inline(always)]
     pub fn of(task: Address) -> Option<&'static mut Self> {
-        lookup(&STUBS, &Key::new(task))
+        lookup(&STUBS, &Key::in_trie(task))
     }
 
     #[inline(always)]
     pub fn remove(task: Address) {
-        let _ = STUBS.remove(Key::new(task));
+        let _ = STUBS.remove(Key::in_trie(task));
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use aya_ebpf::maps::{Array, HashMap, Stack};
 use slicestat_common::table::{SLOT_BITS, TableCounts};
 
 use crate::account::Account;
-use crate::kernel::{Address, atomic_add, atomic_add_32, config, touch};
+use crate::kernel::{Address, atomic_add, atomic_add_32, config, enabled, touch};
 use crate::maps::{lookup, table_counts};
 
 /// An entry of the index, shared by the tasks whose addresses have the same hash.
@@ -25,17 +25,22 @@ pub struct IndexEntry {
     pub latest_sleep_bin: u8,
 }
 
-/// An address as the key of either a hash map or a trie.
+/// An address as a map's key.
 #[repr(C)]
-pub struct Key {
-    prefix_bits: u32,
-    address: [u32; 2],
-}
+pub struct Key([u32; 3]);
 
 impl Key {
+    /// A trie's key starts with the length of its prefix.
     #[inline(always)]
-    pub fn new(Address(task): Address) -> Self {
-        Self { prefix_bits: u64::BITS, address: [task as u32, (task >> 32) as u32] }
+    pub fn in_trie(Address(task): Address) -> Self {
+        Self([u64::BITS, task as u32, (task >> 32) as u32])
+    }
+
+    /// Where [`OVERFLOW`] is a hash map, it reads only the first two words.
+    #[inline(always)]
+    fn in_overflow(task: Address) -> Self {
+        let Self([prefix_bits, low, high]) = Self::in_trie(task);
+        Self([if enabled!(allocates_anywhere) { high } else { prefix_bits }, low, high])
     }
 }
 
@@ -94,7 +99,7 @@ impl IndexEntry {
     pub fn account(&self, task: Address) -> Option<&'static mut Account> {
         match self.slot(task) {
             Some(slot) => lookup(&SLOTS, &slot),
-            None if self.has_overflowed() => lookup(&OVERFLOW, &Key::new(task)),
+            None if self.has_overflowed() => lookup(&OVERFLOW, &Key::in_overflow(task)),
             None => None,
         }
     }
@@ -136,7 +141,7 @@ pub fn insert(task: Address) {
     {
         let _ = SLOTS.set(slot, blank, BPF_ANY.into());
         atomic_add(&mut entry.holder, task.0 << SLOT_BITS | u64::from(slot));
-    } else if OVERFLOW.insert(Key::new(task), blank, BPF_NOEXIST.into()).is_err() {
+    } else if OVERFLOW.insert(Key::in_overflow(task), blank, BPF_NOEXIST.into()).is_err() {
         return atomic_add_32(&mut entry.tasks, -1);
     }
     add_to_counts(task, table_counts, 1);
@@ -153,7 +158,7 @@ pub fn remove(task: Address) {
         atomic_add_32(&mut entry.tasks, -1);
         add_to_counts(task, table_counts, MINUS_ONE);
     }
-    if entry.has_overflowed() && OVERFLOW.remove(Key::new(task)).is_ok() {
+    if entry.has_overflowed() && OVERFLOW.remove(Key::in_overflow(task)).is_ok() {
         atomic_add_32(&mut entry.tasks, -1);
         add_to_counts(task, table_counts, MINUS_ONE);
     }

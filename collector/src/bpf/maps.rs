@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_LPM_TRIE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSection as _, ObjectSymbol as _};
-use slicestat_common::table::LINE_BYTES;
 
 const BPF_F_MMAPABLE: u32 = 1 << 10;
 
@@ -15,6 +14,7 @@ const BPF_F_MMAPABLE: u32 = 1 << 10;
 pub struct MapShape {
     name: &'static str,
     entries: u32,
+    key_bytes: Option<usize>,
     value_bytes: Option<usize>,
     is_trie: bool,
     is_preallocated: bool,
@@ -37,6 +37,7 @@ impl MapShape {
         Self {
             name,
             entries: entries.max(1),
+            key_bytes: None,
             value_bytes: None,
             is_trie: false,
             is_preallocated: false,
@@ -48,14 +49,15 @@ impl MapShape {
         Self { value_bytes: Some(value_bytes), ..self }
     }
 
-    /// Like [`Self::of_bytes`], for an array whose every value is to start at a cache line.
-    pub fn of_lines(self, value_bytes: usize) -> Self {
-        Self { is_aligned: true, ..self.of_bytes(value_bytes.next_multiple_of(LINE_BYTES)) }
+    /// Has an array's first value start at a page.
+    pub fn aligned(self) -> Self {
+        Self { is_aligned: true, ..self }
     }
 
-    /// Turns a hash map into an LPM trie in which every prefix is a whole key.
+    /// For a hash map whose keys are addresses: turns it into an LPM trie in which every prefix is a whole key, or else
+    /// leaves the prefix's length out of the key.
     pub fn trie_if(self, is_trie: bool) -> Self {
-        Self { is_trie, ..self }
+        Self { is_trie, key_bytes: (!is_trie).then_some(size_of::<u64>()), ..self }
     }
 
     pub fn preallocated_if(self, is_preallocated: bool) -> Self {
@@ -64,6 +66,7 @@ impl MapShape {
 
     fn apply(self, to: &mut Definition) {
         to.max_entries = self.entries;
+        to.key_size = self.key_bytes.map_or(to.key_size, |bytes| bytes as u32);
         to.value_size = self.value_bytes.map_or(to.value_size, |bytes| bytes as u32);
         if self.is_trie {
             to.map_type = BPF_MAP_TYPE_LPM_TRIE as u32;

@@ -7,7 +7,7 @@ use aya::maps::Stack;
 use slicestat_common::config::Config;
 use slicestat_common::delays::PAIRS;
 use slicestat_common::processes::ARGUMENT_RING_BYTES;
-use slicestat_common::table::{SLOT_BITS, entry_bytes};
+use slicestat_common::table::{LINE_BYTES, SLOT_BITS, entry_bytes};
 
 use crate::bpf::{Features, Kernel, MapShape};
 use crate::collect::record::Layout;
@@ -46,13 +46,16 @@ impl Table {
         let max_threads = self.max_threads.unwrap_or(default_threads);
         let buckets = (self.slots * BUCKETS_PER_SLOT).next_power_of_two();
         (config.max_threads, config.index_bits) = (max_threads, buckets.ilog2());
-        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes, self.layout.sleeps);
+        // Only slots need the padding. But if the two maps' values differ in size, a verifier that could have followed
+        // an account's uses once follows them twice.
+        let entry_bytes = entry_bytes(self.layout.event_groups > 0, self.layout.probes, self.layout.sleeps)
+            .next_multiple_of(LINE_BYTES);
         let argument_bytes =
             if config.arguments != 0 { ARGUMENT_RING_BYTES } else { rustix::param::page_size() as u32 };
         let is_old = !features.allocates_anywhere;
         vec![
             MapShape::new("INDEX", buckets),
-            MapShape::new("SLOTS", 1 + self.slots).of_lines(entry_bytes),
+            MapShape::new("SLOTS", 1 + self.slots).of_bytes(entry_bytes).aligned(),
             MapShape::new("FREE_SLOTS", self.slots),
             // Older kernels warn about or reject a hash map that is not preallocated, if a probe's program uses it.
             MapShape::new("OVERFLOW", max_threads).of_bytes(entry_bytes).trie_if(is_old),
