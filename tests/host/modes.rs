@@ -49,22 +49,33 @@ impl Quantity {
         self.is_time() && ["sleep_ns", "sleep_stream_ns", "lifetime_ns"].contains(&self.name.as_str())
     }
 
-    /// The collectors' programs run one after another, so each sees an exec or a move at its own moment.
-    fn slack(&self) -> f64 {
-        if self.is_time() { 1e6 } else { 2.0 }
+    /// The collectors' programs run one after another, so each sees an exec or a move at its own moment. If a
+    /// runtime loses its CPU between two of them, only some count that time in its pause.
+    fn slack(&self, plain: &Report) -> f64 {
+        let runtime = plain.row("name", "collects");
+        let lost_ns = ["wait_ns", "steal_ns", "irq_ns"].iter().filter_map(|name| runtime["metrics"][name].as_f64());
+        match self.is_time() {
+            true if self.entry["quantity"]["needs"] == "gc" => 1e6 + lost_ns.sum::<f64>(),
+            true => 1e6,
+            false => 2.0,
+        }
     }
 
     /// What can go to the row on the other side of an exec: a timer tick or a wait that falls between two collectors'
     /// programs, and the latest wait if the exec falls between two windows. A tick brings a task's times up to date, so
-    /// it moves all that the task has run or lost since the one before.
-    fn slack_between_rows(&self, plain: &Report) -> f64 {
+    /// it moves all that the task has run since the one before, and all that was stolen from it, which has no bound.
+    fn slack_between_rows(&self, plain: &Report, row: Row) -> f64 {
         const LONGEST_TICK_NS: f64 = 10e6;
         let longest_wait_ns = plain.total().statistic("wait_ns", "max");
+        let programs = Vec::from_iter(plain.rows().filter(|it| it["pid"] == row["pid"]));
+        let stolen = programs.iter().filter_map(|it| it["metrics"]["steal_ns"].as_f64());
+        let stolen_ns = if programs.len() > 1 { stolen.sum() } else { 0.0 };
         match self.name.as_str() {
             _ if !self.is_time() => 0.0,
-            "cpu_ns" | "slice_ns" | "user_ns" | "system_ns" | "steal_ns" | "irq_ns" => LONGEST_TICK_NS,
+            "cpu_ns" | "slice_ns" | "user_ns" | "system_ns" | "irq_ns" => LONGEST_TICK_NS,
+            "steal_ns" => LONGEST_TICK_NS + stolen_ns,
             "wait_ns" => longest_wait_ns,
-            "lifetime_ns" => LONGEST_TICK_NS + longest_wait_ns,
+            "lifetime_ns" => LONGEST_TICK_NS + stolen_ns + longest_wait_ns,
             _ => 0.0,
         }
     }
@@ -177,15 +188,15 @@ fn every_quantity_is_true_in_every_mode() {
         for (mode, found) in
             reports.iter().map(|(mode, it)| (*mode, quantity.in_report(it, it.total()))).chain(in_scrapes)
         {
-            let slack = if quantity.depends_on_start() { starting_ns } else { quantity.slack() };
+            let slack = if quantity.depends_on_start() { starting_ns } else { quantity.slack(&plain) };
             faults.extend(quantity.fault(mode, truth, found, slack));
         }
         for (mode, report) in reports.iter().filter(|(_, report)| report["by"] == "process") {
-            let slack = quantity.slack() + quantity.slack_between_rows(&plain);
             for row in plain.rows().filter(|row| row["name"] != "collects" || !quantity.depends_on_start()) {
                 let truth @ (Reading::Marked(_) | Reading::Unmarked(_)) = quantity.in_report(&plain, row) else {
                     continue;
                 };
+                let slack = quantity.slack(&plain) + quantity.slack_between_rows(&plain, row);
                 let same = report.rows().find(|it| it["pid"] == row["pid"] && it["name"] == row["name"]);
                 let found = same.map_or(Reading::Missing, |same| quantity.in_report(report, same));
                 faults.extend(quantity.fault(&format!("{mode}, {}", row["name"]), truth, found, slack));

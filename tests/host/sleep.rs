@@ -1,6 +1,5 @@
 //! Tests the set `sleep` against the sleepers' own clocks, procfs and `offcputime`, in each mode.
 
-use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -12,10 +11,7 @@ use slicestat_tests::{
 
 #[test]
 fn each_staged_sleep_lands_in_its_reason() {
-    // /tmp may be in memory.
-    let mut file = tempfile::NamedTempFile::new_in("/var/tmp").unwrap();
-    file.write_all(&[1; 4096]).and_then(|()| file.as_file().sync_all()).unwrap();
-    assert_sleeps_land(200, &[(file.path().to_str().unwrap(), "disk")]);
+    assert_sleeps_land(400, &[]);
 }
 
 #[test]

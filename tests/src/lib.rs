@@ -14,6 +14,7 @@ mod sandbox;
 mod scratch;
 mod self_test;
 mod sleeps;
+mod slow_disk;
 mod staged;
 mod terminal;
 mod valkey;

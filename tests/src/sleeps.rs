@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::slow_disk::SlowDisk;
 use crate::{assert_near, run};
 
 /// Each way of the workload's step `doze`, but for the disk, with its reason.
@@ -17,14 +18,17 @@ pub const SLEEPS: [(&str, &str); 9] = [
     ("other", "other"),
 ];
 
-/// Runs one process for each of [`SLEEPS`], and then one for each of `more`. Each times its own sleep of about `ms`.
+/// Runs one process for each of [`SLEEPS`], and then one for the disk and one for each of `more`. Each times its own
+/// sleep of about `ms`.
 pub fn assert_sleeps_land(ms: u32, more: &[(&str, &str)]) {
+    let disk = SlowDisk::create(10);
+    let more = [&[(&*disk.path, "disk")], more].concat();
     let together = SLEEPS.map(|(way, _)| format!("fork [ doze {way} {ms} ]")).join(" ");
     let after: String = more.iter().map(|(way, _)| format!(" wait fork [ doze {way} {ms} ]")).collect();
     // If a sleeper changes CPU, some kernels count its sleep as a wait, which would spoil its own timing.
-    let (report, output) = run("-m sleep --counters off", &format!("workload pin 0 {together}{after}"));
+    let (report, output) = run("-m sleep --counters off", &format!("workload pin 0 {} {together}{after}", disk.join()));
     let sleeps: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    for (way, reason) in SLEEPS.iter().chain(more) {
+    for (way, reason) in SLEEPS.iter().chain(&more) {
         let sleep = sleeps.iter().find(|sleep| sleep["way"] == *way).unwrap_or_else(|| panic!("{way}: {output}"));
         let (row, slept_ns) = (report.row("pid", sleep["pid"].clone()), sleep["slept_ns"].as_f64().unwrap());
         // The sleeper's own clock cannot tell what was taken from it while it ran.

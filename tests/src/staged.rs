@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::slow_disk::SlowDisk;
 use crate::{CpuLimit, Report, Valkey, Watch, Workload};
 
 /// What the client sends each second. The target is a share of that.
@@ -16,12 +17,10 @@ const REQUEST_NS: f64 = 150e3;
 /// As much work as the key `rounds` sets, and a write.
 const REQUEST: [&str; 3] = ["eval", "for i = 1, redis.call('get', 'rounds') do end redis.call('incr', 'done')", "0"];
 /// Calls `getppid` once per request, at a fixed pace. After SIGUSR1 each request also runs a statement.
-/// Its log is in /var/tmp, because /tmp may be in memory. What others have written is flushed first.
 const PYTHON_SERVER: &str = "
-import gc, os, signal, sys, tempfile, time
-heap, log, troubles = [[] for _ in range(50_000)], tempfile.TemporaryFile(buffering=0, dir='/var/tmp'), []
+import gc, mmap, os, signal, sys, time
+heap, page, troubles = [[] for _ in range(50_000)], mmap.mmap(-1, 4096), []
 signal.signal(signal.SIGUSR1, lambda *_: troubles.append(compile(sys.argv[2], '', 'exec')))
-os.sync()
 print(flush=True)
 due = time.monotonic()
 while True:
@@ -30,7 +29,6 @@ while True:
     due += 1 / int(sys.argv[1])
     time.sleep(max(0, due - time.monotonic()))
 ";
-const SYNC_WRITES: &str = "for _ in range(16): log.write(bytes(4096)); os.fsync(log)";
 
 /// What is done to the server.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +43,7 @@ pub enum Trouble {
     Quota,
     /// It collects all garbage at each request. This server is a Python program.
     GcStorm,
-    /// It syncs sixteen writes to disk at each request. This server is a Python program.
+    /// At each request it writes to a disk that takes 50 writes a second. This server is a Python program.
     SyncWrites,
     /// The client sends a quarter as much.
     SlowClient,
@@ -67,8 +65,12 @@ impl Trouble {
         let goal = format!("--rate requests --target {}", share * f64::from(OFFERED));
         match self {
             Self::GcStorm => stage_python(SERVER_STEPS, "gc.collect()", &goal, onset),
-            // On a busy machine it would lose more in waiting for a CPU after each sync than in the sync.
-            Self::SyncWrites => stage_python("pin 1 realtime", SYNC_WRITES, &goal, onset),
+            Self::SyncWrites => {
+                let disk = SlowDisk::create(50);
+                let open = format!("os.open('{}', os.O_WRONLY | os.O_DIRECT)", disk.path);
+                let write = format!("log = {open}; os.write(log, page); os.close(log)");
+                stage_python(&format!("{SERVER_STEPS} {}", disk.join()), &write, &goal, onset)
+            }
             _ => self.stage_valkey(&goal, onset),
         }
     }
