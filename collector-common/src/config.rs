@@ -143,6 +143,8 @@ macro_rules! offsets {
             pub in_execve_bit: u32,
             /// The same for `frozen`.
             pub frozen_bit: u32,
+            /// The same for `adds_to_load`.
+            pub adds_to_load_bit: u32,
             /// The bit of `thread_status` that is set in a 32-bit system call.
             pub compat_mask: u32,
         }
@@ -186,6 +188,7 @@ offsets! {
     on_rq: true, "task_struct.on_rq";
     sched_delayed: false, "task_struct.se.sched_delayed";
     in_iowait: true, "task_struct.in_iowait";
+    adds_to_load: true, "task_struct.sched_contributes_to_load";
     in_execve: false, "task_struct.in_execve";
     thread_pid: true, "task_struct.thread_pid";
     pid_level: true, "pid.level";

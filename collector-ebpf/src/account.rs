@@ -146,6 +146,21 @@ impl Account {
         }
     }
 
+    /// Whether the last record had an open sleep, which user space carries on until the next one.
+    #[inline(always)]
+    pub fn is_reported_asleep(&mut self) -> bool {
+        self.sleeps().is_some_and(|sleeps| sleeps.open_reason != AWAKE.into())
+    }
+
+    /// Leaves the open sleep of the record for the iterator to follow, instead of user space.
+    #[inline(always)]
+    pub fn withhold_open_sleep(&mut self) {
+        if let Some(sleeps) = self.sleeps() {
+            sleeps.open_reason = AWAKE.into();
+        }
+        self.expect_change();
+    }
+
     /// Has the iterator write the account in its next pass, even if the task does not run. User space carries a sleep on
     /// by itself, once it has been told of it.
     #[inline(always)]

@@ -43,10 +43,14 @@ pub fn is_dormant(task: Task) -> bool {
         passes.clock_ns = Task::running().queue_clock_ns();
         passes.previous_began_ns = core::mem::replace(&mut passes.began_ns, passes.clock_ns);
     }
+    let is_long_ago = |time_ns| time_ns + SKEW_NS < passes.previous_began_ns;
     pass.everything == 0
         && task.queued_at_ns() == 0
         && !task.is_on_cpu()
-        && task.last_ran_ns().is_some_and(|ran_ns| ran_ns + SKEW_NS < passes.previous_began_ns)
+        // For a task that has changed CPU since it ran, the next test is off by what the two CPUs have lost to a
+        // hypervisor and to interrupts.
+        && is_long_ago(task.arrived_at_ns())
+        && task.last_ran_ns().is_some_and(is_long_ago)
 }
 
 /// When the present pass began, by the scheduler's clock.

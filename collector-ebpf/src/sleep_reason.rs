@@ -25,7 +25,7 @@ const X32_CALL: u32 = 1 << 30;
 /// The [`Reason`] of a task that is off its CPU or leaving it, or [`AWAKE`].
 #[inline(always)]
 pub fn sleep_reason(task: Task, cursor: &mut SleepCursor) -> u8 {
-    let (state, flags): (u32, u32) = (task.0.read(at!(state)), task.0.read(at!(flags)));
+    let (state, flags): (u32, u32) = (task.sleep_state(), task.0.read(at!(flags)));
     let is_uninterruptible = is_uninterruptible(state);
     if state == 0 || state & NOT_ALIVE != 0 {
         return AWAKE;

@@ -149,6 +149,7 @@ fn counted_until_ns(task: Task, is_asleep: bool, now_ns: u64) -> u64 {
 #[inline(never)]
 pub fn start(task: Task, sleeps: &mut Sleeps) {
     let (is_asleep, now_ns) = (task.is_asleep(), Task::running().queue_clock_ns());
+    sleeps.open_reason = AWAKE.into();
     sleeps.cursor.call_reason = Reason::Other as u32;
     sleeps.cursor.switches = task.switches();
     let until_ns = Some(counted_until_ns(task, is_asleep, now_ns)).filter(|&ns| ns != 0).unwrap_or(now_ns);

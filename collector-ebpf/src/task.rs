@@ -8,6 +8,7 @@ use crate::kernel::{Address, Object, Pointer, at, config, enabled, has, peek};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_DEAD: u32 = 0x80;
+const TASK_WAKING: u32 = 0x200;
 /// Marks an idle kernel thread, whose uninterruptible sleep waits for nothing.
 const TASK_NOLOAD: u32 = 0x400;
 const MAX_PID_NS_LEVEL: u32 = 32;
@@ -247,18 +248,33 @@ impl Task {
     }
 
     #[inline(always)]
+    fn has_bit(self, byte: u32, bit: u32) -> bool {
+        (u32::from(self.0.read::<u8>(byte)) >> bit) & 1 != 0
+    }
+
+    /// The task's state. Another CPU can begin to wake a task that is still leaving its own, which replaces the state.
+    /// The scheduler has noted by then whether that sleep was uninterruptible.
+    #[inline(always)]
+    pub fn sleep_state(self) -> u32 {
+        match self.0.read(at!(state)) {
+            TASK_WAKING if self.has_bit(at!(adds_to_load), at!(adds_to_load_bit)) => TASK_UNINTERRUPTIBLE,
+            state => state,
+        }
+    }
+
+    #[inline(always)]
     pub fn is_uninterruptible(self) -> bool {
-        is_uninterruptible(self.0.read(at!(state)))
+        is_uninterruptible(self.sleep_state())
     }
 
     #[inline(always)]
     pub fn is_in_iowait(self) -> bool {
-        (u32::from(self.0.read::<u8>(at!(in_iowait))) >> at!(in_iowait_bit)) & 1 != 0
+        self.has_bit(at!(in_iowait), at!(in_iowait_bit))
     }
 
     #[inline(always)]
     pub fn is_frozen(self) -> bool {
-        has!(frozen) && (u32::from(self.0.read::<u8>(at!(frozen))) >> at!(frozen_bit)) & 1 != 0
+        has!(frozen) && self.has_bit(at!(frozen), at!(frozen_bit))
     }
 
     /// Whether the task is alive, and neither on a CPU nor waiting for one.
@@ -269,7 +285,7 @@ impl Task {
 
     #[inline(always)]
     pub fn is_in_exec(self) -> bool {
-        has!(in_execve) && (u32::from(self.0.read::<u8>(at!(in_execve))) >> at!(in_execve_bit)) & 1 != 0
+        has!(in_execve) && self.has_bit(at!(in_execve), at!(in_execve_bit))
     }
 
     #[inline(always)]

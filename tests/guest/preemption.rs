@@ -1,9 +1,10 @@
-//! Tests a kernel that skips a BPF program on a CPU where a task was preempted inside that program.
+//! Tests a kernel that preempts tasks anywhere. It skips a BPF program on a CPU where a task was preempted inside it.
 
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use slicestat_tests::{Report, Watch, Workload};
+use slicestat::{Collector, Scope};
+use slicestat_tests::{Report, Watch, Workload, wait_until};
 
 const ROUNDS: usize = 400;
 
@@ -66,4 +67,30 @@ fn a_tracepoint_whose_hits_were_skipped_is_marked() {
         missing > 0.0
     };
     assert!((0..5).any(is_staged), "no hit was skipped");
+}
+
+/// No pass of the iterator finds a task that has been reaped, and its account closes only at its last switch.
+#[test]
+fn a_sleep_is_not_carried_on_for_a_task_that_is_reaped_before_its_last_switch() {
+    let mut parent = Workload::start("fork [ say hear spin 200 ] realtime wait say hear");
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid())).unwrap();
+    let child: u32 = children.trim().parse().unwrap();
+    wait_until("the child sleeps", || fs::read_to_string(format!("/proc/{child}/stat")).unwrap().contains(") S "));
+    let mut collector = Collector::builder(Scope::Pids(vec![child])).metric("sleep").start().unwrap();
+    collector.reset().unwrap();
+    // The parent takes the only CPU as soon as it hears of the exit, and this thread has it next.
+    let reader = std::thread::spawn(move || {
+        // SAFETY: the address is of a `sched_param`.
+        assert_eq!(
+            unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) },
+            0
+        );
+        parent.tell();
+        parent.listen();
+        collector.collect().unwrap()
+    });
+    let report = reader.join().unwrap();
+    let [cpu_ns, sleep_ns] = ["cpu_ns", "sleep_ns"].map(|metric| report.get(metric).unwrap().as_f64());
+    let most_ns = report.duration().as_nanos() as f64 - 190e6;
+    assert!(cpu_ns >= 190e6 && sleep_ns <= most_ns, "{cpu_ns} ns on a CPU and {sleep_ns} asleep, of {most_ns} at most");
 }

@@ -133,6 +133,12 @@ fn on_exit(ctx: BtfTracePointContext) -> i32 {
     if let Some(account) = Account::of(task).filter(|account| account.stage == Stage::Open) {
         account.rename(task);
         note_memory(task, account);
+        // The iterator does not find a task that has been reaped, and its last switch can come much later. The
+        // backlog has room for only one record of each task.
+        if account.is_reported_asleep() {
+            credit_running(task, account);
+            publish::offer(task, account);
+        }
         note_exit(task, account);
         account.stage = Stage::Exiting;
         count!(exits_begun);

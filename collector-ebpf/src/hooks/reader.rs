@@ -97,6 +97,11 @@ extern "C" fn on_visit(visit: &Visit) -> i32 {
             account.note_peak(task);
         }
         account.update_sleeps(task, true, dormant::pass_began_ns);
+        // A task that sleeps during its exit may be reaped before anything tells of its waking.
+        if account.is_reported_asleep() && account.stage == Stage::Exiting {
+            account.withhold_open_sleep();
+            dormant::rouse();
+        }
         // SAFETY: the kernel passes a valid `meta`.
         let written = publish::write(unsafe { *visit.meta }, task, account);
         if written && account.stage == Stage::Open && account.has_moved(task) {

@@ -22,6 +22,7 @@ pub fn resolve(btf: &Btf) -> Result<Offsets> {
     offsets.in_iowait_bit = bit("task_struct.in_iowait");
     offsets.in_execve_bit = bit("task_struct.in_execve");
     offsets.frozen_bit = bit("task_struct.frozen");
+    offsets.adds_to_load_bit = bit("task_struct.sched_contributes_to_load");
     // `TIF_32BIT` and `TS_COMPAT`.
     offsets.compat_mask = if cfg!(target_arch = "aarch64") { 1 << 22 } else { 2 };
     Ok(offsets)
