@@ -81,10 +81,8 @@ fn a_sleep_is_not_carried_on_for_a_task_that_is_reaped_before_its_last_switch() 
     // The parent takes the only CPU as soon as it hears of the exit, and this thread has it next.
     let reader = std::thread::spawn(move || {
         // SAFETY: the address is of a `sched_param`.
-        assert_eq!(
-            unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) },
-            0
-        );
+        let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) };
+        assert_eq!(result, 0);
         parent.tell();
         parent.listen();
         collector.collect().unwrap()
