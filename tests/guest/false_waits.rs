@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use slicestat_tests::{Agent, Report, Watch, Workload, signal, wait_until};
+use slicestat_tests::{Agent, Report, Watch, Workload, is_in_state, signal, wait_until};
 
 const SLEEP_NS: f64 = 1e9;
 
@@ -27,8 +27,7 @@ impl Sleeper {
         let hog = Workload::start("nice -5 pin 0 say spin 60000");
         let ([ran_ns, waited_ns], began) = (self.0.schedstat_ns(), Instant::now());
         self.0.tell();
-        let stat = format!("/proc/{}/stat", self.0.pid());
-        let is_asleep = || std::fs::read_to_string(&stat).unwrap().contains(") S ");
+        let is_asleep = || is_in_state(self.0.pid(), 'S');
         wait_until("it has spun and sleeps", || self.0.schedstat_ns()[0] > ran_ns + 8e6 && is_asleep());
         self.pin(1);
         drop(hog);

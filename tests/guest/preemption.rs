@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use slicestat::{Collector, Scope};
-use slicestat_tests::{Report, Watch, Workload, wait_until};
+use slicestat_tests::{Report, Watch, Workload, is_in_state, wait_until};
 
 const ROUNDS: usize = 400;
 
@@ -73,9 +73,8 @@ fn a_tracepoint_whose_hits_were_skipped_is_marked() {
 #[test]
 fn a_sleep_is_not_carried_on_for_a_task_that_is_reaped_before_its_last_switch() {
     let mut parent = Workload::start("fork [ say hear spin 200 ] realtime wait say hear");
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid())).unwrap();
-    let child: u32 = children.trim().parse().unwrap();
-    wait_until("the child sleeps", || fs::read_to_string(format!("/proc/{child}/stat")).unwrap().contains(") S "));
+    let [child] = parent.children().try_into().unwrap();
+    wait_until("the child sleeps", || is_in_state(child, 'S'));
     let mut collector = Collector::builder(Scope::Pids(vec![child])).metric("sleep").start().unwrap();
     collector.reset().unwrap();
     // The parent takes the only CPU as soon as it hears of the exit, and this thread has it next.

@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::Stdio;
 
-use slicestat_tests::{Cgroup, Report, Row, Sandbox, Watch, Workload, command, outcome, signal, wait_until};
+use slicestat_tests::{
+    Cgroup, Report, Row, Sandbox, Watch, Workload, command, is_in_state, outcome, signal, wait_until,
+};
 
 /// A program of `tests/runtimes`, on a private copy of its runtime.
 pub struct Runtime {
@@ -319,7 +321,7 @@ fn a_held_process_goes_on_when_slicestat_is_killed() {
     let mut slicestat = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut output, mut pid) = (BufReader::new(slicestat.stdout.take().unwrap()), String::new());
     output.read_line(&mut pid).unwrap();
-    let is_stopped = |task: &str| std::fs::read_to_string(format!("/proc/{task}/stat")).unwrap().contains(") T ");
+    let is_stopped = |task: &str| is_in_state(task.parse().unwrap(), 'T');
 
     signal(slicestat.id(), libc::SIGSTOP);
     let threads = || std::fs::read_dir(format!("/proc/{}/task", slicestat.id())).unwrap().flatten();

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use slicestat::{Collector, Report, Scope};
-use slicestat_tests::{Cgroup, SLEEPS, Workload, assert_near, signal, wait_until};
+use slicestat_tests::{Cgroup, SLEEPS, Workload, assert_near, is_in_state, signal, wait_until};
 
 fn figure(report: &Report, pid: u32, metric: &str) -> f64 {
     let row = report.rows().iter().find(|row| row.id() == Some(pid)).unwrap_or_else(|| panic!("no row of {pid}"));
@@ -12,11 +12,10 @@ fn figure(report: &Report, pid: u32, metric: &str) -> f64 {
 
 /// Waits until the process is in the state with this letter, and has stayed there for a while.
 fn wait_until_settled(workload: &Workload, state: char) {
-    let status = || std::fs::read_to_string(format!("/proc/{}/stat", workload.pid())).unwrap();
     wait_until("the sleep has begun", || {
         let before = workload.schedstat_ns();
         std::thread::sleep(Duration::from_millis(20));
-        status().contains(&format!(") {state} ")) && workload.schedstat_ns() == before
+        is_in_state(workload.pid(), state) && workload.schedstat_ns() == before
     });
 }
 

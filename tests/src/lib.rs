@@ -77,6 +77,11 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
+/// Whether a task is in the state with this letter, by procfs. Panics if the task is gone.
+pub fn is_in_state(tid: u32, state: char) -> bool {
+    std::fs::read_to_string(format!("/proc/{tid}/stat")).unwrap().contains(&format!(") {state} "))
+}
+
 /// Takes a CPU offline or brings it back. It is for guests only.
 pub fn set_cpu_online(cpu: u32, online: bool) {
     std::fs::write(format!("/sys/devices/system/cpu/cpu{cpu}/online"), if online { "1" } else { "0" }).unwrap();

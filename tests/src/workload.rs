@@ -29,6 +29,12 @@ impl Workload {
         self.child.id()
     }
 
+    /// The processes that its main thread has started and not yet reaped.
+    pub fn children(&self) -> Vec<u32> {
+        let pids = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        pids.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    }
+
     /// Lets one `hear` go on.
     pub fn tell(&mut self) {
         self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();

@@ -1,7 +1,7 @@
 //! The ways in which a probe can miss a process. Each must give the count, a mark or the true reason, and never a
 //! plain zero.
 
-use slicestat_tests::{Cgroup, Report, Sandbox, Watch, Workload, outcome, signal, unshared, wait_until};
+use slicestat_tests::{Cgroup, Report, Sandbox, Watch, Workload, is_in_state, outcome, signal, unshared, wait_until};
 
 /// `new` and `libapp.so.2` are other files with the same code.
 const APP: &str = "gcc -o app $SOURCES/serve.c; gcc -shared -fPIC -o libapp.so.1 $SOURCES/serve.c
@@ -190,8 +190,7 @@ fn the_exit_of_a_main_thread_is_reported() {
     let watch = Watch::start(&options);
     app.tell();
     app.listen();
-    let stat = format!("/proc/{}/stat", app.pid());
-    wait_until("the main thread has exited", || std::fs::read_to_string(&stat).unwrap().contains(") Z "));
+    wait_until("the main thread has exited", || is_in_state(app.pid(), 'Z'));
     assert_eq!(watch.stop().total()["estimated"]["calls"]["how"], "partial");
     let report = Watch::start(&options).stop();
     for metric in ["calls", "gc_count"] {
