@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry as Slot;
 use serde::Serialize;
 
-use super::{EventCode, Granularity, Key, Members, Stats, TaskIdentity};
+use super::{EventCode, Explanation, Granularity, Key, Members, Stats, TaskIdentity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
@@ -36,6 +36,8 @@ pub struct Interval {
     pub cpus: BTreeMap<u32, Stats>,
     /// By victim, culprit and [`Delay::is_between_unnamed_cgroups`].
     pub delays: IndexMap<(Key, Culprit<Key>, bool), Delay, RandomState>,
+    /// Empty unless the collection [explains](super::Setup::explains).
+    pub explanation: Explanation,
     /// An embedding program's own counters, which belong to no task.
     pub own_counts: BTreeMap<String, u64>,
     pub lost: LossCounts,
@@ -166,6 +168,7 @@ impl Interval {
             members: Members::default(),
             cpus: BTreeMap::new(),
             delays: IndexMap::default(),
+            explanation: Explanation::default(),
             own_counts: BTreeMap::new(),
             lost: LossCounts::default(),
             incompleteness: Incompleteness::default(),
@@ -180,6 +183,7 @@ impl Interval {
             remainder: self.remainder.clone(),
             cpus: self.cpus.clone(),
             delays: IndexMap::default(),
+            explanation: self.explanation.clone(),
             own_counts: self.own_counts.clone(),
             ..*self
         }
@@ -247,6 +251,7 @@ impl Interval {
             self.cpus.entry(*cpu).or_default().add(stats);
         }
         next.delays.into_values().for_each(|delay| self.add_delay(delay));
+        self.explanation.extend(next.explanation);
         for (name, count) in next.own_counts {
             let total = self.own_counts.entry(name).or_default();
             *total = total.saturating_add(count);

@@ -23,6 +23,8 @@ pub struct Setup {
     pub isolated_cpus: Vec<u32>,
     /// Whether intervals say who kept whom waiting.
     pub delays: bool,
+    /// Whether intervals have an explanation.
+    pub explains: bool,
     /// None in the recording of an earlier release.
     pub requested: Option<Requested>,
     /// Whether processes have their arguments.

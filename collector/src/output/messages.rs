@@ -9,7 +9,7 @@ use super::caveats::absences;
 use super::file::Stream;
 use super::table::Extras;
 use super::{Destination, Format, LazyReport, Schedule, Sink, rate};
-use crate::model::{Interval, LossCounts};
+use crate::model::{Interval, LossCounts, Trace};
 use crate::report::Report;
 
 /// Wraps the sink of a format.
@@ -85,6 +85,10 @@ impl Sink for WithMessages {
 
     fn write_interval(&mut self, interval: &Interval) {
         self.sink.write_interval(interval);
+    }
+
+    fn write_trace(&mut self, trace: &Trace) {
+        self.sink.write_trace(trace);
     }
 
     fn end_run(&mut self, exit_status: Option<u8>) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::findings::Summary;
-use crate::model::Interval;
+use crate::model::{Interval, Trace};
 use crate::report::{DelayRow, Report, Reporter, Row};
 
 /// Somewhere that measurements go. A sink takes intervals, or reports, or both.
@@ -18,6 +18,10 @@ pub trait Sink {
     /// Takes each interval, before the report that covers it. A failure must not end the measurement, so it is
     /// logged, and counted in [`Sink::lost_intervals`].
     fn write_interval(&mut self, _interval: &Interval) {}
+
+    /// Takes each piece of the trace, in order, before the interval that it ends in. A failure must not end the
+    /// measurement.
+    fn write_trace(&mut self, _trace: &Trace) {}
 
     /// Called after the last interval of a watch, or of each run of a command.
     fn end_run(&mut self, _exit_status: Option<u8>) {}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::{Figures, Report, Runs};
+use super::{Explained, Figures, Report, Runs};
 use crate::model::{By, Counting, Host, LossCounts, ScopeInfo, ScopeKind, timestamp};
 use crate::report::rate::Rate;
 
@@ -31,6 +31,8 @@ struct Document<'a, Rows, Delays, Findings> {
     rows: Rows,
     #[serde(skip_serializing_if = "Option::is_none")]
     delays: Option<Delays>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: &'a Option<Explained>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rate: &'a Option<Rate>,
     unavailable: &'a BTreeMap<String, String>,
@@ -73,6 +75,7 @@ impl Report {
             total: &self.total,
             rows: Stream(Some(rows).into()),
             delays: delays.map(|delays| Stream(Some(delays).into())),
+            explanation: &self.explanation,
             rate: &self.rate,
             unavailable: &self.unavailable,
             lost: self.lost,

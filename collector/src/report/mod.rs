@@ -6,7 +6,7 @@ mod delays;
 mod distribution;
 mod document;
 mod evaluator;
-
+mod explanation;
 mod extrapolation;
 mod forks;
 mod label;
@@ -33,6 +33,7 @@ pub use self::culprits::{Blame, Culprits};
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
+pub use self::explanation::{ChainRow, Explained};
 pub use self::extrapolation::{Basis, Observed};
 pub use self::forks::join_forks;
 pub use self::label::{Label, RowKind};
@@ -63,6 +64,7 @@ pub struct Report {
     pub(crate) total: Figures,
     pub(crate) rows: Vec<Row>,
     pub(crate) delays: Option<Vec<DelayRow>>,
+    pub(crate) explanation: Option<Explained>,
     pub(crate) rate: Option<Rate>,
     pub(crate) unavailable: BTreeMap<String, String>,
     pub(crate) lost: LossCounts,

@@ -8,7 +8,9 @@ use slicestat_common::record::Sum;
 
 use super::evaluator::Evaluator;
 use super::rollup::{self, Summed};
-use super::{DelayRow, Figures, Label, ProcessDetails, Report, Row, TimeShares, delays, names, notes, probes};
+use super::{
+    DelayRow, Explained, Figures, Label, ProcessDetails, Report, Row, TimeShares, delays, names, notes, probes,
+};
 use crate::collect::{MetricEvents, Options};
 use crate::error::{Result, refuse};
 use crate::formula::Metric;
@@ -183,6 +185,7 @@ impl Reporter {
             total: self.figures(&self.evaluator(interval, &total, None), &unavailable),
             rows: Vec::new(),
             delays: None,
+            explanation: self.setup.explains.then(|| Explained::of(&interval.explanation, interval.duration_ns)),
             has_lost_work: interval.incompleteness.is_any(),
             has_untimed_waits: total.sums[Sum::UntimedWaits] > 0,
             rate: None,
@@ -348,7 +351,8 @@ impl Reporter {
     fn unavailable(&self, interval: &Interval) -> BTreeMap<String, String> {
         let metrics = self.metrics.iter().map(|metric| (metric.name.as_str(), self.absence(metric, interval)));
         let histograms = self.histograms().map(|kind| (kind.name(), self.histogram_absence(kind, interval)));
-        let others = ["cgroup", "delays"].map(|name| (name, self.setup.unavailable.get(name).map(String::as_str)));
+        let others = ["cgroup", "delays", "explanation"]
+            .map(|name| (name, self.setup.unavailable.get(name).map(String::as_str)));
         metrics
             .chain(histograms)
             .chain(others)

@@ -21,6 +21,7 @@ fn event(name: &str, kind: EventKind, config: u64) -> Event {
 pub fn header() -> Header {
     let pairs = |pairs: &[(&str, &str)]| pairs.iter().map(|&(a, b)| (a.into(), b.into())).collect::<Vec<_>>();
     let setup = Setup {
+        explains: false,
         host: Host {
             name: "example".into(),
             kernel: "6.12.0".into(),

@@ -58,6 +58,7 @@ impl Header {
     pub fn read(self) -> Option<recording::Header> {
         let groups = self.groups.into_iter().map(Events::read).collect::<Option<_>>()?;
         let setup = Setup {
+            explains: false,
             host: Host {
                 name: self.host_name,
                 kernel: self.kernel,

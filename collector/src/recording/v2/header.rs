@@ -101,6 +101,7 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         arguments,
         unavailable,
         notes,
+        explains: _,
     } = setup;
     let stored = Stored {
         host,
@@ -144,6 +145,7 @@ pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
     let mapping = LAYOUT.schema.map(&stored.sections)?;
     let groups = stored.event_groups.into_iter().map(Events::read).collect::<Option<_>>()?;
     let setup = Setup {
+        explains: false,
         host: stored.host,
         scope: ScopeInfo {
             kind: stored.scope,

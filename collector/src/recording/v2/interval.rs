@@ -69,6 +69,7 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         start: _,
         duration_ns: _,
         granularity: _,
+        explanation: _,
         members: _,
         clock_ns,
         unhooked_ns,

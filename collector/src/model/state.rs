@@ -1,0 +1,59 @@
+//! Names what a thread is doing at one moment.
+
+use serde::{Serialize, Serializer};
+
+use super::{Reason, reason_name, reason_phrase};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ThreadState {
+    Running,
+    /// Runnable, behind other tasks.
+    Waiting,
+    /// Runnable, and held back by a CPU quota.
+    Throttled,
+    Asleep(Reason),
+    /// The trace does not tell.
+    Unknown,
+}
+
+impl ThreadState {
+    /// Every state but [`Self::Unknown`].
+    pub fn known() -> impl Iterator<Item = Self> {
+        [Self::Running, Self::Waiting, Self::Throttled].into_iter().chain(Reason::ALL.map(Self::Asleep))
+    }
+
+    /// Its word in options, JSON and recordings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Throttled => "throttled",
+            Self::Asleep(reason) => reason_name(reason),
+            Self::Unknown => "unknown",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::known().find(|state| state.name() == name)
+    }
+
+    /// Completes "it was" in a sentence.
+    pub fn phrase(self) -> String {
+        match self {
+            Self::Running => "running".into(),
+            Self::Waiting => "waiting for a CPU".into(),
+            Self::Throttled => "throttled by a CPU quota".into(),
+            Self::Asleep(Reason::Disk) => "waiting for the disk".into(),
+            Self::Asleep(Reason::Child) => "waiting for a child".into(),
+            Self::Asleep(Reason::Stopped) => "stopped or frozen".into(),
+            Self::Asleep(reason) => format!("asleep {}", reason_phrase(reason)),
+            Self::Unknown => "in an unknown state".into(),
+        }
+    }
+}
+
+impl Serialize for ThreadState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
