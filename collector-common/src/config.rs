@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::trace::Thresholds;
+
 /// The offset of a field that this kernel lacks.
 pub const ABSENT: u32 = u32::MAX;
 
@@ -87,12 +89,18 @@ pub struct Config {
     pub index_bits: u32,
     /// See [`scope::LAUNCH`].
     pub launch_pid: u32,
+    /// The base-2 logarithm of the number of events in each CPU's ring of the trace, or zero without a trace.
+    pub trace_bits: u32,
+    /// Flag: some of `thresholds_ns` are set.
+    pub triggers: u32,
     /// The inode of the reader's pid namespace, or zero for the initial one.
     pub pid_namespace: u64,
     /// Only work inside this cgroup's subtree counts. Zero for all work.
     pub cgroup_id: u64,
     /// The width of `slice_instructions`' linear bins, or zero for exponential ones.
     pub instruction_bin_width: u64,
+    /// See [`Thresholds`].
+    pub thresholds_ns: Thresholds,
 }
 
 /// Set before each pass of the task iterator.
@@ -147,6 +155,12 @@ macro_rules! offsets {
             pub adds_to_load_bit: u32,
             /// The bit of `thread_status` that is set in a 32-bit system call.
             pub compat_mask: u32,
+            /// The bits of the preemption count that are set in an interrupt's handler.
+            pub hardirq_mask: u32,
+            /// The signed distance from a CPU's run queue to its preemption count, where that is not the task's.
+            pub cpu_preempt_count: u32,
+            /// The same to the state of its backlog of packets.
+            pub cpu_backlog_state: u32,
         }
 
         impl Offsets {
@@ -219,6 +233,7 @@ offsets! {
     stack: true, "task_struct.stack";
     thread_status: true, "task_struct.thread_info.status" | "task_struct.thread_info.flags";
     call_number: true, "pt_regs.orig_ax" | "pt_regs.syscallno";
+    preempt_count: false, "task_struct.thread_info.preempt.count";
     queue_throttled: false, "cfs_rq.throttled_clock_self_time" | "cfs_rq.throttled_clock_pelt_time" | "cfs_rq.throttled_clock_task_time";
     task_group: false, "task_struct.sched_task_group";
     group_parent: false, "task_group.parent";

@@ -13,3 +13,4 @@ pub mod processes;
 pub mod record;
 pub mod sleeps;
 pub mod table;
+pub mod trace;

@@ -7,6 +7,7 @@ use aya_ebpf::macros::btf_map;
 use slicestat_common::bins::{Exponential, Linear, Sample};
 use slicestat_common::counters::{Counters, GroupCounts, MAX_GROUPS, SLOTS, Selection};
 use slicestat_common::table::CounterNotes;
+use slicestat_common::trace::UNCOUNTED;
 
 use crate::account::{Account, CpuAccounting};
 use crate::kernel::{Address, Pointer, config, enabled, now_ns};
@@ -33,6 +34,8 @@ pub struct LastReadings {
     read_at_ns: u64,
     readings: [u64; SLOTS],
     growth: GroupCounts,
+    /// One more than the instructions of the slice that has just ended, until the trace takes them. Otherwise zero.
+    traced_slice: u64,
 }
 
 #[btf_map]
@@ -155,14 +158,21 @@ pub fn on_switch(
     if is_one_stretch && slice_ns != 0 {
         last.growth.measured_ns = slice_ns;
     }
-    last.read_midway = 0;
+    (last.read_midway, last.traced_slice) = (0, 0);
     if owned && accounting.counts {
         last.credit_task(own, accounting);
         // End the slice even if it gives no sample, or its instructions would be added to the next sample.
         if let Some(instructions) = end_slice(own, notes).filter(|_| is_whole && last.selection.slices != 0) {
             sample_slice(own, accounting, instructions);
+            last.traced_slice = instructions + 1;
         }
     }
+}
+
+/// The instructions of the slice that the switch hook has just ended, or [`UNCOUNTED`].
+#[inline(always)]
+pub fn take_last_slice() -> u64 {
+    LAST_READINGS.get().map_or(UNCOUNTED, |last| core::mem::take(&mut last.traced_slice).wrapping_sub(1))
 }
 
 /// Credits the running task with what it has done since the last reading.

@@ -8,7 +8,7 @@ use slicestat_common::record::{Name, ProcessKey};
 
 use crate::account::Account;
 use crate::false_waits;
-use crate::kernel::{Pointer, at, atomic_add, has};
+use crate::kernel::{Pointer, at, atomic_add, enabled, has};
 use crate::maps::{PerCpu, is_cpu_chosen};
 use crate::task::Task;
 
@@ -27,6 +27,8 @@ struct RecentSlice {
 #[repr(C)]
 struct History {
     switched_at_ns: u64,
+    /// For how long the task that arrived then had been throttled.
+    throttled_ns: u64,
     latest: usize,
     slices: [RecentSlice; RECENT_SLICES],
 }
@@ -50,6 +52,7 @@ pub fn on_switch(prev: Task, next: Task) {
         return;
     };
     let throttled_ns = throttled_since_last_slice(next, victim);
+    history.throttled_ns = throttled_ns.unwrap_or(0);
     let queued_at_ns = next.queued_at_ns();
     if queued_at_ns == 0 || queued_at_ns >= now_ns || !is_cpu_chosen() || false_waits::is_suspect(next, victim, false) {
         return;
@@ -61,6 +64,16 @@ pub fn on_switch(prev: Task, next: Task) {
         blame(victim, &THROTTLED, &[0; 16], throttled_ns);
     }
     history.share(victim, queued_at_ns + throttled_ns, now_ns);
+}
+
+/// For a program that runs after the switch hook: how long `next` was throttled since its last slice, or zero.
+#[inline(always)]
+pub fn throttled_before_arrival(next: Task, account: &mut Account) -> u64 {
+    if enabled!(delays) {
+        HISTORY.get().map_or(0, |history| history.throttled_ns)
+    } else {
+        throttled_since_last_slice(next, account).unwrap_or(0)
+    }
 }
 
 /// Returns `None` if the time is unknown, because the task has moved to another queue that has been throttled.

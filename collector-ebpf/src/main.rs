@@ -24,6 +24,8 @@ mod sleep_reason;
 mod sleeps;
 mod table;
 mod task;
+mod triggers;
+mod waker;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use slicestat_common::sleeps::{AWAKE, CallReasons, RESUMED, Reason, SleepCursor};
 
-use crate::kernel::{Object, Pointer, at, config, constant, enabled};
+use crate::kernel::{Address, Object, Pointer, at, config, constant, enabled};
 use crate::task::{Task, is_uninterruptible};
 
 /// User space fills it in for its architecture.
@@ -51,15 +51,35 @@ pub fn sleep_reason(task: Task, cursor: &mut SleepCursor) -> u8 {
     cursor.call_reason as u8
 }
 
+/// Whether the running task entered the kernel through a system call.
+#[inline(always)]
+pub fn is_in_system_call(current: Task<Address>) -> bool {
+    if current.0.read::<u32>(at!(flags)) & PF_KTHREAD != 0 {
+        return false;
+    }
+    let number = if enabled!(task_registers) { call_number(Task::current()) } else { call_number_on_stack(current) };
+    number as i32 >= 0
+}
+
 /// Outside a system call, as in a page fault, the number is -1.
 #[inline(always)]
-fn reason_of_call(task: Task) -> u8 {
-    let number: u32 = if enabled!(task_registers) {
+fn call_number(task: Task) -> u32 {
+    if enabled!(task_registers) {
         // SAFETY: the verifier checks that the argument is a task.
         Object(unsafe { bpf_task_pt_regs(task.0.0.cast()) } as _).read(at!(call_number))
     } else {
-        task.address().follow(at!(stack)).read(config!(registers_offset) + at!(call_number))
-    };
+        call_number_on_stack(task.untyped())
+    }
+}
+
+#[inline(always)]
+fn call_number_on_stack(task: Task<Address>) -> u32 {
+    task.0.follow(at!(stack)).read(config!(registers_offset) + at!(call_number))
+}
+
+#[inline(always)]
+fn reason_of_call(task: Task) -> u8 {
+    let number = call_number(task);
     let is_32_bit = task.0.read::<u32>(at!(thread_status)) & at!(compat_mask) != 0;
     CALL_REASONS[usize::from(is_32_bit)].get((number & !X32_CALL) as usize).map_or(Reason::Other as u8, constant)
 }

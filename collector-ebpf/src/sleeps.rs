@@ -114,6 +114,13 @@ pub fn book(
     }
 }
 
+/// The reason and the length of the sleep since the task's last switch-out, for a task that has been on its run queue
+/// since `queued_at_ns`. The reason is [`AWAKE`] if it has not slept.
+#[inline(always)]
+pub fn last_sleep(task: Task, cursor: &SleepCursor, queued_at_ns: u64) -> (usize, u64) {
+    ((cursor.mark & REASON) as usize, gap_ns(cursor.mark, mark(task, queued_at_ns)))
+}
+
 /// Loads what [`book`] will probably need.
 #[inline(always)]
 pub fn prefetch(sleeps: &Sleeps, likely_bin: u8) {

@@ -2,6 +2,7 @@
 
 use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_current_task_btf};
 use slicestat_common::record::{Name, ProcessKey, Sum, Sums};
+use slicestat_common::trace::{IDLE, OUTSIDER, Subject};
 
 use crate::cgroup::Cgroup;
 use crate::kernel::{Address, Object, Pointer, at, config, enabled, has, peek};
@@ -11,6 +12,7 @@ const TASK_DEAD: u32 = 0x80;
 const TASK_WAKING: u32 = 0x200;
 /// Marks an idle kernel thread, whose uninterruptible sleep waits for nothing.
 const TASK_NOLOAD: u32 = 0x400;
+const SIGNAL_GROUP_EXIT: u32 = 0x4;
 const MAX_PID_NS_LEVEL: u32 = 32;
 
 #[repr(transparent)]
@@ -45,6 +47,11 @@ impl Task<Address> {
         }
         let pages = |counter: u32| mm.read::<i64>(at!(rss) + counter * at!(rss_stride));
         (pages(0) + pages(1) + pages(3)).max(0) as u64
+    }
+
+    #[inline(always)]
+    pub fn run_queue(self) -> Address {
+        self.group_queue().map_or(Address(0), |queue| queue.follow(at!(rq)))
     }
 
     /// The parent's pid in the reader's namespace, or zero.
@@ -160,7 +167,33 @@ impl<P: Pointer> Task<P> {
         if enabled!(pid_namespace) { nested_pid(self.0.read(at!(thread_pid))) } else { self.host_tid() }
     }
 
-    /// The same for the process.
+    /// The thread's id in a trace, which tells the idle tasks from those outside the namespace.
+    #[inline(always)]
+    pub fn traced_tid(self) -> u32 {
+        match self.tid() {
+            IDLE if enabled!(pid_namespace) && self.host_tid() != IDLE => OUTSIDER,
+            tid => tid,
+        }
+    }
+
+    /// Fills in what a trace may show of the task, whose [`traced_tid`](Self::traced_tid) is `tid`.
+    #[inline(always)]
+    pub fn describe(self, tid: u32, subject: &mut Subject) {
+        if tid == OUTSIDER {
+            *subject = Subject { tid, ..bytemuck::zeroed() };
+        } else {
+            (subject.tid, subject.pid) = (tid, self.pid());
+            (subject.name, subject.process_name) = (self.name(), self.leader().name());
+        }
+    }
+
+    /// Whether its process has begun to exit as a whole.
+    #[inline(always)]
+    pub fn is_in_group_exit(self) -> bool {
+        self.0.follow(at!(signal)).read::<u32>(at!(signal_flags)) & SIGNAL_GROUP_EXIT != 0
+    }
+
+    /// The process's id in the reader's namespace, or zero.
     #[inline(always)]
     pub fn pid(self) -> u32 {
         if enabled!(pid_namespace) { self.leader().tid() } else { self.host_pid() }

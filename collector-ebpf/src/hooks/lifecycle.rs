@@ -21,8 +21,6 @@ use crate::scope::is_chosen;
 use crate::table;
 use crate::task::Task;
 
-const SIGNAL_GROUP_EXIT: u32 = 0x4;
-
 /// Unlike `sched_process_fork`, this also sees the workers of io_uring and vhost.
 #[btf_tracepoint(function = "task_newtask")]
 fn on_new_task(ctx: BtfTracePointContext) -> i32 {
@@ -168,9 +166,11 @@ fn note_exit(task: Task, account: &mut Account) {
     let signal = task.0.follow(at!(signal));
     if signal.read::<u32>(at!(signal_live)) == 0 {
         // `wait` chooses in the same way.
-        let is_group_exit = signal.read::<u32>(at!(signal_flags)) & SIGNAL_GROUP_EXIT != 0;
-        let status: u32 =
-            if is_group_exit { signal.read(at!(group_exit_code)) } else { task.leader().0.read(at!(exit_code)) };
+        let status: u32 = if task.is_in_group_exit() {
+            signal.read(at!(group_exit_code))
+        } else {
+            task.leader().0.read(at!(exit_code))
+        };
         let lifecycle = &mut account.header.identity.lifecycle;
         store(&mut lifecycle.wait_status, status as u16);
         store(&mut lifecycle.ended_ns, now_ns());

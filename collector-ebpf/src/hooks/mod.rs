@@ -8,6 +8,7 @@ mod overflow;
 mod probes;
 mod reader;
 mod scheduler;
+mod trace;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_get_attach_cookie;

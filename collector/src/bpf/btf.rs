@@ -31,6 +31,7 @@ pub struct Btf<'a> {
     starts: Vec<u32>,
     structs: HashMap<&'a [u8], Type>,
     typedefs: Vec<Type>,
+    sections: Vec<Type>,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +90,14 @@ impl<'a> Btf<'a> {
             bytes.get(start..start + word(bytes, at + 4)? as usize)
         };
         let (types, strings) = (bytemuck::pod_collect_to_vec(section(8)?), section(16)?);
-        let mut btf = Self { types, strings, starts: Vec::new(), structs: HashMap::default(), typedefs: Vec::new() };
+        let mut btf = Self {
+            types,
+            strings,
+            starts: Vec::new(),
+            structs: HashMap::default(),
+            typedefs: Vec::new(),
+            sections: Vec::new(),
+        };
         let mut start = Some(0);
         while let Some(at) = start
             && let Some(found) = Type::read(&btf.types, at)
@@ -100,6 +108,8 @@ impl<'a> Btf<'a> {
                 btf.structs.entry(name).or_insert(found);
             } else if found.kind == TYPEDEF {
                 btf.typedefs.push(found);
+            } else if found.kind == DATASEC {
+                btf.sections.push(found);
             }
             start = found.end();
         }
@@ -125,6 +135,14 @@ impl<'a> Btf<'a> {
 
     pub fn struct_bytes(&self, name: &str) -> Option<u32> {
         Some(self.structs.get(name.as_bytes())?.size_or_type)
+    }
+
+    /// Where a variable is among the per-CPU ones.
+    pub fn per_cpu_offset(&self, name: &str) -> Option<u32> {
+        let section = self.sections.iter().find(|section| self.string(section.name) == Some(b".data..percpu"))?;
+        let variables: &[[u32; 3]] = self.types.get(section.body..section.end()?)?.as_chunks().0;
+        let is_named = |id| self.resolve(id).is_some_and(|it| self.string(it.name) == Some(name.as_bytes()));
+        variables.iter().find(|&&[id, ..]| is_named(id)).map(|&[_, offset, _]| offset)
     }
 
     /// How many arguments a tracepoint has.

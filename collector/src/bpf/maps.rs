@@ -49,7 +49,7 @@ impl MapShape {
         Self { value_bytes: Some(value_bytes), ..self }
     }
 
-    /// Has an array's first value start at a page.
+    /// Lets an array be mapped into memory, and so has its first value start at a page.
     pub fn aligned(self) -> Self {
         Self { is_aligned: true, ..self }
     }

@@ -25,7 +25,34 @@ pub fn resolve(btf: &Btf) -> Result<Offsets> {
     offsets.adds_to_load_bit = bit("task_struct.sched_contributes_to_load");
     // `TIF_32BIT` and `TS_COMPAT`.
     offsets.compat_mask = if cfg!(target_arch = "aarch64") { 1 << 22 } else { 2 };
+    // With counted disabling of interrupts, that count takes the byte in which the handlers' was.
+    let counts_disabling = btf.per_cpu_offset("local_interrupt_disable_state").is_some();
+    offsets.hardirq_mask = if counts_disabling { 0x7f00_0000 } else { 0x00ff_0000 };
     Ok(offsets)
+}
+
+/// Fills in what tells a waker from an interrupt. Returns None if this kernel does not say where that is.
+pub fn resolve_per_cpu(btf: &Btf, offsets: &mut Offsets) -> Option<()> {
+    // Kernels that were built with a pahole from 1.18 to 1.21 have no variables in their BTF.
+    let has_variables = btf.per_cpu_offset("runqueues").is_some();
+    let symbols = if has_variables { String::new() } else { std::fs::read_to_string("/proc/kallsyms").ok()? };
+    let address = |name| btf.per_cpu_offset(name).or_else(|| symbol_address(&symbols, name));
+    let run_queue = address("runqueues")?;
+    let distance = |name| Some(address(name)?.wrapping_sub(run_queue));
+    let of_member =
+        |path: &'static str| Some(distance(path.split('.').next()?)?.wrapping_add(btf.member(path)?.offset_bits / 8));
+    offsets.cpu_backlog_state = of_member("softnet_data.backlog.state")?;
+    if offsets.preempt_count == ABSENT {
+        offsets.cpu_preempt_count = distance("__preempt_count").or_else(|| of_member("pcpu_hot.preempt_count"))?;
+    }
+    Some(())
+}
+
+/// The low half of a symbol's address. None if addresses are hidden from this process.
+fn symbol_address(kallsyms: &str, name: &str) -> Option<u32> {
+    let line = kallsyms.lines().find(|line| line.strip_suffix(name).is_some_and(|rest| rest.ends_with(' ')))?;
+    let address = u64::from_str_radix(line.split(' ').next()?, 16).ok()?;
+    (address != 0).then_some(address as u32)
 }
 
 #[cfg(test)]

@@ -24,6 +24,9 @@ const DESCRIPTORS: usize = 100;
 const STACK_BYTES: u32 = 16 << 10;
 const SLEEPING_LOCK: &str = "this PREEMPT_RT kernel can hang when a BPF program writes to a ring buffer from the \
                              scheduler; use one with the fix for CVE-2024-50138";
+const NO_PER_CPU_VARIABLES: &str = "a trace cannot tell wakers from interrupts here: this kernel's per-CPU variables are not \
+                                    in its BTF, and /proc/kallsyms does not show them; run as root with CAP_SYSLOG, \
+                                    or collect without a trace";
 static OBJECT: &[u8] = aya::include_bytes_aligned!("slicestat.bpf.o");
 
 /// The major and minor version of a kernel release.
@@ -56,9 +59,10 @@ impl Kernel {
         }
         file_limit::make_room(DESCRIPTORS, "the kernel programs")
             .map_err(|reason| Failure::new(ErrorKind::ResourceLimit, reason))?;
+        let is_traced = config.trace_bits != 0;
         // aya parses the kernel's BTF once for itself and once for us, which is most of the start-up.
         let (mut loader, types) = std::thread::scope(|scope| {
-            let types = scope.spawn(read_types);
+            let types = scope.spawn(move || read_types(is_traced));
             (EbpfLoader::new(), types.join())
         });
         let (btf, offsets, features) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
@@ -194,13 +198,16 @@ pub fn check_kernel() -> Result<()> {
     inspect_types(|_, _, _| Ok(()))
 }
 
-fn read_types() -> Result<(aya::Btf, Offsets, Features)> {
-    inspect_types(|bytes, offsets, features| {
-        Ok((aya::Btf::parse(bytes, aya::Endianness::default())?, offsets, features))
+fn read_types(is_traced: bool) -> Result<(aya::Btf, Offsets, Features)> {
+    inspect_types(|bytes, types, mut offsets| {
+        if is_traced && offsets::resolve_per_cpu(types, &mut offsets).is_none() {
+            bail!(Failure::new(ErrorKind::Unsupported, NO_PER_CPU_VARIABLES));
+        }
+        Ok((aya::Btf::parse(bytes, aya::Endianness::default())?, offsets, Features::of_types(types)))
     })
 }
 
-fn inspect_types<T>(then: impl FnOnce(&[u8], Offsets, Features) -> Result<T>) -> Result<T> {
+fn inspect_types<T>(then: impl FnOnce(&[u8], &btf::Btf, Offsets) -> Result<T>) -> Result<T> {
     let unsupported = |message: String| Failure::new(ErrorKind::Unsupported, message);
     let bytes = std::fs::read(KERNEL_BTF).map_err(|error| {
         unsupported(format!(
@@ -212,7 +219,7 @@ fn inspect_types<T>(then: impl FnOnce(&[u8], Offsets, Features) -> Result<T>) ->
         bail!(unsupported(SLEEPING_LOCK.into()));
     }
     let offsets = offsets::resolve(&types).map_err(|error| unsupported(error.to_string()))?;
-    then(&bytes, offsets, Features::of_types(&types))
+    then(&bytes, &types, offsets)
 }
 
 fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {

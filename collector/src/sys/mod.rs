@@ -8,6 +8,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 pub use self::malloc::{keep_little_free_memory, release_free_memory};
+pub use self::mapped::MappedArray;
 pub use self::maps::{RawMap, RecordMap, try_bpf};
 pub use self::perf::{enable_perf_event, open_perf_event};
 pub use self::programs::{
@@ -18,6 +19,7 @@ mod bpf;
 #[cfg(feature = "cli")]
 pub mod loops;
 mod malloc;
+mod mapped;
 mod maps;
 mod perf;
 pub mod probes;
