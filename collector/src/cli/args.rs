@@ -11,7 +11,7 @@ use slicestat_common::bins::Linear;
 use super::rate::RateArgs;
 use super::remembered::RecordedMetrics;
 use super::status;
-use crate::collect::{CounterMode, MAX_THREADS, Options, Probe, Scope};
+use crate::collect::{BUFFER_BYTES, CounterMode, MAX_THREADS, Options, Probe, Scope, TraceOptions};
 use crate::error::Result;
 use crate::formula::{Catalogue, Metric};
 use crate::host::named_file::is_standard;
@@ -40,6 +40,12 @@ pub struct CollectArgs {
     /// Find out who kept whom waiting
     #[arg(long)]
     pub delays: bool,
+    /// Follow sleeps to their roots and list the worst stalls; for run, also the critical path. It implies --delays
+    #[arg(long)]
+    pub explain: bool,
+    /// The size of each CPU's ring of switches and wake-ups, as in 64MB [default: 10MiB; less with over 4 CPUs]
+    #[arg(long, value_name = "SIZE", value_parser = parse_trace_buffer)]
+    pub trace_buffer: Option<u64>,
     /// Keep each process's arguments, cut at 4096 bytes. They can hold secrets, and are never exported
     #[arg(long = "args")]
     pub arguments: bool,
@@ -60,7 +66,11 @@ impl CollectArgs {
 
     /// The setup as reports should see it. Delays that were collected only for cause analysis are hidden.
     pub fn shown(&self, setup: &Setup) -> Setup {
-        Setup { delays: self.delays, ..setup.clone() }
+        Setup { delays: self.delays || self.explain, explains: self.explain, ..setup.clone() }
+    }
+
+    pub fn trace_options(&self) -> TraceOptions {
+        TraceOptions { buffer_bytes: self.trace_buffer, ..TraceOptions::default() }
     }
 
     /// The collection options that are needed to show `view`.
@@ -68,7 +78,8 @@ impl CollectArgs {
         Options {
             scope,
             cpus: self.cpus.clone().unwrap_or_default(),
-            delays: self.delays,
+            delays: self.delays || self.explain,
+            trace: self.explain.then(|| self.trace_options()),
             arguments: self.arguments,
             probes: self.probes.clone(),
             counters: self.counters.unwrap_or(default_counters),
@@ -252,6 +263,17 @@ pub fn parse_bins(scheme: &str) -> Result<Bins, String> {
             Linear::MAX_WIDTH
         )),
     }
+}
+
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let units = [("MB", 1e6), ("GB", 1e9), ("MiB", 1024f64.powi(2)), ("GiB", 1024f64.powi(3))];
+    let in_unit = |(unit, bytes): (&str, f64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes);
+    let bytes = units.into_iter().find_map(in_unit).filter(|bytes| (1e6..1e18).contains(bytes));
+    bytes.map(|bytes| bytes as u64).ok_or("write at least 1MB, in MB, GB, MiB or GiB, as in 500MB")
+}
+
+fn parse_trace_buffer(text: &str) -> Result<u64, &'static str> {
+    parse_size(text).ok().filter(|bytes| BUFFER_BYTES.contains(bytes)).ok_or("write from 1MB to 1GiB, as in 64MB")
 }
 
 pub const SHORTEST: Duration = Duration::from_millis(1);

@@ -26,9 +26,21 @@ impl RepeatedArgs {
     /// Refuses an option that the recording was not made with.
     pub fn check(&self, recorded: &Setup) -> Result<()> {
         // Listing every field makes a new option a compile error here, until it is checked.
-        let CollectArgs { cpus: _, counters, user_only, bins, delays, probes, max_threads, arguments } = &self.collect;
+        let CollectArgs {
+            cpus: _,
+            counters,
+            user_only,
+            bins,
+            delays,
+            probes,
+            max_threads,
+            arguments,
+            explain,
+            trace_buffer: _,
+        } = &self.collect;
         let switches = [
             ("--delays", *delays, recorded.delays),
+            ("--explain", *explain, recorded.explains),
             ("--args", *arguments, recorded.arguments),
             ("--user-only", *user_only, recorded.user_only),
             ("--children", self.children, recorded.scope.children),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{exit_status, parse_duration};
+use super::args::{More, exit_status, parse_duration};
 use super::live::{LiveArgs, Outputs};
 use super::outputs::Standard;
 use super::scope::ScopeArgs;
@@ -30,7 +30,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
     let cpu = Cpu::detect(Path::new("/"));
-    let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), Default::default())?;
+    let (view, extras) =
+        live.report.view(&cpu, &live.collect.probe_names(), More { of_run: false, sleeps: live.collect.explain })?;
     let Outputs { reports, recording } = live.open(Standard::Output, None)?;
     let options = live.collect.options(args.scope.scope()?, &view, CounterMode::Auto);
     let outcome = watch::run(live.equip(options), &cpu, args.duration, &args.scope.pids, |setup| {

@@ -1,7 +1,7 @@
 //! The source of `--args`. The kernel programs send a process's arguments at its fork, exec and exit. Those of a process
 //! that is still running are read from `/proc`, since it may be older than the collection or have changed its title.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +17,6 @@ use super::source::{Source, State};
 use crate::bpf::Kernel;
 use crate::host::procfs;
 use crate::model::{Arguments, Entry, Process};
-use crate::text;
 
 /// For how long the arguments of a process that has no entry are kept.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -106,6 +105,5 @@ fn read_from_proc(pid: u32, name: &str) -> Option<Arguments> {
     let (folder, mut bytes) = (procfs::folder(pid).ok()?, Vec::with_capacity(ARGUMENT_BYTES + 1));
     File::open(folder.join("cmdline")).ok()?.take(ARGUMENT_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
     let arguments = Arguments::parse(&bytes, bytes.len())?;
-    let has_name = text::from_bytes(fs::read(folder.join("comm")).ok()?.strip_suffix(b"\n")?) == name;
-    has_name.then_some(arguments)
+    (procfs::name_of(pid)? == name).then_some(arguments)
 }

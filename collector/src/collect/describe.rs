@@ -83,7 +83,7 @@ pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, 
 
 /// Records in `setup` which metrics of the set `sleep` cannot be measured.
 pub fn note_absent_sleeps(setup: &mut Setup, kernel: &Kernel, options: &Options, flush: &Flush) {
-    let absence = if !options.sleep_reasons {
+    let absence = if !options.sleep_reasons && options.trace.is_none() {
         "sleeps were not timed; ask for `-m sleep` when collecting"
     } else if !options.times_sleep_reasons() {
         "a sleep is on no CPU; leave out -C"

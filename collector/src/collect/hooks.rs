@@ -1,5 +1,5 @@
-//! Attaches the kernel programs that every collection needs. Only the switch hook and the wake-up hook come
-//! and go.
+//! Attaches the kernel programs that every collection needs. Only the switch hook, the trace's hooks and the
+//! wake-up hook come and go.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use slicestat_common::config::{FIRST_TRY, false_waits};
 
 use super::flush::Flush;
 use super::interruptible::InterruptibleCpus;
+use super::trace::{TraceHooks, TracedStretch};
 use crate::bpf::Kernel;
 use crate::sys::{self, RawMap};
 
@@ -17,6 +18,8 @@ const WAKEUP_TRIAL: Duration = Duration::from_secs(30);
 
 pub struct Hooks {
     pub flush: Flush,
+    /// It comes first, because detaching the earlier of two programs makes the kernel wait for a grace period.
+    trace: Option<TraceHooks>,
     on_switch: OwnedFd,
     switch: Switch,
     /// Time for which the switch hook was detached, and which is not yet assigned to an interval.
@@ -70,9 +73,10 @@ impl Hooks {
         } else {
             None
         };
+        let trace = (kernel.config.trace_bits != 0).then(|| TraceHooks::load(kernel)).transpose()?;
         let switch = Switch::Detached { since: Instant::now() };
         let flush = Flush { program: flush, cpus };
-        let mut hooks = Self { flush, on_switch, switch, unhooked: Duration::ZERO, wakeups, _links: Vec::new() };
+        let mut hooks = Self { flush, trace, on_switch, switch, unhooked: Duration::ZERO, wakeups, _links: Vec::new() };
         hooks.hook_switches(true)?;
         hooks.take_unhooked();
         for ((program, cookie), (_, tracepoint)) in programs.iter().zip(cookies).zip(wanted) {
@@ -93,11 +97,20 @@ impl Hooks {
                     sys::attach_tracepoint(self.on_switch.as_fd(), 0).context("cannot attach to sched_switch")?;
                 self.switch = Switch::Attached { _link: link };
                 self.unhooked += since.elapsed();
+                self.trace.iter_mut().try_for_each(TraceHooks::attach)?;
             }
-            Switch::Attached { .. } if !hooked => self.switch = Switch::Detached { since: Instant::now() },
+            Switch::Attached { .. } if !hooked => {
+                self.trace.iter_mut().for_each(TraceHooks::detach);
+                self.switch = Switch::Detached { since: Instant::now() };
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    /// None without a trace.
+    pub fn traced(&self) -> Option<TracedStretch> {
+        self.trace.as_ref().map(|trace| trace.stretch.clone())
     }
 
     /// Keeps the wake-up hook attached while load is shed, if this kernel counts sleeps as waits. A sleeper's move starts

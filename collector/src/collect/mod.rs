@@ -19,6 +19,7 @@ mod shedding;
 mod source;
 mod start;
 mod tasks;
+mod trace;
 
 pub use monitor::Monitor;
 pub use options::{Options, Scope};
@@ -27,6 +28,7 @@ pub use probes::{Probe, confine_followers};
 pub use session::Session;
 pub use shedding::{Cost, Shedding};
 pub use tasks::table::MAX_THREADS;
+pub use trace::{BUFFER_BYTES, TraceOptions, TraceReader, Triggered, Triggers};
 
 #[cfg(fuzzing)]
 pub(crate) use probes::exercise as exercise_elf;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slicestat_common::config::scope;
 
-use super::{MAX_THREADS, Shedding};
+use super::{MAX_THREADS, Shedding, TraceOptions};
 use crate::collect::{CounterMode, MetricEvents, Probe};
 use crate::error::{Result, refuse};
 use crate::host::{cpus, pid_namespace, procfs};
@@ -67,6 +67,8 @@ pub struct Options {
     pub probes: Vec<Probe>,
     /// Count garbage collections.
     pub gc: bool,
+    /// Also keep a trace of switches and wake-ups.
+    pub trace: Option<TraceOptions>,
 }
 
 impl Options {
@@ -123,7 +125,7 @@ impl Options {
 
     /// A sleep is on no CPU, so it cannot be told whether it belongs to the chosen ones.
     pub(super) fn times_sleep_reasons(&self) -> bool {
-        self.sleep_reasons && self.cpus.is_empty()
+        (self.sleep_reasons || self.trace.is_some()) && self.cpus.is_empty()
     }
 
     /// Whether the switch hook may be detached to shed load. Per-CPU figures rule that out, since only the hook knows
@@ -139,6 +141,9 @@ impl Options {
         }
         if matches!(self.shedding, Some(Shedding::Duty { .. })) && !self.may_detach() {
             refuse!("work cannot be told apart by CPU between windows; leave out --duty, or else -C and --by cpu");
+        }
+        if self.trace.is_some() && !self.cpus.is_empty() {
+            refuse!("a trace follows threads from CPU to CPU, and a sleep is on none; leave out -C");
         }
         let possible = cpus::possible()?;
         if let (Some(cpu), Some(last)) = (self.cpus.difference(&possible).next(), possible.last()) {

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use rustix::time::ClockId;
 
-use super::Options;
 use super::pmu::Pmu;
 use super::shedding::{CALM_S, Cost, Shedder};
 use super::source::{Scan, Source, State};
 use super::start::{self, Started};
 use super::tasks::Tasks;
+use super::{Options, TraceReader, Triggers};
 use crate::bpf::{Features, Kernel};
 use crate::host::{Cpu, clock_ns, monotonic_ns, update_own_runtime};
 use crate::model::{Granularity, Interval, ScopeKind, Setup, TaskIdentity};
@@ -42,6 +42,8 @@ pub struct Session {
     follows_processes: bool,
     next_housekeeping: Instant,
     next_full_scan: Instant,
+    trace: Option<TraceReader>,
+    triggers: Option<Triggers>,
     logger: aya_log::EbpfLogger<&'static dyn log::Log>,
     kernel: Kernel,
 }
@@ -63,7 +65,7 @@ impl Sources {
 
 impl Session {
     pub fn start(options: Options, cpu: &Cpu) -> Result<Self> {
-        let Started { setup, sources, state, follows_processes, began_ns, logger, kernel } =
+        let Started { setup, sources, state, follows_processes, began_ns, trace, triggers, logger, kernel } =
             start::start(&options, cpu)?;
         let now = Instant::now();
         let (next_housekeeping, next_full_scan) = (now + HOUSEKEEPING, now + FULL_SCAN);
@@ -77,6 +79,8 @@ impl Session {
             follows_processes,
             next_housekeeping,
             next_full_scan,
+            trace,
+            triggers,
             logger,
             kernel,
         };
@@ -115,10 +119,23 @@ impl Session {
         self.follows_processes
     }
 
-    /// Call it as the launched command is released: its first interval begins now.
-    pub fn note_launch(&mut self) {
+    /// None without a trace, and after the first call.
+    pub fn take_trace_reader(&mut self) -> Option<TraceReader> {
+        let mut reader = self.trace.take()?;
+        reader.began_ns = self.began_ns;
+        Some(reader)
+    }
+
+    /// None without triggers, and after the first call.
+    pub fn take_triggers(&mut self) -> Option<Triggers> {
+        self.triggers.take()
+    }
+
+    /// Call it as the launched command is released: its first interval begins now. Returns that time.
+    pub fn note_launch(&mut self) -> u64 {
         (self.state.interval.start, self.began_ns) = (SystemTime::now(), monotonic_ns());
         self.first_began_ns = self.began_ns;
+        self.began_ns
     }
 
     /// Readable when [`Session::poll`] should be called early.

@@ -19,6 +19,7 @@ use super::shedding::Shedder;
 use super::source::{Scan, Source, State};
 use super::tasks::Tasks;
 use super::tasks::table::Table;
+use super::trace::{Rings, TraceReader, Triggers};
 use super::{Options, Scope};
 use crate::bpf::{Kernel, MapShape};
 use crate::host::cgroups::Cgroups;
@@ -34,6 +35,8 @@ pub struct Started {
     pub follows_processes: bool,
     /// When its first interval began.
     pub began_ns: u64,
+    pub trace: Option<TraceReader>,
+    pub triggers: Option<Triggers>,
     pub logger: aya_log::EbpfLogger<&'static dyn log::Log>,
     pub kernel: Kernel,
 }
@@ -77,14 +80,16 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     };
     setup.notes.extend(interruptible.note(layout.event_groups > 0, options.per_cpu));
 
-    let config = configure(options, scope, layout, cgroup_id.unwrap_or(0));
+    let mut config = configure(options, scope, layout, cgroup_id.unwrap_or(0));
+    let rings = options.trace.as_ref().map(|trace| Rings::plan(trace, &mut config)).transpose()?;
     let (table, last_cpu) = (Table::plan(options, layout), cpus::possible()?.last().copied().unwrap_or(0));
-    let shapes = [
+    let mut shapes = vec![
         MapShape::new("CHOSEN", chosen.len() as u32),
         MapShape::new("EXCLUDED", last_cpu + 1),
         MapShape::new("LAST_SWITCH", last_cpu + 1),
     ];
-    let mut kernel = Kernel::open(config, |features, config| [&shapes, &table.shape(features, config)[..]].concat())?;
+    shapes.extend(rings.iter().flat_map(Rings::shapes));
+    let mut kernel = Kernel::open(config, |features, config| [shapes, table.shape(features, config)].concat())?;
     table.free_slots(&mut kernel)?;
     let chosen_map = RawMap::<u32, u64>::new(kernel.map_fd("CHOSEN")?)?;
     chosen.iter().try_for_each(|id| chosen_map.set(id, &[0]))?;
@@ -100,6 +105,9 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     }
     setup.notes.extend(options.children_note());
     let hooks = Hooks::attach(&mut kernel, options.may_detach(), interruptible)?;
+    let trace =
+        rings.zip(hooks.traced()).map(|(rings, traced)| TraceReader::new(&kernel, rings, traced)).transpose()?;
+    let triggers = (config.triggers != 0).then(|| Triggers::new(&mut kernel)).transpose()?;
     let pmu = Pmu::new(pmu_probe, &mut kernel, &hooks.flush, options, setup.host.cpus)?;
     note_absences(&mut setup, &mut kernel, options, &cgroups);
     note_absent_sleeps(&mut setup, &kernel, options, &hooks.flush);
@@ -135,6 +143,8 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
         state,
         follows_processes,
         began_ns,
+        trace,
+        triggers,
         logger,
         kernel,
     })

@@ -110,6 +110,11 @@ pub(super) fn has_seccomp_filter() -> bool {
     status("/proc/thread-self/status").is_some_and(|status| status.seccomp == Some(libc::SECCOMP_MODE_FILTER))
 }
 
+/// The name of a thread or process.
+pub fn name_of(id: u32) -> Option<String> {
+    Some(crate::text::from_bytes(std::fs::read(folder(id).ok()?.join("comm")).ok()?.strip_suffix(b"\n")?))
+}
+
 fn stat(pid: u32) -> Option<Stat> {
     Stat::from_file(format!("/proc/{pid}/stat")).ok()
 }

@@ -68,7 +68,7 @@ impl Launch {
             pipeline.compare_runs()?;
         }
         let monitor = pipeline.monitor(session)?;
-        let restart = |child: &Child, pipeline: &Pipeline| {
+        let restart = |child: &Child, pipeline: &mut Pipeline| {
             let session = start(child)?;
             anyhow::ensure!(session.setup.plan == plan, "another tool took or freed counters between two runs");
             pipeline.monitor(session)
@@ -77,7 +77,7 @@ impl Launch {
         live::block_on(async {
             let (mut child, mut later, mut monitor) = (self.first, self.later.into_iter(), monitor);
             let (mut is_cut_short, mut not_started, mut has_run) = (false, None, false);
-            monitor.session().note_launch();
+            pipeline.note_launch(&monitor, child.pid());
             child.release()?;
             let exit_status = loop {
                 let exit_status =
@@ -93,13 +93,13 @@ impl Launch {
                 has_run = true;
                 live::wait_for_exits(&monitor).await?;
                 let last = monitor.session().last_snapshot()?;
-                pipeline.push_last(last);
+                pipeline.end_session(last);
                 pipeline.end_run(Some(exit_status));
                 let Some(next) = later.next().filter(|_| exit_status == 0) else { break exit_status };
                 pipeline.fold(|_| Vec::new());
                 // The next session needs the counters that this one holds.
                 drop(monitor);
-                (child, monitor) = match restart(&next, &pipeline) {
+                (child, monitor) = match restart(&next, &mut pipeline) {
                     Ok(monitor) => (next, monitor),
                     Err(error) => {
                         log::warn!("the next run cannot be measured, so the report ends here: {error:#}");
@@ -107,7 +107,7 @@ impl Launch {
                         break exit_status;
                     }
                 };
-                monitor.session().note_launch();
+                pipeline.note_launch(&monitor, child.pid());
                 // Ctrl-C between two runs ends the children that are waiting.
                 if child.release().is_err() {
                     break child.wait(&self.signals).await?;

@@ -13,6 +13,7 @@ use super::{ThreadState, thread_group_name};
 /// Beyond this many chains, the smallest are folded into those of [`ThreadGroup::other`].
 const MOST_CHAINS: usize = 2000;
 pub const MOST_STALLS: usize = 20;
+pub const SHORTEST_STALL_NS: u64 = 10_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Explanation {

@@ -25,7 +25,7 @@ mod value;
 pub use coverage::Coverage;
 pub use defaults::{DEFAULT_METRICS, RUN_METRICS};
 pub use event::{Event, EventCode, EventKind, PmuFormat};
-pub use explanation::{Chain, Explanation, MOST_STALLS, Root, Stall, Step, ThreadGroup, Victim};
+pub use explanation::{Chain, Explanation, MOST_STALLS, Root, SHORTEST_STALL_NS, Stall, Step, ThreadGroup, Victim};
 pub use group::{Members, thread_group_name};
 pub use histogram::{Bins, Histogram};
 pub use identity::{By, Cgroup, Granularity, Key, Process, TaskIdentity, Thread};

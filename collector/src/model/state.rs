@@ -37,6 +37,16 @@ impl ThreadState {
         Self::known().find(|state| state.name() == name)
     }
 
+    /// Whether no thread chooses to be in this state, and more CPUs would not get it out.
+    pub fn is_obstacle(self) -> bool {
+        matches!(self, Self::Throttled | Self::Asleep(Reason::Disk | Reason::Stopped | Reason::Kernel))
+    }
+
+    /// Whether a thread in this state surely has work to do.
+    pub fn is_busy_or_blocked(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting) || self.is_obstacle()
+    }
+
     /// Completes "it was" in a sentence.
     pub fn phrase(self) -> String {
         match self {

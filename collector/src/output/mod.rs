@@ -6,6 +6,7 @@ pub mod columns;
 pub mod csv;
 mod destination;
 pub mod diff;
+pub mod explanation;
 pub mod export;
 pub mod file;
 pub mod findings;

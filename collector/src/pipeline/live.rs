@@ -7,8 +7,9 @@ use anyhow::Result;
 use tokio::signal::unix::signal;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::Pipeline;
+use super::{Pipeline, Tracer};
 use crate::collect::{Monitor, Session};
+use crate::model::Interval;
 use crate::output::{Cadence, file};
 use crate::sys;
 
@@ -35,11 +36,31 @@ impl Pipeline {
     }
 
     /// Starts to poll the session. Its intervals end early when many tasks exit, unless they must be of one length.
-    pub fn monitor(&self, mut session: Session) -> Result<Monitor> {
+    pub fn monitor(&mut self, mut session: Session) -> Result<Monitor> {
         if self.rate.is_none() && !self.sinks.iter().any(|sink| sink.schedule().needs_equal_intervals) {
             session.expect_early_snapshots();
         }
+        self.tracer = session.take_trace_reader().map(|reader| Tracer::new(reader, self.reporter.setup.explains));
         Monitor::new(session)
+    }
+
+    /// Call it as the command whose process is `pid` is released.
+    pub fn note_launch(&mut self, monitor: &Monitor, pid: u32) {
+        let began_ns = monitor.session().note_launch();
+        self.tracer.iter_mut().for_each(|tracer| tracer.note_launch(pid, began_ns));
+    }
+
+    /// Takes the last interval of a session.
+    pub fn end_session(&mut self, mut last: Interval) {
+        if let Some(mut tracer) = self.tracer.take() {
+            tracer.complete_last(&mut last, &mut self.sinks);
+        }
+        self.push_last(last);
+    }
+
+    fn explained(&mut self, mut interval: Interval) -> Interval {
+        self.tracer.iter_mut().for_each(|tracer| tracer.complete(&mut interval, &mut self.sinks));
+        interval
     }
 }
 
@@ -64,8 +85,13 @@ pub async fn until<T>(
             outcome = &mut end => ended = Some(outcome?),
             Some(()) = tick(&mut ticks, began, cadence) => is_due = true,
             () = monitor.crowded() => {}
+            Some(tracer) = when_due(&mut pipeline.tracer) => {
+                tracer.read(&mut pipeline.sinks);
+                continue;
+            }
         }
         monitor.relieve(|interval| {
+            let interval = pipeline.explained(interval);
             pipeline.absorb(interval);
             pipeline.fold(alive);
         })?;
@@ -74,11 +100,17 @@ pub async fn until<T>(
         }
         if is_due {
             let interval = monitor.session().snapshot()?;
-
+            let interval = pipeline.explained(interval);
             pipeline.push(interval)?;
             pipeline.fold(alive);
         }
     }
+}
+
+/// Waits until the trace is to be read. Returns None at once if there is no trace.
+async fn when_due(tracer: &mut Option<Tracer>) -> Option<&mut Tracer> {
+    tokio::time::sleep_until(tracer.as_ref()?.due().into()).await;
+    tracer.as_mut()
 }
 
 /// Waits for the next tick. Returns None at once if there is no cadence.

@@ -6,6 +6,7 @@ mod progress;
 pub mod replay;
 #[cfg(test)]
 mod tests;
+mod tracer;
 pub mod watch;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::cuts::Cuts;
+pub use self::tracer::Tracer;
 use crate::analysis::rate::{Goal, RateAnalysis};
 use crate::error::refuse;
 use crate::model::{Granularity, Interval, TaskIdentity};
@@ -38,6 +40,8 @@ pub struct Pipeline {
     rate: Option<RateAnalysis>,
     /// The totals of each run, if the command is repeated.
     runs: Option<MetricSamples>,
+    /// That of the session under way, if it has a trace.
+    tracer: Option<Tracer>,
 }
 
 /// What decides the exit status once the last report is written.
@@ -58,6 +62,7 @@ impl Pipeline {
             pending: Pending::default(),
             rate: goal.map(RateAnalysis::new),
             runs: None,
+            tracer: None,
         };
         pipeline.interval_length = pipeline.period();
         pipeline

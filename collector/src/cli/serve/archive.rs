@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::cli::args::parse_duration;
+use crate::cli::args::{parse_duration, parse_size};
 use crate::output::{Archive, Sinks};
 use crate::recording::{Header, Store};
 
@@ -32,11 +32,4 @@ impl ArchiveArgs {
         let store = Store::open(directory, header()?, self.retain, self.retain_size)?;
         Ok(vec![Box::new(Archive::new(store, self.record_interval))])
     }
-}
-
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let units = [("MB", 1e6), ("GB", 1e9), ("MiB", 1024f64.powi(2)), ("GiB", 1024f64.powi(3))];
-    let in_unit = |(unit, bytes): (&str, f64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes);
-    let bytes = units.into_iter().find_map(in_unit).filter(|bytes| (1e6..1e18).contains(bytes));
-    bytes.map(|bytes| bytes as u64).ok_or("write at least 1MB, in MB, GB, MiB or GiB, as in 500MB")
 }

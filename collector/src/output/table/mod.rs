@@ -19,7 +19,7 @@ pub use self::said::Said;
 use super::caveats::caveats;
 use super::findings::Summary;
 use super::grid::{BOLD, DIM, WARNING, WIDTH, paragraph, shorten, styled};
-use super::{Destination, LazyReport, Sink, histogram, human, rate, time_bar};
+use super::{Destination, LazyReport, Sink, explanation, histogram, human, rate, time_bar};
 use crate::model::{By, HistogramKind, LossCounts, ScopeKind};
 use crate::report::Report;
 
@@ -62,6 +62,7 @@ pub fn render(report: &LazyReport, extras: &Extras, said: &mut Said) -> String {
 
 fn body(report: &Report, summary: &Summary, extras: &Extras) -> String {
     let mut text = styled(BOLD, &title(report)) + "\n\n";
+    text.extend(report.explanation.as_ref().map(explanation::lead));
     if let Some(runs) = &report.runs {
         text += &super::runs::render(runs, &report.metrics);
     } else if report.command.is_some() {
@@ -73,6 +74,7 @@ fn body(report: &Report, summary: &Summary, extras: &Extras) -> String {
     if let (Some(ranking), Some(rows)) = (&summary.culprits, &report.delays) {
         text += &(culprits(ranking) + &delays(rows, ranking, report.duration_ns));
     }
+    text.extend(report.explanation.as_ref().map(explanation::render));
     text.extend(report.rate.as_ref().map(rate::draw));
     text
 }

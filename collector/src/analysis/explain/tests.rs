@@ -1,0 +1,1 @@
+//! Tests the analysis on made-up traces.
