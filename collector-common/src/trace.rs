@@ -42,8 +42,7 @@ pub struct Event {
     pub other: u32,
     /// One of [`kind`].
     pub kind: u8,
-    /// The [`Reason`] of the sleep that a switch begins or a wake-up ends, or [`AWAKE`](crate::sleeps::AWAKE). A wake-up
-    /// has it only if the sleep is older than the trace.
+    /// The [`Reason`] of the sleep that a switch begins or a wake-up ends, or [`AWAKE`](crate::sleeps::AWAKE).
     pub reason: u8,
     /// Flag: the subject is in scope.
     pub is_measured: u16,
@@ -77,8 +76,6 @@ pub struct Subject {
 pub struct Head {
     /// How many events have been written. It grows after each is complete.
     pub events: u64,
-    /// The scheduler's clock at the first switch that was traced, or zero before that.
-    pub first_switch_ns: u64,
     /// The task that got the CPU at the last switch that was traced, as its address.
     pub running: u64,
     /// The address of the CPU's run queue, as of that switch.
@@ -86,7 +83,7 @@ pub struct Head {
     /// The tid of that task.
     pub running_tid: u64,
     /// Unused.
-    pub padding: [u64; 11],
+    pub padding: [u64; 12],
 }
 
 /// The index in [`Thresholds`] of running, after those of each [`Reason`].

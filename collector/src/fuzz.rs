@@ -44,7 +44,12 @@ pub fn usdt(bytes: &[u8]) {
 /// Looks for a field and a tracepoint in `bytes` as BTF.
 pub fn btf(bytes: &[u8]) {
     if let Some(btf) = crate::bpf::btf::Btf::parse(bytes) {
-        std::hint::black_box((btf.member("a.b.c"), btf.member("a.a"), btf.tracepoint_arguments("a")));
+        std::hint::black_box((
+            btf.member("a.b.c"),
+            btf.member("a.a"),
+            btf.tracepoint_arguments("a"),
+            btf.per_cpu_offset("a"),
+        ));
     }
 }
 

@@ -37,9 +37,6 @@ fn trace_switch(ctx: BtfTracePointContext) -> i32 {
         if prev.is_dead() && head.running == prev.address().0 { head.running_tid as u32 } else { prev.traced_tid() };
     let next_tid = next.traced_tid();
     (head.running, head.running_tid, head.run_queue) = (next.address().0, next_tid.into(), run_queue.address().0);
-    if head.first_switch_ns == 0 {
-        head.first_switch_ns = clock_ns;
-    }
     if tid == OUTSIDER && next_tid == OUTSIDER {
         return 0;
     }
@@ -107,9 +104,7 @@ fn note_wakeup(target: Task, is_new: bool) {
         event.kind = kind::FORK;
     } else {
         event.kind = waker::kind(current, if is_known { head.run_queue } else { current.run_queue().0 }, target);
-        if head.first_switch_ns.wrapping_sub(1) >= target.arrived_at_ns() {
-            event.reason = reason_of(target, account);
-        }
+        event.reason = reason_of(target, account);
     }
     publish(head);
 }

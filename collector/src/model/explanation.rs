@@ -78,7 +78,7 @@ pub struct Victim {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub group: ThreadGroup,
-    /// None if the step is a sum over several processes.
+    /// None if the step is a sum over several processes, or a gap.
     pub pid: Option<u32>,
     pub state: ThreadState,
     pub time_ns: u64,
@@ -99,6 +99,11 @@ impl ThreadGroup {
     /// The groups whose chains were too small to keep apart.
     pub fn other() -> Self {
         Self::party("(other)")
+    }
+
+    /// Stands on a critical path for the time that the trace does not cover.
+    pub fn gap() -> Self {
+        Self::party("(not traced)")
     }
 
     fn party(name: &str) -> Self {

@@ -90,7 +90,7 @@ pub struct Wakeup {
     pub cause: WakeCause,
     /// An index into [`Trace::threads`].
     pub target: u32,
-    /// Why the target slept. It is there only if that sleep began before the collection.
+    /// Why the target slept. It tells of a sleep that began before the trace. None for a new thread.
     pub reason: Option<Reason>,
 }
 

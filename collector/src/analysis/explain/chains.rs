@@ -63,7 +63,10 @@ impl Open {
 impl Stretch<'_> {
     fn counts(&self, index: usize) -> bool {
         let span = &self.spans[index];
-        index >= self.first_new && span.thread.is_measured && span.is_ended_sleep() && span.to_ns > self.began_ns
+        index >= self.first_new
+            && span.thread.is_measured
+            && span.is_ended_sleep()
+            && span.to_ns > span.from_ns.max(self.began_ns)
     }
 }
 

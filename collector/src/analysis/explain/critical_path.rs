@@ -19,6 +19,8 @@ pub struct CriticalPath {
     pid: u32,
     began_ns: u64,
     paths: HashMap<u32, Path>,
+    /// That of a thread that has had no span since the trace began, or since its last gap.
+    start: Path,
     /// That of the last of the command's own threads to exit.
     last: Option<Path>,
 }
@@ -98,7 +100,7 @@ impl Path {
         parts.insert(0, (&self.recent, self.is_folded));
         let step = |Piece { thread, state, time_ns, has_one_pid }: &Piece, is_folded| Step {
             group: ThreadGroup::of(&thread.name, &thread.process),
-            pid: has_one_pid.then_some(thread.pid),
+            pid: Some(thread.pid).filter(|&pid| *has_one_pid && pid != 0),
             state: *state,
             time_ns: *time_ns,
             is_folded,
@@ -110,17 +112,17 @@ impl Path {
 impl CriticalPath {
     /// For the command whose process is `pid`, and which was released at `began_ns`.
     pub fn new(pid: u32, began_ns: u64) -> Self {
-        Self { pid, began_ns, paths: HashMap::default(), last: None }
+        Self { pid, began_ns, paths: HashMap::default(), start: Path::new(began_ns), last: None }
     }
 
     /// Takes the spans in the order in which they were made.
     pub fn push(&mut self, span: &Span) {
         let (thread, began_ns) = (&span.thread, self.began_ns);
-        if !thread.is_measured && thread.pid != self.pid {
+        if !self.includes(thread) {
             return;
         }
         let taken = self.path_of_waker(span);
-        let path = self.paths.entry(thread.tid).or_insert_with(|| Path::new(began_ns));
+        let path = self.paths.entry(thread.tid).or_insert_with(|| self.start.clone());
         if let Some(taken) = taken {
             *path = taken;
         }
@@ -134,36 +136,50 @@ impl CriticalPath {
         }
     }
 
+    /// The command's process is measured only from its exec on.
+    fn includes(&self, thread: &TracedThread) -> bool {
+        thread.is_measured || thread.pid == self.pid
+    }
+
     /// The path up to the wake-up. None if the waker is no part of the command, or has gone on since.
     fn path_of_waker(&self, span: &Span) -> Option<Path> {
         let SpanEnd::Woken { waker, .. } = &span.end else { return None };
-        let mut path =
-            self.paths.get(&waker.tid).filter(|path| span.depends_on_waker() && path.to_ns <= span.to_ns)?.clone();
-        path.extend(waker, ThreadState::Running, span.to_ns, self.began_ns);
-        Some(path)
+        let path = self.paths.get(&waker.tid).unwrap_or(&self.start);
+        (self.includes(waker) && span.depends_on_waker() && path.to_ns <= span.to_ns).then(|| {
+            let mut path = path.clone();
+            path.extend(waker, ThreadState::Running, span.to_ns, self.began_ns);
+            path
+        })
     }
 
-    /// Events are missing up to `to_ns`. Only the command's own process keeps its paths, since the others may have exited.
+    /// Events are missing from the end of the `open` spans up to `to_ns`. Every later path goes on from that of the
+    /// command's first thread.
     pub fn skip(&mut self, open: &[Span], to_ns: u64) {
         open.iter().for_each(|span| self.push(span));
-        self.paths.retain(|tid, _| *tid == self.pid);
-        let thread = open.iter().map(|span| &span.thread).find(|thread| thread.tid == self.pid);
-        if let Some((path, thread)) = self.paths.get_mut(&self.pid).zip(thread) {
-            path.extend(thread, ThreadState::Unknown, to_ns, self.began_ns);
+        if let Some(path) = std::mem::take(&mut self.paths).remove(&self.pid) {
+            self.start = path;
         }
+        let ThreadGroup { name, process } = ThreadGroup::gap();
+        let nobody = TracedThread { tid: 0, pid: 0, name, process, is_measured: false };
+        self.start.extend(&nobody.into(), ThreadState::Unknown, to_ns, self.began_ns);
     }
 
     /// The steps, which add up to `duration_ns`.
     pub fn finish(self, duration_ns: u64) -> Vec<Step> {
-        let path = self.last.as_ref().or(self.paths.get(&self.pid));
-        let (mut steps, mut left_ns) = (path.map_or_else(Vec::new, Path::steps), duration_ns);
+        let path = self.last.as_ref().or(self.paths.get(&self.pid)).unwrap_or(&self.start);
+        let (mut steps, mut left_ns) = (path.steps(), duration_ns);
         steps.retain_mut(|step| {
             step.time_ns = step.time_ns.min(left_ns);
             left_ns -= step.time_ns;
             step.time_ns > 0
         });
-        let group = steps.last().map_or_else(ThreadGroup::other, |step| step.group.clone());
-        let rest = Step { group, pid: Some(self.pid), state: ThreadState::Unknown, time_ns: left_ns, is_folded: false };
+        let rest = Step {
+            group: ThreadGroup::gap(),
+            pid: None,
+            state: ThreadState::Unknown,
+            time_ns: left_ns,
+            is_folded: false,
+        };
         steps.extend((left_ns > 0).then_some(rest));
         steps
     }

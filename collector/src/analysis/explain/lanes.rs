@@ -145,7 +145,8 @@ impl Lanes {
 
     /// Returns the open spans, cut at the end of the last trace, and forgets every thread.
     pub fn close(&mut self) -> Vec<Span> {
-        let open = self.lanes.values().map(|lane| lane.span(lane.state, self.to_ns, SpanEnd::NoWakeup));
+        let state = |lane: &Lane| if lane.is_unseen { ThreadState::Unknown } else { lane.state };
+        let open = self.lanes.values().map(|lane| lane.span(state(lane), self.to_ns, SpanEnd::NoWakeup));
         let mut spans = Vec::from_iter(open.filter(|span| span.to_ns > span.from_ns));
         spans.sort_by_key(|span| span.thread.tid);
         *self = Self { from_ns: self.to_ns, to_ns: self.to_ns, ..Self::default() };

@@ -24,6 +24,7 @@ const MOST_IN_TERMINAL: usize = 3;
 pub enum Kind {
     ExitStatus,
     Rate,
+    Stall,
     Throttling,
     Waiting,
     Culprit,
@@ -98,12 +99,12 @@ impl Summary {
         Self::of(report, interval, facts.total("wait_ns").is_some_and(|ns| facts.tone(ns, 0.0) == Tone::Warning))
     }
 
-    /// The texts for a terminal: the flagged findings that neither the title, the rate's verdict nor one of the
-    /// `notes` beside them states already.
+    /// The texts for a terminal: the flagged findings that neither the title, the explanation, the rate's verdict nor one
+    /// of the `notes` beside them states already.
     pub fn for_terminal(&self, report: &Report, notes: &[String]) -> Vec<String> {
         let cause = report.rate.as_ref().and_then(|rate| rate.cause);
         let is_stated = |kind| match kind {
-            Kind::ExitStatus | Kind::Rate => true,
+            Kind::ExitStatus | Kind::Rate | Kind::Stall => true,
             Kind::Throttling => cause == Some(Cause::Throttled) || notes.iter().any(|note| is_on_throttling(note)),
             Kind::Waiting => matches!(cause, Some(Cause::CpuContention | Cause::Throttled)),
             Kind::Culprit => cause == Some(Cause::CpuContention),

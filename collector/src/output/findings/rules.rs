@@ -7,15 +7,19 @@ use super::{Finding, Kind, Tone};
 use crate::model::{
     Field, Granularity, HistogramKind, IDLE_REASONS, OffCpu, Reason, ScopeKind, reason_metric, reason_phrase,
 };
+use crate::output::explanation::stall_sentence;
 use crate::output::html::{TOP_DOWN, slots};
 use crate::output::human::{self, percent};
 use crate::output::table::culprit_is;
 use crate::report::rate::Verdict;
 use crate::report::{Blame, Culprits, Relation, RowKind};
 
+/// A stall of this length is flagged.
+const NOTABLE_STALL_NS: u64 = 50_000_000;
+
 /// Findings of one tone are listed in this order.
 pub const RULES: &[fn(&Facts) -> Option<Finding>] =
-    &[exit_status, rate, throttling, waiting, culprit, sleep, steal, collections, top_down, cpu];
+    &[exit_status, rate, stall, throttling, waiting, culprit, sleep, steal, collections, top_down, cpu];
 
 fn exit_status(facts: &Facts) -> Option<Finding> {
     let status = facts.report.exit_status.filter(|status| *status != 0)?;
@@ -34,6 +38,13 @@ fn rate(facts: &Facts) -> Option<Finding> {
     let evidence = rate.evidence.as_ref().map(|found| format!(" {}", found.summary)).unwrap_or_default();
     let headline = format!("The rate of {} {outcome}.", rate.metric);
     Some(Finding { kind: Kind::Rate, tone, headline, rest: format!(" {verdict}{evidence}") })
+}
+
+fn stall(facts: &Facts) -> Option<Finding> {
+    let stall = facts.report.explanation.as_ref()?.stalls.first()?;
+    let tone = if stall.time_ns >= NOTABLE_STALL_NS { Tone::Warning } else { Tone::Fact };
+    let (headline, rest) = stall_sentence(stall);
+    Some(Finding { kind: Kind::Stall, tone, headline: human::printable(&headline), rest: human::printable(&rest) })
 }
 
 fn throttling(facts: &Facts) -> Option<Finding> {

@@ -1,5 +1,6 @@
 //! slicestat's cost, beside its peers in one run. `cargo xtask bench [NAME...]` runs it as root.
 
+mod analysis;
 mod budget;
 mod causes;
 mod collect;
@@ -24,6 +25,7 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("instructions", "Instructions added to a context switch", instructions::run),
     ("slowdown", "Slowdown of whole workloads", slowdown::run),
     ("snapshot", "The time and memory of a snapshot", snapshot::run),
+    ("analysis", "The CPU time of explaining a trace", analysis::run),
     ("startup", "Measuring a command that does nothing", startup::run),
     ("collect", "The library's collect() for one thread", collect::run),
     ("budget", "The agent on its budget, under the heaviest switching", budget::run),

@@ -1,1 +1,0 @@
-//! Tests the analysis on made-up traces.
