@@ -14,8 +14,6 @@ use crate::output::Sinks;
 
 /// How often it looks at the rings.
 const PERIOD: Duration = Duration::from_millis(25);
-/// A ring is read once it is this full.
-const FULL_ENOUGH: f64 = 0.25;
 /// After a read it rests for this many times the CPU time that the read took.
 const REST: u32 = 9;
 
@@ -47,7 +45,7 @@ impl Tracer {
     /// Reads the rings, if they are filling up.
     pub fn read(&mut self, sinks: &mut Sinks) {
         self.due = Instant::now() + PERIOD;
-        if self.reader.fullness() >= FULL_ENOUGH {
+        if self.reader.is_filling() {
             self.read_until(monotonic_ns(), sinks);
         }
     }

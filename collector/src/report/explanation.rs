@@ -12,6 +12,9 @@ use crate::model::{Chain, Explanation, Stall, Step, ThreadGroup, ThreadState, ti
 /// It serialises to the JSON key `explanation`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explained {
+    /// That of the report.
+    #[serde(skip)]
+    pub duration_ns: u64,
     /// The share of the report's time for which the trace had every event.
     pub coverage: f64,
     /// The largest first.
@@ -58,6 +61,7 @@ impl Explained {
             StepRow { group, pid, state, start_ns, time_ns, folded: is_folded }
         }));
         Self {
+            duration_ns,
             coverage: (explanation.covered_ns as f64 / duration_ns.max(1) as f64).min(1.0),
             chains,
             stalls: explanation.stalls.clone(),

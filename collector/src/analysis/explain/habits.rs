@@ -1,27 +1,42 @@
-//! Learns how long each group of threads usually sleeps. That is what tells a stall from idleness.
+//! Learns how long each thread and each group usually sleeps. That is what tells a stall from idleness.
+
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use super::groups::{GroupId, Groups};
+use super::groups::Groups;
 use super::lanes::Span;
 use crate::model::{Reason, ThreadGroup, ThreadState};
 
 /// Each bin is twice as wide as the one before it, from a microsecond on.
-const BINS: usize = 32;
+const BINS: usize = 28;
 /// The reasons of the sleeps that can be a stall or idleness.
-pub const AMBIGUOUS: [Reason; 4] = [Reason::Futex, Reason::Poll, Reason::Stream, Reason::Other];
-/// A group with fewer sleeps has no typical one.
+const AMBIGUOUS: [Reason; 4] = [Reason::Futex, Reason::Poll, Reason::Stream, Reason::Other];
+/// Fewer sleeps make no habit.
 const FEWEST_SLEEPS: u64 = 4;
-/// Beyond this many groups, those that have been quiet are forgotten.
-const MOST_GROUPS: usize = 2000;
+/// Beyond this many groups or threads, those that have been quiet for longest are forgotten.
+const MOST_HABITS: usize = 4000;
 
 #[derive(Default)]
-pub struct Habits(HashMap<ThreadGroup, Habit>);
+pub struct Habits {
+    groups: HashMap<ThreadGroup, Box<Habit>>,
+    threads: HashMap<u32, Box<Habit>>,
+}
 
-#[derive(Clone, Default)]
-pub struct Habit {
-    /// The time of all its spans.
+/// How a sleep compares with the others of its thread and its group.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rarity {
+    Usual,
+    /// It is several times longer than most, but such sleeps take up half the time or more.
+    Routine,
+    Unusual,
+}
+
+#[derive(Default)]
+struct Habit {
+    /// The time of all its spans, and the end of the latest.
     time_ns: u64,
+    seen_ns: u64,
     sleeps: [u64; BINS],
     /// For each ambiguous reason, the time of the sleeps in each bin.
     slept_ns: [[u64; BINS]; AMBIGUOUS.len()],
@@ -35,40 +50,71 @@ fn row(span: &Span) -> Option<usize> {
     AMBIGUOUS.iter().position(|&reason| span.state == ThreadState::Asleep(reason))
 }
 
+fn forget_quiet<K: Eq + Hash>(habits: &mut HashMap<K, Box<Habit>>) {
+    if habits.len() > MOST_HABITS {
+        let mut times = Vec::from_iter(habits.values().map(|habit| habit.seen_ns));
+        let oldest_ns = *times.select_nth_unstable(habits.len() - MOST_HABITS).1;
+        habits.retain(|_, habit| habit.seen_ns >= oldest_ns);
+    }
+}
+
 impl Habits {
     pub fn learn<'a>(&mut self, spans: &'a [Span], groups: &mut Groups<'a>) {
-        let mut active = HashMap::<GroupId, Habit>::default();
-        for span in spans.iter().filter(|span| span.thread.is_measured && span.state != ThreadState::Unknown) {
-            let group = groups.of(&span.thread);
-            let habit = active.entry(group).or_insert_with(|| self.0.remove(groups.get(group)).unwrap_or_default());
-            habit.time_ns += span.time_ns();
-            habit.sleeps[bin(span)] += u64::from(span.is_ended_sleep());
-            if let Some(row) = row(span) {
-                habit.slept_ns[row][bin(span)] += span.time_ns();
+        forget_quiet(&mut self.groups);
+        forget_quiet(&mut self.threads);
+        let mut active = HashMap::default();
+        for span in spans.iter().filter(|span| span.thread.is_measured) {
+            if span.is_birth() {
+                self.threads.remove(&span.thread.tid);
+            } else if span.state != ThreadState::Unknown {
+                let group = groups.of(&span.thread);
+                active
+                    .entry(group)
+                    .or_insert_with(|| self.groups.remove(groups.get(group)).unwrap_or_default())
+                    .add(span);
+                self.threads.entry(span.thread.tid).or_default().add(span);
             }
         }
-        if self.0.len() > MOST_GROUPS {
-            self.0.clear();
-        }
-        self.0.extend(active.into_iter().map(|(group, habit)| (groups.get(group).clone(), habit)));
+        self.groups.extend(active.into_iter().map(|(group, habit)| (groups.get(group).clone(), habit)));
     }
 
-    pub fn of(&self, group: &ThreadGroup) -> Option<&Habit> {
-        self.0.get(group)
+    /// None if the sleep's reason leaves no doubt whether it is idleness.
+    pub fn rarity(&self, sleep: &Span, group: &ThreadGroup) -> Option<Rarity> {
+        // Threads that have only their process's name may do unlike work, so one sleep of its own says more than theirs.
+        let is_telling = |habit: &&Box<Habit>| group.name == group.process || habit.count() >= FEWEST_SLEEPS;
+        let habits = [self.groups.get(group), self.threads.get(&sleep.thread.tid).filter(is_telling)];
+        let (row, habits) = (row(sleep)?, || habits.iter().flatten());
+        Some(if !habits().all(|habit| habit.has_shorter_sleeps(sleep)) {
+            Rarity::Usual
+        } else if habits().any(|habit| habit.is_mostly_in(row, sleep)) {
+            Rarity::Routine
+        } else {
+            Rarity::Unusual
+        })
     }
 }
 
 impl Habit {
-    /// Whether most of the group's sleeps are several times shorter than this one.
-    pub fn is_long(&self, sleep: &Span) -> bool {
-        let (shorter, all): (u64, u64) =
-            (self.sleeps[..bin(sleep).saturating_sub(1)].iter().sum(), self.sleeps.iter().sum());
-        all < FEWEST_SLEEPS || 2 * shorter > all
+    fn add(&mut self, span: &Span) {
+        (self.time_ns, self.seen_ns) = (self.time_ns + span.time_ns(), span.to_ns);
+        self.sleeps[bin(span)] += u64::from(span.is_ended_sleep());
+        if let Some(row) = row(span) {
+            self.slept_ns[row][bin(span)] += span.time_ns();
+        }
     }
 
-    /// Whether the group spends half its time or more in sleeps of this reason that are about an eighth as long, or longer.
-    pub fn is_routine(&self, sleep: &Span) -> bool {
-        let alike_ns = |row: usize| self.slept_ns[row][bin(sleep).saturating_sub(3)..].iter().sum::<u64>();
-        row(sleep).is_some_and(|row| 2 * alike_ns(row) >= self.time_ns)
+    fn count(&self) -> u64 {
+        self.sleeps.iter().sum()
+    }
+
+    /// Whether most of its sleeps are several times shorter than this one, as far as it has a habit.
+    fn has_shorter_sleeps(&self, sleep: &Span) -> bool {
+        self.count() < FEWEST_SLEEPS
+            || 2 * self.sleeps[..bin(sleep).saturating_sub(1)].iter().sum::<u64>() > self.count()
+    }
+
+    /// Whether half its time or more is in sleeps of this reason that are about an eighth as long as this one, or longer.
+    fn is_mostly_in(&self, row: usize, sleep: &Span) -> bool {
+        2 * self.slept_ns[row][bin(sleep).saturating_sub(3)..].iter().sum::<u64>() >= self.time_ns
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::SystemTime;
 
 use super::groups::{GroupId, Groups};
-use super::habits::{AMBIGUOUS, Habits};
+use super::habits::{Habits, Rarity};
 use super::lanes::{Span, SpanEnd};
 use crate::model::{MOST_STALLS, Reason, Root, SHORTEST_STALL_NS, Stall, ThreadState, Victim, WakeCause};
 
@@ -37,10 +37,13 @@ fn kind<'a>(span: &'a Span, habits: &Habits, groups: &mut Groups<'a>) -> Option<
         (ThreadState::Asleep(_), SpanEnd::NoWakeup) => None,
         (ThreadState::Asleep(Reason::Kernel), _) => Some(Kind::Blocked),
         (state, _) if state == ThreadState::Waiting || state.is_obstacle() => Some(Kind::Plain),
-        (ThreadState::Asleep(reason), SpanEnd::Woken { cause: WakeCause::Task, .. }) if AMBIGUOUS.contains(&reason) => {
+        (_, SpanEnd::Woken { cause: WakeCause::Task, .. }) => {
             let group = groups.of(&span.thread);
-            let habit = habits.of(groups.get(group)).filter(|habit| habit.is_long(span))?;
-            Some(if habit.is_routine(span) { Kind::Routine } else { Kind::Unusual })
+            match habits.rarity(span, groups.get(group))? {
+                Rarity::Usual => None,
+                Rarity::Routine => Some(Kind::Routine),
+                Rarity::Unusual => Some(Kind::Unusual),
+            }
         }
         _ => None,
     }

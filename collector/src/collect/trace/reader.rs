@@ -13,6 +13,8 @@ use crate::host::monotonic_ns;
 use crate::model::Trace;
 use crate::sys::MappedArray;
 
+const BRIEF_READ_EVENTS: u64 = 1 << 15;
+
 /// A clone has a position of its own.
 #[derive(Clone)]
 pub struct TraceReader {
@@ -42,10 +44,10 @@ impl TraceReader {
         })
     }
 
-    /// The share of the fullest ring that has not been read. Above 1, events have been overwritten.
-    pub fn fullness(&self) -> f64 {
+    /// Whether it is time to read: a quarter of some ring is new, or as much as one brief read takes.
+    pub fn is_filling(&self) -> bool {
         let unread = self.cursors.iter().enumerate().map(|(cpu, cursor)| self.written(cpu) - cursor);
-        unread.max().unwrap_or(0) as f64 / self.rings.events as f64
+        unread.clone().any(|events| events >= self.rings.events / 4) || unread.sum::<u64>() >= BRIEF_READ_EVENTS
     }
 
     /// All that the rings hold now. It leaves the position as it is.

@@ -71,10 +71,10 @@ fn body(report: &Report, summary: &Summary, extras: &Extras) -> String {
     text += &rows(report, extras);
     text += &processes::processes(report);
     text.extend(extras.histograms.iter().map(|&kind| histogram::draw(report, kind)));
+    text.extend(report.explanation.as_ref().map(explanation::render));
     if let (Some(ranking), Some(rows)) = (&summary.culprits, &report.delays) {
         text += &(culprits(ranking) + &delays(rows, ranking, report.duration_ns));
     }
-    text.extend(report.explanation.as_ref().map(explanation::render));
     text.extend(report.rate.as_ref().map(rate::draw));
     text
 }

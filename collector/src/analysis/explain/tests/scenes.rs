@@ -89,6 +89,17 @@ fn a_held_lock_is_one_stall_and_the_idle_pool_is_none() {
 }
 
 #[test]
+fn a_thread_that_always_sleeps_long_is_not_judged_by_its_busy_namesakes() {
+    let mut script = Script::new(&["app", "app", "app", "app"]);
+    for busy in 0..3 {
+        (0..1000).step_by(4).for_each(|ms| script.sleeps(busy, Poll, [ms, ms + 1], None));
+    }
+    script.sleeps(3, Poll, [0, 902], Some(0));
+    script.sleeps(1, Futex, [1000, 1100], Some(0));
+    assert_eq!(stalls(&script.explain(1200 * MS)), ["app x1 futex 100 app running"]);
+}
+
+#[test]
 fn a_root_that_waits_for_work_from_outside_makes_no_stall() {
     assert_eq!(stalls(&held_lock(Poll)), [""; 0]);
     assert_eq!(stalls(&held_lock(Disk)), ["holder x1 disk 300 holder disk", "worker-1 x2 futex 300 holder disk"]);

@@ -1,0 +1,38 @@
+//! Says what held threads up: in a few sentences, and as the table's section.
+
+mod grids;
+mod sentences;
+mod sleeps;
+#[cfg(test)]
+mod tests;
+
+use anstyle::Style;
+
+pub use self::grids::render;
+pub use self::sentences::{sentences, stall_sentence};
+use super::grid::paragraph;
+use super::human;
+use crate::model::{Stall, ThreadGroup, timestamp};
+use crate::report::Explained;
+
+/// A smaller share gets no line.
+const SLIVER: f64 = 0.01;
+
+/// A group's name, with its process where that differs.
+pub fn who(ThreadGroup { name, process }: &ThreadGroup) -> String {
+    if name == process { name.to_string() } else { format!("{name} ({process})") }
+}
+
+/// The sentences, as a table opens with them.
+pub fn lead(explained: &Explained) -> String {
+    sentences(explained).iter().map(|text| paragraph(Style::new(), &human::printable(text))).collect::<String>() + "\n"
+}
+
+fn duration(ns: u64) -> String {
+    human::duration(ns as f64)
+}
+
+/// The time of day, in UTC.
+fn clock_time(stall: &Stall) -> String {
+    timestamp(stall.at).split_once('T').map(|(_, time)| time.into()).unwrap_or_default()
+}
