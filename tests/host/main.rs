@@ -8,6 +8,7 @@ mod children;
 mod command_line;
 mod delays;
 mod diff;
+mod explain;
 mod findings;
 mod gc;
 mod hosts;

@@ -4,6 +4,7 @@ pub mod apt;
 mod conda;
 pub mod kubernetes;
 pub mod metrics_stack;
+mod postgres;
 pub mod rust;
 mod valkey;
 
@@ -30,7 +31,8 @@ impl std::error::Error for Missing {}
 /// Other people's programs that one of ours runs.
 pub struct Tools {
     debian: &'static [&'static str],
-    valkey: bool,
+    /// Whether it needs Valkey and PostgreSQL.
+    servers: bool,
 }
 
 pub const HOST_TEST_TOOLS: Tools = Tools {
@@ -42,28 +44,31 @@ pub const HOST_TEST_TOOLS: Tools = Tools {
         "libbpf-tools",
         "linux-perf",
         "lld",
+        "make",
         "nodejs",
         "python3",
         "systemtap-sdt-dev",
         "tmux",
         "valgrind",
     ],
-    valkey: true,
+    servers: true,
 };
 
 pub const PACKAGE_TEST_TOOLS: Tools =
-    Tools { debian: &["curl", "man-db", "openssl", "podman", "runc", "systemd"], valkey: false };
+    Tools { debian: &["curl", "man-db", "openssl", "podman", "runc", "systemd"], servers: false };
 
-pub const BENCH_TOOLS: Tools =
-    Tools { debian: &["libbpf-tools", "linux-perf", "stress-ng", "time", "tmux"], valkey: true };
+pub const BENCH_TOOLS: Tools = Tools {
+    debian: &["default-jdk-headless", "gcc", "libbpf-tools", "linux-perf", "make", "stress-ng", "time", "tmux"],
+    servers: true,
+};
 
 impl Tools {
     /// Installs the tools, and gives a PATH that finds the programs in `first` and then them.
     pub fn install(&self, project: &Project, first: &Path) -> Result<OsString> {
         apt::install(project, self.debian)?;
         let mut folders = vec![first.to_owned()];
-        if self.valkey {
-            folders.push(valkey::install(project)?);
+        if self.servers {
+            folders.extend([valkey::install(project)?, postgres::install(project)?]);
         }
         // Debian's builds, such as its Python with USDT probes, come before the user's own.
         folders.extend(["/usr/sbin".into(), "/usr/bin".into()]);

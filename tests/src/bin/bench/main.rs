@@ -5,11 +5,13 @@ mod budget;
 mod causes;
 mod collect;
 mod diff;
+mod growth;
 mod instructions;
 mod measure;
 mod memory;
 mod peers;
 mod recording;
+mod roots;
 mod serve;
 mod slowdown;
 mod snapshot;
@@ -34,9 +36,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("churn", "The agent as cgroups and processes come and go", serve::churn),
     ("sizing", "The memory and CPU time that the agent's container is charged", serve::sizing),
     ("memory", "Resident memory as 200,000 short processes come and go", memory::run),
+    ("growth", "Resident memory over the length of a watch --explain", growth::run),
     ("top", "The CPU time of top", top::run),
     ("causes", "Staged bottlenecks that get the right cause", causes::run),
     ("alarms", "Undisturbed runs that raise no alarm", causes::run_undisturbed),
+    ("roots", "Staged stalls that --explain follows to the right root", roots::run),
     ("recording", "The size of a long recording, and the cost of its report", recording::run),
     ("diff", "False alarms of diff", diff::run),
 ];

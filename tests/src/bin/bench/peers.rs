@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 
 use aya::programs::BtfTracePoint;
-use slicestat_tests::{Cgroup, Scratch, Watch, Workload, signal, wait_until, without_kernel_field};
+use slicestat_tests::{Cgroup, Scratch, Watch, Workload, command, signal, wait_until, without_kernel_field};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -20,6 +20,8 @@ pub enum Tool {
     SlicestatWithoutDelayedDequeue,
     /// A program of libbpf-tools, with a histogram per thread.
     Libbpf(&'static str),
+    /// libbpf-tools' `offcputime`, which sums the time off the CPU by stack.
+    Offcputime,
     PerfSchedRecord,
 }
 
@@ -40,6 +42,7 @@ impl Tool {
             Self::SlicestatInCgroup => "slicestat --cgroup (another)".into(),
             Self::SlicestatWithoutDelayedDequeue => "slicestat, no delayed dequeue".into(),
             Self::Libbpf(name) => format!("{name} -L"),
+            Self::Offcputime => "offcputime".into(),
             Self::PerfSchedRecord => "perf sched record".into(),
         }
     }
@@ -70,8 +73,8 @@ impl Tool {
                     without_kernel_field("sched_delayed", &scratch, "watch -v --format json --counters off");
                 Attached::Slicestat { watch: Watch::spawn(&mut command), _scope: Some(Box::new(scratch)) }
             }
-            Self::Libbpf(name) => {
-                let child = spawn(Command::new(name).arg("-L"));
+            Self::Libbpf(_) | Self::Offcputime => {
+                let child = spawn(&mut command(&self.name()));
                 wait_until("the peer has attached", || has_descriptor(&child, "bpf_link") && is_asleep(&child));
                 Attached::Peer { child, _output: None }
             }

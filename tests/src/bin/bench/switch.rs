@@ -12,10 +12,12 @@ pub fn run() {
     let tools = [
         Tool::Empty,
         Tool::Libbpf("runqlat"),
+        Tool::Offcputime,
         Tool::Libbpf("cpudist"),
         Tool::Slicestat(""),
         Tool::Slicestat("-m sleep"),
         Tool::Slicestat("--delays"),
+        Tool::Slicestat("--explain"),
         Tool::Slicestat("--by cpu"),
         Tool::SlicestatElsewhere,
         Tool::SlicestatInCgroup,
@@ -24,10 +26,18 @@ pub fn run() {
     for threads in [2, 1000] {
         let steps = ring(threads);
         let figures = alternate(&tools, ROUNDS, |tool| ns_per_switch(*tool, &steps));
-        println!("{:<32}{:>6}{:>12}{:>10}", format!("{threads} threads"), "ns", "x runqlat", "x empty");
+        println!(
+            "{:<32}{:>6}{:>12}{:>14}{:>10}",
+            format!("{threads} threads"),
+            "ns",
+            "x runqlat",
+            "x offcputime",
+            "x empty"
+        );
         let medians: Vec<_> = figures.iter().map(|figures| median(figures)).collect();
         for (tool, ns) in tools.iter().zip(&medians) {
-            println!("  {:<30}{ns:>6.0}{:>12.2}{:>10.2}", tool.name(), ns / medians[1], ns / medians[0]);
+            let [of_empty, of_runqlat, of_offcputime] = [0, 1, 2].map(|peer| ns / medians[peer]);
+            println!("  {:<30}{ns:>6.0}{of_runqlat:>12.2}{of_offcputime:>14.3}{of_empty:>10.2}", tool.name());
         }
     }
 }

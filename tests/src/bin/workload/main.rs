@@ -6,6 +6,7 @@
 //! | `doze WAY MS` | Sleeps in one of the ways of `doze.rs`, or else on reads of the file WAY, and prints for how long |
 //! | `time [ STEPS ]` | Prints the nanoseconds that the steps take |
 //! | `count ROUNDS` | Loops without a system call, which an emulator runs fast |
+//! | `zeros` | Reads `/dev/zero` until it is killed, and so is nearly always in a system call |
 //! | `touch PAGES`, `hold MB`, `free` | Faults pages in and frees them; keeps memory; frees that |
 //! | `pin CPU,...`, `nice N`, `realtime`, `name HEX_OR_TEXT`, `join FOLDER` | Changes this thread, or its cgroup |
 //! | `say`, `hear` | Prints a line; waits for one, or the end of input |
@@ -13,12 +14,16 @@
 //! | `wait`, `audit` | Joins threads and reaps children; also prints the kernel's figures for each child |
 //! | `relay THREADS LAPS` | A ring of threads that wake each other, for each line of input |
 //! | `send PER_SECOND SOCKET COMMAND...` | Sends Valkey this command until it is killed |
+//! | `answer ADDRESS MS`, `ask ADDRESS TIMES` | A server that spins for each request, and its client; see `socket.rs` |
+//! | `locked HOLDER GAP_MS HOLDS` | The service of `runtimes/locked.c` |
 //! | `exec ARGS...` | Becomes another program |
 
 mod audit;
 mod client;
 mod doze;
+mod locked;
 mod relay;
+mod socket;
 mod steps;
 
 use std::os::unix::process::CommandExt;
@@ -59,6 +64,7 @@ impl Worker {
                     self.follow(body);
                     println!("{}", began.elapsed().as_nanos());
                 }
+                "zeros" => steps::zeros(),
                 "touch" => steps::touch(number() as usize),
                 "hold" => self.held.push(std::hint::black_box(vec![1; number() as usize * 1_000_000])),
                 "free" => self.held.clear(),
@@ -86,6 +92,9 @@ impl Worker {
                 }
                 "wait" | "audit" => self.wait(step == "audit"),
                 "send" => client::send(number(), word(), words),
+                "answer" => socket::answer(word(), word().parse().unwrap()),
+                "ask" => socket::ask(word(), word().parse().unwrap()),
+                "locked" => locked::serve(word(), word().parse().unwrap(), word().parse().unwrap()),
                 "exec" => {
                     panic!("{}", std::process::Command::new(words[0]).args(&words[1..]).exec())
                 }

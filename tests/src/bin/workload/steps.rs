@@ -22,6 +22,13 @@ pub fn count(rounds: u64) {
     (0..rounds).for_each(|round| _ = std::hint::black_box(round));
 }
 
+pub fn zeros() -> ! {
+    let (mut zeros, mut buffer) = (std::fs::File::open("/dev/zero").unwrap(), vec![0; 1 << 20]);
+    loop {
+        std::io::Read::read_exact(&mut zeros, &mut buffer).unwrap();
+    }
+}
+
 pub fn touch(pages: usize) {
     // SAFETY: the mapping is new, is written within its length, and is not used after it is freed.
     unsafe {

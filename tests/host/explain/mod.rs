@@ -1,0 +1,5 @@
+//! `--explain`, with real programs whose stalls have a known root.
+
+mod options;
+mod roots;
+mod sums;
