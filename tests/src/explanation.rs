@@ -28,6 +28,8 @@ pub struct Party {
     pub name: String,
     /// Its process's name.
     pub process: String,
+    /// None for a group.
+    pub pid: Option<u32>,
 }
 
 /// Where a sleep leads.

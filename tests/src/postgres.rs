@@ -8,10 +8,8 @@ use crate::{Sandbox, Workload, outcome, signal, wait_until};
 const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 const PROGRAMS: &str = "usr/lib/postgresql/15/bin";
 const CONNECTION: &str = "-h @ -U nobody";
-/// Above whatever else the machine runs, so that the server waits mostly for itself and its client.
-const PRIORITY: &str = "nice -15";
 /// A background job would be a second story in a scene.
-const SETTINGS: &str = "-c listen_addresses= -c autovacuum=off -c jit=off -c log_min_messages=fatal";
+const SETTINGS: &str = "-c listen_addresses= -c autovacuum=off -c jit=off -c log_min_messages=panic";
 
 /// It is stopped and removed when dropped.
 pub struct Postgres {
@@ -30,7 +28,7 @@ impl Postgres {
              {AS_NOBODY} {PROGRAMS}/initdb --no-sync --no-locale --auth trust data"
         ));
         let server = format!("{AS_NOBODY} @/{PROGRAMS}/postgres -D @/data -k @ {SETTINGS}");
-        let mut server = sandbox.command(&format!("workload {PRIORITY} say exec {server}"));
+        let mut server = sandbox.command(&format!("workload say exec {server}"));
         let postgres = Self { server: Workload::spawn(server.current_dir(sandbox.expand("@"))), sandbox };
         wait_until("PostgreSQL answers", || outcome(&mut postgres.psql("select")).status == 0);
         postgres.ask("create table events(n int); create table counter as select 0 as n");
@@ -43,18 +41,21 @@ impl Postgres {
     }
 
     /// Starts `pgbench OPTIONS`, whose clients repeat `script` until it is dropped.
-    pub fn load(&self, clients: u32, options: &str, synchronous_commit: bool, script: &str) -> Workload {
-        let await_clients = |clients: u32| {
-            let count = "select count(*) from pg_stat_activity where application_name = 'pgbench' and query <> ''";
-            wait_until("PostgreSQL has the clients", || self.ask(count) == clients.to_string());
-        };
+    pub fn load(&self, clients: usize, options: &str, synchronous_commit: bool, script: &str) -> Workload {
+        let await_clients = |count| wait_until("PostgreSQL has the clients", || self.backends().len() == count);
         await_clients(0);
         std::fs::write(self.sandbox.expand("@/script"), script).unwrap();
         let pgbench = format!("pgbench {CONNECTION} -n -T 600 -c {clients} -f @/script {options} postgres");
-        let mut pgbench = self.sandbox.command(&format!("workload {PRIORITY} say exec {pgbench}"));
+        let mut pgbench = self.sandbox.command(&format!("workload say exec {pgbench}"));
         let load = Workload::spawn(pgbench.env("PGOPTIONS", format!("-c synchronous_commit={synchronous_commit}")));
         await_clients(clients);
         load
+    }
+
+    /// The processes that serve pgbench. The others work in the background.
+    pub fn backends(&self) -> Vec<u32> {
+        let pids = self.ask("select pid from pg_stat_activity where application_name = 'pgbench' and query <> ''");
+        pids.lines().map(|pid| pid.parse().unwrap()).collect()
     }
 
     #[track_caller]

@@ -27,7 +27,7 @@ fn a_stall_over_several_intervals_is_whole_in_the_one_in_which_it_ends() -> Resu
     for explanation in reports.iter().map(Explanation::of) {
         assert!(explanation.coverage > 0.99 && explanation.critical_path.is_empty(), "{explanation}");
     }
-    LOCK.check(stalled[0], &holds)
+    LOCK.check(&Service::rust(), stalled[0], &holds)
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn only_the_threads_of_a_cgroup_are_victims() -> Result<()> {
     let victims = explanation.chains.iter().map(|chain| &chain.victim);
     let mut victims = victims.chain(explanation.stalls.iter().map(|stall| &stall.victim));
     assert!(victims.all(|victim| victim.process == "insider"), "{explanation}");
-    LOCK.check(&report, &holds)
+    LOCK.check(&Service::rust(), &report, &holds)
 }
 
 #[test]
@@ -80,10 +80,10 @@ fn csv_keeps_its_columns_and_stays_a_table() {
 fn a_ring_that_wraps_lowers_the_coverage_and_makes_nothing_up() {
     let scratch = slicestat_tests::Scratch::default();
     let socket = scratch.path("socket");
-    let mut server = Workload::start(&format!("name pong pin 0 nice -20 say answer {socket} 0"));
+    let mut server = Workload::start(&format!("name pong pin 0 say answer {socket} 0"));
     server.listen();
-    let client = Workload::start(&format!("name ping pin 0 nice -20 say ask {socket} 1000000000"));
-    let options = format!("{EXPLAIN} --trace-buffer 64K -d 1s -p {},{}", client.pid(), server.pid());
+    let client = Workload::start(&format!("name ping pin 0 say ask {socket} 1000000000"));
+    let options = format!("{EXPLAIN} --trace-buffer 1MB -d 1s -p {},{}", client.pid(), server.pid());
     let report = Watch::start(&options).finish().remove(0);
     let explanation = Explanation::of(&report);
     assert!(explanation.coverage > 0.0 && explanation.coverage < 0.9, "{explanation}");

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::EXPLAIN;
-use crate::{Chain, Explanation, Postgres, Watch};
+use crate::{Chain, Explanation, Postgres, Stall, Watch};
 
 const INSERT: &str = "insert into events values (1)";
 /// The row stays locked while its holder counts.
@@ -36,8 +36,17 @@ impl Load {
             Self::ContendedRow => server.load(16, "", false, UPDATE),
             Self::Light => server.load(4, "--rate 200", true, "select n from counter limit 1"),
         };
+        let backends = server.backends();
         let reports = Watch::start(&format!("{EXPLAIN} -p {} --children -d {ms}ms", server.pid())).finish();
-        Explanation::of(&reports[0]).judge(|explanation| self.check(explanation))
+        Explanation::of(&reports[0]).judge(|explanation| {
+            self.check(explanation)?;
+            // A background process polls only when it has nothing to do.
+            let is_idle = |stall: &&Stall| stall.state == "poll" && !backends.contains(&stall.victim.pid.unwrap());
+            if let Some(stall) = explanation.stalls.iter().find(is_idle) {
+                bail!("an idle background process has a stall of {stall}");
+            }
+            Ok(())
+        })
     }
 
     fn check(self, explanation: &Explanation) -> Result<()> {

@@ -12,22 +12,24 @@ const TOLERANCE_NS: f64 = 10e6;
 pub struct Service {
     sandbox: Sandbox,
     command: &'static str,
+    /// The reason of a sleep for a fixed time.
+    sleep: &'static str,
 }
 
 impl Service {
     /// Compiles the one in C.
     pub fn c() -> Self {
-        Self { sandbox: Sandbox::prepare("cc -O -pthread -o locked $SOURCES/locked.c"), command: "exec @/locked" }
+        Self { sandbox: Sandbox::prepare("cc -O -pthread -o locked $SOURCES/locked.c"), command: "exec @/locked", sleep: "timer" }
     }
 
     /// Compiles the one in Java.
     pub fn java() -> Self {
-        Self { sandbox: Sandbox::prepare("javac -d . $SOURCES/Locked.java"), command: "exec java -cp @ Locked" }
+        Self { sandbox: Sandbox::prepare("javac -d . $SOURCES/Locked.java"), command: "exec java -cp @ Locked", sleep: "futex" }
     }
 
     /// The one in `workload`.
     pub fn rust() -> Self {
-        Self { sandbox: Sandbox::prepare(""), command: "locked" }
+        Self { sandbox: Sandbox::prepare(""), command: "locked", sleep: "timer" }
     }
 }
 
@@ -63,7 +65,7 @@ impl Lock {
         let mut process = Workload::start(&self.steps(service));
         let watch = Watch::start(&format!("{EXPLAIN} -p {}", process.pid()));
         let holds = self.hold(&mut process);
-        self.check(&watch.stop(), &holds)
+        self.check(service, &watch.stop(), &holds)
     }
 
     /// Lets a service that is ready go through its holds, and gives the line that it printed for each.
@@ -76,29 +78,26 @@ impl Lock {
     }
 
     /// Judges a report that covers these holds.
-    pub fn check(self, report: &Report, holds: &[String]) -> Result<()> {
+    pub fn check(self, service: &Service, report: &Report, holds: &[String]) -> Result<()> {
+        let state = if self.holder == Holder::Asleep { service.sleep } else { "running" };
         Explanation::of(report).judge(|explanation| {
-            self.check_chains(explanation)?;
-            holds.iter().try_for_each(|hold| self.check_stall(explanation, hold))?;
+            check_chains(explanation, state)?;
+            holds.iter().try_for_each(|hold| check_stall(explanation, state, hold))?;
             check_bystanders(report, explanation)
         })
     }
+}
 
-    /// The states that the holder may be said to be in. Java sleeps on a futex with a time-out.
-    fn states(self) -> &'static [&'static str] {
-        if self.holder == Holder::Asleep { &["timer", "futex"] } else { &["running"] }
-    }
-
-    fn check_chains(self, explanation: &Explanation) -> Result<()> {
+    fn check_chains(explanation: &Explanation, state: &str) -> Result<()> {
         let mut chains = explanation.chains.iter();
         let largest = chains.find(|chain| chain.victim.name == "worker-*" && chain.waker.is_some());
         let chain = largest.context("no task woke a worker")?;
-        let is_holder = self.states().iter().any(|state| chain.root.is("refresher", state));
+        let is_holder = chain.root.is("refresher", state);
         ensure!(chain.reason == "futex" && is_holder, "the workers' largest chain is of {chain}");
         Ok(())
     }
 
-    fn check_stall(self, explanation: &Explanation, hold: &str) -> Result<()> {
+    fn check_stall(explanation: &Explanation, state: &str, hold: &str) -> Result<()> {
         let (from_ns, held_ns) = hold.split_once(' ').unwrap();
         let (from_ns, held_ns): (f64, f64) = (from_ns.parse().unwrap(), held_ns.parse().unwrap());
         let is_it = |stall: &&Stall| {
@@ -110,11 +109,10 @@ impl Lock {
             let from = jiff::Timestamp::from_nanosecond(from_ns as i128).unwrap();
             format!("no stall of {:.1} ms at {from:.3}", held_ns / 1e6)
         })?;
-        let is_holder = self.states().iter().any(|state| stall.root.is("refresher", state));
+        let is_holder = stall.root.is("refresher", state);
         ensure!(stall.state == "futex" && is_holder, "a wrong root in the stall of {stall}");
         Ok(())
     }
-}
 
 /// Only the workers are held up. The pool, the main thread and a runtime's own threads have nothing to do.
 fn check_bystanders(report: &Report, explanation: &Explanation) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::project::Project;
 use crate::vm::Arch;
 
 /// What the server and its clients link to.
-const LIBRARIES: [&str; 6] = ["libicu72", "libpam0g", "libpq5", "libreadline8", "libxml2", "tzdata"];
+const LIBRARIES: [&str; 7] = ["libicu72", "libpam0g", "libpq5", "libreadline8", "libsystemd0", "libxml2", "tzdata"];
 
 /// The folder of `postgres`, `initdb`, `psql` and `pgbench`.
 pub fn install(project: &Project) -> Result<PathBuf> {

@@ -29,7 +29,8 @@ pub fn ask(address: &str, times: u64) {
 fn answer_on(mut stream: impl Read + Write, ms: f64) {
     while stream.read_exact(&mut [0]).is_ok() {
         crate::steps::spin(ms);
-        stream.write_all(&[0]).unwrap();
+        // The client may have been killed, which the next read tells.
+        _ = stream.write_all(&[0]);
     }
 }
 
