@@ -3,8 +3,7 @@
 use anyhow::Result;
 use slicestat_tests::scenes::{Holder, Lock, Service};
 use slicestat_tests::{
-    Cgroup, Explanation, Watch, Workload, assert_near, outcome, run, signal, slicestat, undisturbed,
-};
+    Cgroup, Explanation, Scratch, Watch, Workload, assert_near, outcome, run, signal, slicestat, undisturbed, wait_until};
 
 const EXPLAIN: &str = "--explain --counters off";
 const LOCK: Lock = Lock { holder: Holder::Asleep, gap_ms: 500, holds: 1 };
@@ -76,15 +75,28 @@ fn csv_keeps_its_columns_and_stays_a_table() {
     assert_eq!(widths(&explained), widths(&plain), "{explained}");
 }
 
+/// How often a process's main thread has got a CPU.
+fn switches(pid: u32) -> u64 {
+    let schedstat = std::fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap();
+    schedstat.split_whitespace().nth(2).unwrap().parse().unwrap()
+}
+
 #[test]
 fn a_ring_that_wraps_lowers_the_coverage_and_makes_nothing_up() {
-    let scratch = slicestat_tests::Scratch::default();
+    let scratch = Scratch::default();
     let socket = scratch.path("socket");
     let mut server = Workload::start(&format!("name pong pin 0 say answer {socket} 0"));
     server.listen();
     let client = Workload::start(&format!("name ping pin 0 say ask {socket} 1000000000"));
-    let options = format!("{EXPLAIN} --trace-buffer 1MB -d 1s -p {},{}", client.pid(), server.pid());
-    let report = Watch::start(&options).finish().remove(0);
+    let watch = Watch::start(&format!("{EXPLAIN} --trace-buffer 1MB -p {},{}", client.pid(), server.pid()));
+    // The ring wraps for certain while slicestat is stopped. After that it is read as it is written.
+    for next in [libc::SIGSTOP, libc::SIGCONT] {
+        signal(watch.pid(), next);
+        let before = switches(client.pid());
+        wait_until("they have filled the ring several times", || switches(client.pid()) > before + 40_000);
+    }
+    drop(client);
+    let report = watch.finish().remove(0);
     let explanation = Explanation::of(&report);
     assert!(explanation.coverage > 0.0 && explanation.coverage < 0.9, "{explanation}");
 

@@ -19,12 +19,20 @@ pub struct Service {
 impl Service {
     /// Compiles the one in C.
     pub fn c() -> Self {
-        Self { sandbox: Sandbox::prepare("cc -O -pthread -o locked $SOURCES/locked.c"), command: "exec @/locked", sleep: "timer" }
+        Self {
+            sandbox: Sandbox::prepare("cc -O -pthread -o locked $SOURCES/locked.c"),
+            command: "exec @/locked",
+            sleep: "timer",
+        }
     }
 
     /// Compiles the one in Java.
     pub fn java() -> Self {
-        Self { sandbox: Sandbox::prepare("javac -d . $SOURCES/Locked.java"), command: "exec java -cp @ Locked", sleep: "futex" }
+        Self {
+            sandbox: Sandbox::prepare("javac -d . $SOURCES/Locked.java"),
+            command: "exec java -cp @ Locked",
+            sleep: "futex",
+        }
     }
 
     /// The one in `workload`.
@@ -88,31 +96,31 @@ impl Lock {
     }
 }
 
-    fn check_chains(explanation: &Explanation, state: &str) -> Result<()> {
-        let mut chains = explanation.chains.iter();
-        let largest = chains.find(|chain| chain.victim.name == "worker-*" && chain.waker.is_some());
-        let chain = largest.context("no task woke a worker")?;
-        let is_holder = chain.root.is("refresher", state);
-        ensure!(chain.reason == "futex" && is_holder, "the workers' largest chain is of {chain}");
-        Ok(())
-    }
+fn check_chains(explanation: &Explanation, state: &str) -> Result<()> {
+    let mut chains = explanation.chains.iter();
+    let largest = chains.find(|chain| chain.victim.name == "worker-*" && chain.waker.is_some());
+    let chain = largest.context("no task woke a worker")?;
+    let is_holder = chain.root.is("refresher", state);
+    ensure!(chain.reason == "futex" && is_holder, "the workers' largest chain is of {chain}");
+    Ok(())
+}
 
-    fn check_stall(explanation: &Explanation, state: &str, hold: &str) -> Result<()> {
-        let (from_ns, held_ns) = hold.split_once(' ').unwrap();
-        let (from_ns, held_ns): (f64, f64) = (from_ns.parse().unwrap(), held_ns.parse().unwrap());
-        let is_it = |stall: &&Stall| {
-            stall.victim.name.starts_with("worker-")
-                && (stall.at_ns() - from_ns).abs() <= TOLERANCE_NS
-                && (stall.time_ns - held_ns).abs() <= TOLERANCE_NS
-        };
-        let stall = explanation.stalls.iter().find(is_it).with_context(|| {
-            let from = jiff::Timestamp::from_nanosecond(from_ns as i128).unwrap();
-            format!("no stall of {:.1} ms at {from:.3}", held_ns / 1e6)
-        })?;
-        let is_holder = stall.root.is("refresher", state);
-        ensure!(stall.state == "futex" && is_holder, "a wrong root in the stall of {stall}");
-        Ok(())
-    }
+fn check_stall(explanation: &Explanation, state: &str, hold: &str) -> Result<()> {
+    let (from_ns, held_ns) = hold.split_once(' ').unwrap();
+    let (from_ns, held_ns): (f64, f64) = (from_ns.parse().unwrap(), held_ns.parse().unwrap());
+    let is_it = |stall: &&Stall| {
+        stall.victim.name.starts_with("worker-")
+            && (stall.at_ns() - from_ns).abs() <= TOLERANCE_NS
+            && (stall.time_ns - held_ns).abs() <= TOLERANCE_NS
+    };
+    let stall = explanation.stalls.iter().find(is_it).with_context(|| {
+        let from = jiff::Timestamp::from_nanosecond(from_ns as i128).unwrap();
+        format!("no stall of {:.1} ms at {from:.3}", held_ns / 1e6)
+    })?;
+    let is_holder = stall.root.is("refresher", state);
+    ensure!(stall.state == "futex" && is_holder, "a wrong root in the stall of {stall}");
+    Ok(())
+}
 
 /// Only the workers are held up. The pool, the main thread and a runtime's own threads have nothing to do.
 fn check_bystanders(report: &Report, explanation: &Explanation) -> Result<()> {
