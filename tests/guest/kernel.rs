@@ -11,7 +11,8 @@ fn every_option_loads_and_agrees_with_the_kernel() {
     let faults = "--define faults=event(page-faults)";
     let all = format!("--delays -m io_wait_ns -C 0,1 {faults}");
     let steps = "workload pin 0 fork [ spin 30 ] fork [ repeat 20 [ spin 1 sleep 1 ] hold 20 ] audit";
-    let in_namespace = &mut unshared("--pid --fork --mount-proc", "true", &format!("run --format json -- {steps}"));
+    let in_namespace =
+        &mut unshared("--pid --fork --mount-proc", "true", &format!("run --explain --format json -- {steps}"));
     let reports = [run("", steps), run(&all, steps), run(&format!("{all} -m gc --counters sampled"), steps)];
     for (report, audit) in reports.into_iter().chain([measured(in_namespace)]) {
         let child: Value = serde_json::from_str(audit.lines().last().unwrap()).unwrap();

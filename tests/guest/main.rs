@@ -18,3 +18,4 @@ mod smp;
 mod sve;
 mod tasks;
 mod v2;
+mod wakers;

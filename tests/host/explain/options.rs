@@ -3,7 +3,9 @@
 use anyhow::Result;
 use slicestat_tests::scenes::{Holder, Lock, Service};
 use slicestat_tests::{
-    Cgroup, Explanation, Scratch, Watch, Workload, assert_near, outcome, run, signal, slicestat, undisturbed, wait_until};
+    Cgroup, Explanation, Scratch, Watch, Workload, assert_near, outcome, run, signal, slicestat, undisturbed,
+    wait_until,
+};
 
 const EXPLAIN: &str = "--explain --counters off";
 const LOCK: Lock = Lock { holder: Holder::Asleep, gap_ms: 500, holds: 1 };
