@@ -159,7 +159,7 @@ macro_rules! offsets {
             pub hardirq_mask: u32,
             /// The signed distance from a CPU's run queue to its preemption count, where that is not the task's.
             pub cpu_preempt_count: u32,
-            /// The same to the state of its backlog of packets.
+            /// The same to the state of its backlog of packets, or [`ABSENT`].
             pub cpu_backlog_state: u32,
         }
 

@@ -37,7 +37,11 @@ pub fn sleep_reason(task: Task, cursor: &mut SleepCursor) -> u8 {
         // The v2 freezer also counts a task as frozen while it waits for its child of `vfork`.
         return if is_uninterruptible { Reason::Child } else { Reason::Stopped } as u8;
     }
-    let of_call = if flags & (PF_KTHREAD | PF_WORKER) == 0 { reason_of_call(task) } else { Reason::Other as u8 };
+    let of_call = if flags & (PF_KTHREAD | PF_WORKER) == 0 {
+        reason_of_call(task, call_number(task))
+    } else {
+        Reason::Other as u8
+    };
     if is_uninterruptible {
         return if task.is_in_iowait() || of_call == Reason::Disk as u8 { Reason::Disk } else { Reason::Kernel } as u8;
     }
@@ -51,14 +55,14 @@ pub fn sleep_reason(task: Task, cursor: &mut SleepCursor) -> u8 {
     cursor.call_reason as u8
 }
 
-/// Whether the running task entered the kernel through a system call.
+/// The [`Reason`] of the system call that the running task is in, if it is in one.
 #[inline(always)]
-pub fn is_in_system_call(current: Task<Address>) -> bool {
+pub fn running_call(current: Task<Address>) -> Option<u8> {
     if current.0.read::<u32>(at!(flags)) & PF_KTHREAD != 0 {
-        return false;
+        return None;
     }
     let number = if enabled!(task_registers) { call_number(Task::current()) } else { call_number_on_stack(current) };
-    number as i32 >= 0
+    (number as i32 >= 0).then(|| reason_of_call(current, number))
 }
 
 /// Outside a system call, as in a page fault, the number is -1.
@@ -78,8 +82,7 @@ fn call_number_on_stack(task: Task<Address>) -> u32 {
 }
 
 #[inline(always)]
-fn reason_of_call(task: Task) -> u8 {
-    let number = call_number(task);
+fn reason_of_call(task: Task<impl Pointer>, number: u32) -> u8 {
     let is_32_bit = task.0.read::<u32>(at!(thread_status)) & at!(compat_mask) != 0;
     CALL_REASONS[usize::from(is_32_bit)].get((number & !X32_CALL) as usize).map_or(Reason::Other as u8, constant)
 }

@@ -103,8 +103,9 @@ fn note_wakeup(target: Task, is_new: bool) {
     if is_new {
         event.kind = kind::FORK;
     } else {
-        event.kind = waker::kind(current, if is_known { head.run_queue } else { current.run_queue().0 }, target);
         event.reason = reason_of(target, account);
+        let run_queue = if is_known { head.run_queue } else { current.run_queue().0 };
+        event.kind = waker::kind(current, run_queue, target, event.reason);
     }
     publish(head);
 }

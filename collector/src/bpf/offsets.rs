@@ -31,17 +31,18 @@ pub fn resolve(btf: &Btf) -> Result<Offsets> {
     Ok(offsets)
 }
 
-/// Fills in what tells a waker from an interrupt. Returns None if this kernel does not say where that is.
+/// Fills in what tells a waker from an interrupt. Returns None if this kernel does not say where its preemption count is.
 pub fn resolve_per_cpu(btf: &Btf, offsets: &mut Offsets) -> Option<()> {
     // Kernels that were built with a pahole from 1.18 to 1.21 have no variables in their BTF.
     let has_variables = btf.per_cpu_offset("runqueues").is_some();
-    let symbols = if has_variables { String::new() } else { std::fs::read_to_string("/proc/kallsyms").ok()? };
+    let symbols =
+        if has_variables { String::new() } else { std::fs::read_to_string("/proc/kallsyms").unwrap_or_default() };
     let address = |name| btf.per_cpu_offset(name).or_else(|| symbol_address(&symbols, name));
-    let run_queue = address("runqueues")?;
-    let distance = |name| Some(address(name)?.wrapping_sub(run_queue));
+    let run_queue = address("runqueues");
+    let distance = |name| Some(address(name)?.wrapping_sub(run_queue?));
     let of_member =
         |path: &'static str| Some(distance(path.split('.').next()?)?.wrapping_add(btf.member(path)?.offset_bits / 8));
-    offsets.cpu_backlog_state = of_member("softnet_data.backlog.state")?;
+    offsets.cpu_backlog_state = of_member("softnet_data.backlog.state").unwrap_or(ABSENT);
     if offsets.preempt_count == ABSENT {
         offsets.cpu_preempt_count = distance("__preempt_count").or_else(|| of_member("pcpu_hot.preempt_count"))?;
     }
