@@ -26,19 +26,30 @@ pub struct Stretch<'a> {
 pub struct Followed {
     /// Their times add up to the new sleeps of the measured threads.
     pub chains: Vec<(Chain, u64)>,
-    /// For each of the sleeps that were singled out, the root of its largest part.
-    pub roots: Vec<Option<Root>>,
+    /// One for each of the sleeps that were singled out.
+    pub roots: Vec<Option<MainRoot>>,
+}
+
+/// The root of the largest part of one sleep.
+#[derive(Clone)]
+pub struct MainRoot {
+    pub root: Root,
+    /// The most of the sleep that any one thread was the root of, in whichever states.
+    pub one_thread_ns: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Claim {
-    /// An index among the triples of victim, reason and waker.
+    /// An index among the triples.
     Chain(u32),
     /// An index among the sleeps that were singled out.
     Single(u32),
 }
 
-type RootId = (GroupId, ThreadState);
+/// A victim, its reason and its waker.
+type Triple = (GroupId, ThreadState, Option<GroupId>);
+/// With the tid, or zero for other tenants.
+type RootId = (GroupId, ThreadState, u32);
 
 /// A sleep that is being followed.
 #[derive(Clone, Copy)]
@@ -91,9 +102,11 @@ pub fn follow<'a>(stretch: &Stretch<'a>, singles: &[usize], groups: &mut Groups<
             _ => None,
         };
         let root = match waker {
-            Some(waker) if span.depends_on_waker() => (waker, ThreadState::Unknown),
-            _ if span.end == SpanEnd::Unseen && span.depends_on_waker() => (group, ThreadState::Unknown),
-            _ => (group, span.state),
+            Some(waker) if span.depends_on_waker() => (waker, ThreadState::Unknown, span.end.waker_tid().unwrap_or(0)),
+            _ if span.end == SpanEnd::Unseen && span.depends_on_waker() => {
+                (group, ThreadState::Unknown, span.thread.tid)
+            }
+            _ => (group, span.state, span.thread.tid),
         };
         let sleep = counted.map(|index| {
             let chain = Claim::Chain(triples.insert_full((group, span.state, waker)).0 as u32);
@@ -115,10 +128,28 @@ pub fn follow<'a>(stretch: &Stretch<'a>, singles: &[usize], groups: &mut Groups<
     forest.finish(floor_ns);
     open.into_iter().flatten().for_each(|sleep| sleep.abandon(floor_ns, &mut forest.times_ns));
 
-    let mut times_ns = Vec::from_iter(forest.times_ns);
-    times_ns.sort_by_key(|&((_, (group, state)), time_ns)| (time_ns, group, state.name()));
-    let mut followed = Followed { chains: Vec::new(), roots: vec![None; singles.len()] };
-    for ((claim, (group, state)), time_ns) in times_ns {
+    let triples = Vec::from_iter(triples);
+    name_roots(forest.times_ns, &triples, singles.len(), groups)
+}
+
+/// Sums the times of each group's threads, and turns numbers into names.
+fn name_roots(
+    times_ns: HashMap<(Claim, RootId), u64>,
+    triples: &[Triple],
+    singles: usize,
+    groups: &Groups,
+) -> Followed {
+    let (mut by_group, mut by_thread) = (HashMap::<_, u64>::default(), vec![HashMap::<_, u64>::default(); singles]);
+    for ((claim, (group, state, tid)), time_ns) in times_ns {
+        *by_group.entry((claim, group, state)).or_default() += time_ns;
+        if let Claim::Single(number) = claim {
+            *by_thread[number as usize].entry(tid).or_default() += time_ns;
+        }
+    }
+    let mut by_group = Vec::from_iter(by_group);
+    by_group.sort_by_key(|&((_, group, state), time_ns)| (time_ns, group, state.name()));
+    let mut followed = Followed { chains: Vec::new(), roots: vec![None; singles] };
+    for ((claim, group, state), time_ns) in by_group {
         let root = Root { group: groups.get(group).clone(), state };
         match claim {
             Claim::Chain(index) => {
@@ -126,7 +157,10 @@ pub fn follow<'a>(stretch: &Stretch<'a>, singles: &[usize], groups: &mut Groups<
                 let (victim, waker) = (groups.get(victim).clone(), waker.map(|waker| groups.get(waker).clone()));
                 followed.chains.push((Chain { victim, reason, waker, root }, time_ns));
             }
-            Claim::Single(number) => followed.roots[number as usize] = Some(root),
+            Claim::Single(number) => {
+                let one_thread_ns = by_thread[number as usize].values().copied().max().unwrap_or(0);
+                followed.roots[number as usize] = Some(MainRoot { root, one_thread_ns });
+            }
         }
     }
     followed

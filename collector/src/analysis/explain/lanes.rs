@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::throttling::ThrottledQueues;
 use crate::model::{
-    Actor, Departure, Reason, Switch, ThreadState, Trace, TraceEventKind, TracedThread, WakeCause, Wakeup,
+    Actor, Departure, Reason, Switch, ThreadState, Trace, TraceEvent, TraceEventKind, TracedThread, WakeCause, Wakeup,
 };
 
 /// A wake-up can come before its target has switched out. One that is earlier than this ended another sleep.
@@ -122,25 +122,36 @@ pub struct Lanes {
 
 impl Lanes {
     /// Whether events are missing between the last trace and this one.
-    pub fn has_gap_before(&self, trace: &Trace) -> bool {
+    pub(super) fn has_gap_before(&self, trace: &Trace) -> bool {
         trace.from_ns != self.to_ns
     }
 
     /// Returns the spans that have ended. A gap ends all that were open.
     pub fn push(&mut self, trace: &Trace) -> Vec<Span> {
-        let mut spans = Vec::with_capacity(trace.events.len() * 3 / 2);
-        if self.has_gap_before(trace) {
-            spans.append(&mut self.close());
-            self.from_ns = trace.from_ns;
+        let mut spans = self.begin(trace);
+        self.advance(trace, &trace.events, trace.to_ns, &mut spans);
+        spans
+    }
+
+    /// Goes on to a trace. Returns the spans that a gap before it ends.
+    pub(super) fn begin(&mut self, trace: &Trace) -> Vec<Span> {
+        if !self.has_gap_before(trace) {
+            return Vec::new();
         }
-        for event in &trace.events {
+        let open = self.close();
+        (self.from_ns, self.to_ns) = (trace.from_ns, trace.from_ns);
+        open
+    }
+
+    /// Takes the trace's next events, which are all that it has before `to_ns`, and appends the spans that end.
+    pub(super) fn advance(&mut self, trace: &Trace, events: &[TraceEvent], to_ns: u64, spans: &mut Vec<Span>) {
+        for event in events {
             match &event.kind {
-                TraceEventKind::Switch(switch) => self.switch(trace, event.time_ns, event.cpu, switch, &mut spans),
-                TraceEventKind::Wakeup(wakeup) => self.wake(trace, event.time_ns, event.cpu, wakeup, &mut spans),
+                TraceEventKind::Switch(switch) => self.switch(trace, event.time_ns, event.cpu, switch, spans),
+                TraceEventKind::Wakeup(wakeup) => self.wake(trace, event.time_ns, event.cpu, wakeup, spans),
             }
         }
-        self.to_ns = trace.to_ns;
-        spans
+        self.to_ns = to_ns;
     }
 
     /// Returns the open spans, cut at the end of the last trace, and forgets every thread.
@@ -154,7 +165,7 @@ impl Lanes {
     }
 
     /// The slices that are under way at the end of the last trace.
-    pub fn slices(&self) -> impl Iterator<Item = Span> {
+    pub(super) fn slices(&self) -> impl Iterator<Item = Span> {
         let lanes = self.running.values().flatten().filter_map(|tid| self.lanes.get(tid));
         lanes.map(|lane| lane.span(lane.state, self.to_ns, SpanEnd::NoWakeup))
     }

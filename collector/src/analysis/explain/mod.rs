@@ -58,21 +58,25 @@ impl Explainer {
     pub fn push(&mut self, trace: &Trace) {
         if self.lanes.has_gap_before(trace) {
             self.explain();
-            let open = self.lanes.close();
+            let open = self.lanes.begin(trace);
             self.path.iter_mut().for_each(|path| path.skip(&open, trace.from_ns));
             (self.first_new, self.horizon_ns) = (0, trace.from_ns);
             self.spans.clear();
         }
-        let mut spans = self.lanes.push(trace);
-        if let Some(path) = &mut self.path {
-            spans.iter().for_each(|span| path.push(span));
-        }
-        self.spans.append(&mut spans);
         self.explanation.covered_ns += trace.to_ns.saturating_sub(trace.from_ns.max(self.began_ns));
         self.clock = Some(Trace { threads: Vec::new(), events: Vec::new(), ..*trace });
-        if self.spans.len() - self.first_new >= BATCH {
-            self.explain();
+        // In parts, so that a long trace takes no more memory than a short one.
+        for part in trace.events.chunks(BATCH / 8) {
+            let before = self.spans.len();
+            self.lanes.advance(trace, part, part[part.len() - 1].time_ns, &mut self.spans);
+            if let Some(path) = &mut self.path {
+                self.spans[before..].iter().for_each(|span| path.push(span));
+            }
+            if self.spans.len() - self.first_new >= BATCH {
+                self.explain();
+            }
         }
+        self.lanes.advance(trace, &[], trace.to_ns, &mut self.spans);
     }
 
     /// The explanation of what has been pushed since the last call.

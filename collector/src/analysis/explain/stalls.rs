@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::time::SystemTime;
 
+use super::chains::MainRoot;
 use super::groups::{GroupId, Groups};
 use super::habits::{Habits, Rarity};
 use super::lanes::{Span, SpanEnd};
@@ -76,14 +77,17 @@ pub fn candidates<'a>(spans: &'a [Span], began_ns: u64, habits: &Habits, groups:
 }
 
 impl Candidate {
-    /// `root` is that of a sleep that was followed. `span` is cut to the part that counts, which begins `at`.
-    pub fn judge(&self, span: &Span, at: SystemTime, root: Option<Root>, groups: &Groups) -> Option<Stall> {
-        let root = root.unwrap_or_else(|| Root { group: groups.get(self.group).clone(), state: span.state });
+    /// Only a sleep is `followed`. `span` is cut to the part that counts, which begins `at`.
+    pub fn judge(&self, span: &Span, at: SystemTime, followed: Option<MainRoot>, groups: &Groups) -> Option<Stall> {
+        let own = || Root { group: groups.get(self.group).clone(), state: span.state };
+        // Many threads that take turns at their work are what an idle helper sees, too.
+        let has_one_root = followed.as_ref().is_none_or(|it| 2 * it.one_thread_ns >= span.time_ns());
+        let root = followed.map_or_else(own, |it| it.root);
         let awaits_work = matches!(root.state, ThreadState::Asleep(Reason::Poll | Reason::Stream | Reason::Other));
         let is_stall = match self.kind {
             Kind::Plain | Kind::Blocked => true,
-            Kind::Unusual => !awaits_work,
-            Kind::Routine => root.state.is_obstacle(),
+            Kind::Unusual if has_one_root => !awaits_work,
+            Kind::Unusual | Kind::Routine => root.state.is_obstacle(),
         };
         let thread = &span.thread;
         let victim =

@@ -46,8 +46,7 @@ impl TraceReader {
 
     /// Whether it is time to read: a quarter of some ring is new, or as much as one brief read takes.
     pub fn is_filling(&self) -> bool {
-        let unread = self.cursors.iter().enumerate().map(|(cpu, cursor)| self.written(cpu) - cursor);
-        unread.clone().any(|events| events >= self.rings.events / 4) || unread.sum::<u64>() >= BRIEF_READ_EVENTS
+        self.unread().any(|events| events >= self.rings.events / 4) || self.unread().sum::<u64>() >= BRIEF_READ_EVENTS
     }
 
     /// All that the rings hold now. It leaves the position as it is.
@@ -61,6 +60,7 @@ impl TraceReader {
         let traced = self.traced.lock().clone();
         let to_ns = until_ns.min(traced.end).max(self.read_until_ns);
         let (mut from_ns, mut events) = (traced.start.max(self.read_until_ns), Vec::new());
+        events.reserve(self.unread().map(|events| events.min(self.rings.events)).sum::<u64>() as usize);
         for cpu in 0..self.cursors.len() {
             from_ns = from_ns.max(self.copy(cpu, to_ns, &mut events));
         }
@@ -71,12 +71,17 @@ impl TraceReader {
             events.retain(|(_, event)| event.time_ns >= from_ns);
             self.decoder = Decoder::default();
         }
-        let mut order = Vec::from_iter(events.iter().map(|entry| (entry.1.time_ns.max(from_ns), entry)));
-        order.sort_by_key(|(time_ns, _)| *time_ns);
+        let mut order = Vec::from_iter(&events);
+        order.sort_by_key(|(_, event)| event.time_ns);
         let (threads, events) =
-            self.decoder.decode(order.iter().map(|(time_ns, (cpu, event))| (*time_ns, *cpu, event)));
+            self.decoder.decode(order.iter().map(|(cpu, event)| (event.time_ns.max(from_ns), *cpu, event)));
         let start = SystemTime::now() - Duration::from_nanos(monotonic_ns().saturating_sub(from_ns));
         Trace { from_ns, to_ns, start, threads, events }
+    }
+
+    /// How many events each CPU has written since the last read.
+    fn unread(&self) -> impl Iterator<Item = u64> {
+        self.cursors.iter().enumerate().map(|(cpu, cursor)| self.written(cpu) - cursor)
     }
 
     fn written(&self, cpu: usize) -> u64 {

@@ -7,9 +7,9 @@ use slicestat_tests::{Report, Scratch, slicestat};
 
 pub fn run() {
     println!("{:>8} {:>12} {:>9} {:>9} {:>16}", "threads", "events", "coverage", "CPU time", "for a million");
-    for (threads, wakeups) in [(2, 500_000), (1000, 500_000), (2, 5_000_000), (1000, 5_000_000)] {
+    for (threads, wakeups) in [(2, 700_000), (1000, 450_000), (2, 7_000_000), (1000, 4_500_000)] {
         let (_, without_s) = relay("--delays", threads, 1);
-        let (report, with_s) = relay("--explain --trace-buffer 512MB", threads, wakeups / threads);
+        let (report, with_s) = relay("--explain --trace-buffer 1GiB", threads, wakeups / threads);
         let coverage = report["explanation"]["coverage"].as_f64().unwrap();
         let events = coverage * (report.total().get("switches") + report.total().get("voluntary_switches"));
         let seconds = with_s - without_s;

@@ -100,6 +100,18 @@ fn a_thread_that_always_sleeps_long_is_not_judged_by_its_busy_namesakes() {
 }
 
 #[test]
+fn a_pause_behind_threads_that_take_turns_is_no_stall() {
+    let mut script = Script::new(&["backend-0", "backend-1", "backend-2", "writer"]);
+    script.ticks(3, [0, 300]);
+    for turn in 0..30 {
+        let ms = 300 + 2 * u64::from(turn);
+        script.sleeps(turn % 3, Futex, [ms - 3, ms], Some((turn + 2) % 3));
+    }
+    script.sleeps(3, Poll, [300, 359], Some(2));
+    assert_eq!(stalls(&script.explain(400 * MS)), [""; 0]);
+}
+
+#[test]
 fn a_root_that_waits_for_work_from_outside_makes_no_stall() {
     assert_eq!(stalls(&held_lock(Poll)), [""; 0]);
     assert_eq!(stalls(&held_lock(Disk)), ["holder x1 disk 300 holder disk", "worker-1 x2 futex 300 holder disk"]);
