@@ -18,6 +18,7 @@ pub mod human;
 mod json;
 pub mod list;
 mod messages;
+pub mod perfetto;
 pub mod rate;
 mod recorder;
 mod runs;
