@@ -1,6 +1,6 @@
 //! The options that `run` and `watch` share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +12,8 @@ use crate::collect::Options;
 use crate::host::Cpu;
 use crate::model::{Granularity, HistogramKind, Setup};
 use crate::output::Destination;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, Role};
+use crate::output::perfetto::PerfettoSink;
 use crate::output::table::Extras;
 use crate::pipeline::Pipeline;
 use crate::recording::Header;
@@ -24,30 +25,48 @@ pub struct LiveArgs {
     pub collect: CollectArgs,
     #[command(flatten)]
     record: RecordArgs,
+    /// Also write the switches and wake-ups as a Perfetto trace; - is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Recording")]
+    trace: Option<PathBuf>,
     #[command(flatten)]
     pub report: ReportArgs,
 }
 
 pub struct Outputs {
     pub reports: Destination,
-    pub recording: Option<OutputFile>,
+    pub extra: ExtraFiles,
+}
+
+/// What is written beside the reports.
+pub struct ExtraFiles {
+    recording: Option<OutputFile>,
+    trace: Option<OutputFile>,
+}
+
+impl ExtraFiles {
+    pub fn has_stdout(&self) -> bool {
+        self.recording.iter().chain(&self.trace).any(|file| file.is_stdout)
+    }
 }
 
 impl LiveArgs {
-    /// Opens the outputs. Reports go to `default`, unless the recording goes there. `program` is the one that `run`
+    /// Opens the outputs. Reports go to `default`, unless another output goes there. `program` is the one that `run`
     /// starts. Call it before any signal is caught, since a FIFO waits for its reader.
     pub fn open(&self, default: Standard, program: Option<&Path>) -> Result<Outputs> {
         let mut claims = outputs::of_collection(&self.report.metrics, &self.collect);
         claims.read("command", program);
         let recording = self.record.open(&mut claims)?;
-        let default = if recording.as_ref().is_some_and(|file| file.is_stdout) { Standard::Error } else { default };
-        Ok(Outputs { reports: outputs::reports(claims, self.report.output.as_deref(), default)?, recording })
+        let trace = self.trace.as_ref().map(|path| claims.open(path, Role::Trace)).transpose()?;
+        let extra = ExtraFiles { recording, trace };
+        let default = if extra.has_stdout() { Standard::Error } else { default };
+        Ok(Outputs { reports: outputs::reports(claims, self.report.output.as_deref(), default)?, extra })
     }
 
-    /// Adds the collection options that `--rate` and `--record` need.
+    /// Adds the collection options that `--rate`, `--record` and `--trace` need.
     pub fn equip(&self, options: Options) -> Options {
         let needs_slices = options.needs_slices || self.report.hist.contains(&HistogramKind::SliceInstructions);
-        self.record.widen(self.report.rate.equip(Options { needs_slices, ..options }))
+        let trace = options.trace.or_else(|| self.trace.as_ref().map(|_| self.collect.trace_options()));
+        self.record.widen(self.report.rate.equip(Options { needs_slices, trace, ..options }))
     }
 
     pub fn pipeline(
@@ -63,11 +82,11 @@ impl LiveArgs {
         Ok(self.report.pipeline(Reporter::new(self.collect.shown(setup), view)?, extras, output, every)?)
     }
 
-    /// Adds the sink of `--record`, if that was given. `command` is that of `run`, with its number of runs.
-    pub fn add_recorder(
+    /// Adds the sinks of `--record` and `--trace`, if given. `command` is that of `run`, with its number of runs.
+    pub fn add_sinks(
         &self,
         pipeline: &mut Pipeline,
-        file: Option<OutputFile>,
+        files: ExtraFiles,
         setup: &Setup,
         cpu: &Cpu,
         command: Option<(&[String], u16)>,
@@ -80,7 +99,8 @@ impl LiveArgs {
                 ..record::header(&self.collect.shown(setup), Granularity::Thread, cpu)
             })
         };
-        pipeline.sinks.extend(record::sinks(file, pipeline.period(), header)?);
+        pipeline.sinks.extend(record::sinks(files.recording, pipeline.period(), header)?);
+        pipeline.sinks.extend(files.trace.map(|file| Box::new(PerfettoSink::new(file)) as _));
         Ok(())
     }
 }

@@ -35,6 +35,8 @@ pub struct Args {
     report: ReportArgs,
     #[command(flatten)]
     repeated: RepeatedArgs,
+    #[arg(long, value_name = "FILE", hide = true)]
+    trace: Option<PathBuf>,
 }
 
 /// The scope options, as they apply to a recording.
@@ -66,6 +68,9 @@ impl PartArgs {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    if args.trace.is_some() {
+        refuse!("a recording keeps the explanation, but not the trace; give --trace to run or watch");
+    }
     let recording = Recording::open(&args.recording)?;
     let window = args.window.window(&recording)?;
     let mut replay = Replay::open(recording, window)?;

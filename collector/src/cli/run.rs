@@ -36,9 +36,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
     let program = Some(Path::new(&args.command[0])).filter(|program| program.components().count() > 1);
-    let Outputs { reports, recording } = live.open(Standard::Error, program)?;
-    let spares_stdout = recording.as_ref().is_some_and(|file| file.is_stdout);
-    let launch = Launch::fork(&args.command, args.user.as_deref(), args.repeat, spares_stdout)?;
+    let Outputs { reports, extra } = live.open(Standard::Error, program)?;
+    let launch = Launch::fork(&args.command, args.user.as_deref(), args.repeat, extra.has_stdout())?;
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) = live.report.view(&cpu, &live.collect.probe_names(), More { of_run: true, sleeps: true })?;
     // Thread granularity is needed to tell whether the command had one thread.
@@ -47,7 +46,7 @@ pub fn run(args: Args) -> Result<u8> {
     let command = launch.command();
     let ending = launch.measure(&live.equip(options), &cpu, |setup| {
         let mut pipeline = live.pipeline(setup, view, extras, reports, None)?;
-        live.add_recorder(&mut pipeline, recording, setup, &cpu, Some((&command, args.repeat)))?;
+        live.add_sinks(&mut pipeline, extra, setup, &cpu, Some((&command, args.repeat)))?;
         if let (None, true, Ok(name)) = (&args.user, rustix::process::geteuid().is_root(), std::env::var("SUDO_USER")) {
             say(&format!("the command runs as root; --user {name} would run it as you"));
         }

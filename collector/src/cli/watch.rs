@@ -32,11 +32,11 @@ pub fn run(args: Args) -> Result<u8> {
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) =
         live.report.view(&cpu, &live.collect.probe_names(), More { of_run: false, sleeps: live.collect.explain })?;
-    let Outputs { reports, recording } = live.open(Standard::Output, None)?;
+    let Outputs { reports, extra } = live.open(Standard::Output, None)?;
     let options = live.collect.options(args.scope.scope()?, &view, CounterMode::Auto);
     let outcome = watch::run(live.equip(options), &cpu, args.duration, &args.scope.pids, |setup| {
         let mut pipeline = live.pipeline(setup, view, extras, reports, args.interval)?;
-        live.add_recorder(&mut pipeline, recording, setup, &cpu, None)?;
+        live.add_sinks(&mut pipeline, extra, setup, &cpu, None)?;
         Ok(pipeline)
     })?;
     Ok(exit_status(&outcome))

@@ -8,9 +8,6 @@ use super::{Cadence, Schedule, Sink};
 use crate::model::Interval;
 use crate::recording::{Header, Writer};
 
-/// A recording to a pipe ends once its reader is this far behind.
-const MOST_BACKLOG: usize = 32 << 20;
-
 /// A failure to write ends the recording and is reported at once, but the measurement goes on.
 pub struct Recorder {
     writer: Writer<OutputFile>,
@@ -31,15 +28,10 @@ impl Recorder {
         if self.lost_intervals > 0 {
             return;
         }
-        let file = self.writer.file();
-        let written = if file.regular().is_some_and(|file| file.was_changed()) {
-            Err(io::Error::other("another program has written to it"))
-        } else if file.stream().is_some_and(|stream| stream.backlog() > MOST_BACKLOG) {
-            Err(io::Error::other("its reader has stopped reading"))
-        } else {
+        let written = self.writer.file().check_appendable().and_then(|()| {
             let written = write(&mut self.writer);
             self.writer.file().settle(written)
-        };
+        });
         written.unwrap_or_else(|error| self.fail(&error, "The recording ends here"));
     }
 

@@ -1,4 +1,4 @@
-//! Installs Prometheus and OpenTelemetry's reference decoder for the tests of `serve`.
+//! Installs Prometheus, and the reference decoders of OpenTelemetry and Perfetto.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
@@ -10,7 +10,8 @@ use super::apt::{self, Archive};
 use crate::project::Project;
 use crate::vm::Arch;
 
-/// Gives `path` with `prometheus` and `promtool` of version 2, `prometheus3`, `promtool3` and `python-otlp` on it.
+/// Gives `path` with `prometheus` and `promtool` of version 2, `prometheus3`, `promtool3`, `python-otlp` and
+/// `python-perfetto` on it.
 pub fn install(project: &Project, path: &OsStr) -> Result<OsString> {
     apt::install(project, &["iproute2", "openssl", "python3-venv"])?;
     // Installing the package would start a service.
@@ -22,10 +23,11 @@ pub fn install(project: &Project, path: &OsStr) -> Result<OsString> {
         Archive::open(project, Arch::HOST.debian_name())?.switch_to("forky")?.unpack(&programs, root)?;
         Ok(programs.iter().try_for_each(|name| symlink(format!("usr/bin/{name}"), root.join(format!("{name}3"))))?)
     })?;
-    let venv = project.cached("opentelemetry-proto", |venv| {
+    // The name says what it holds, so that a cached one with less is not taken for it.
+    let venv = project.cached("opentelemetry-proto-and-perfetto", |venv| {
         cmd!(project.sh, "/usr/bin/python3 -m venv {venv}").quiet().run()?;
-        cmd!(project.sh, "{venv}/bin/pip install --quiet opentelemetry-proto~=1.45").quiet().run()?;
-        Ok(symlink("python3", venv.join("bin/python-otlp"))?)
+        cmd!(project.sh, "{venv}/bin/pip install --quiet opentelemetry-proto~=1.45 perfetto~=0.59").quiet().run()?;
+        Ok(["otlp", "perfetto"].iter().try_for_each(|it| symlink("python3", venv.join(format!("bin/python-{it}"))))?)
     })?;
     // The venv goes last, so that it hides no other Python.
     let folders = [prometheus.join("usr/bin"), prometheus3]

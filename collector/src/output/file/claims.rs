@@ -20,11 +20,16 @@ use crate::sys;
 pub enum Role {
     Reports,
     Recording { may_replace: bool },
+    Trace,
 }
 
 impl Role {
     fn option(self) -> &'static str {
-        if self == Self::Reports { "-o" } else { "--record" }
+        match self {
+            Self::Reports => "-o",
+            Self::Recording { .. } => "--record",
+            Self::Trace => "--trace",
+        }
     }
 }
 
@@ -106,7 +111,8 @@ impl Claims {
         let is_terminal = matches!(&kind, Kind::Stream(stream) if stream.as_fd().is_terminal());
         if role != Role::Reports && (is_terminal || shares_stderr) {
             let what = if is_terminal { "is a terminal" } else { "also takes slicestat's messages" };
-            refuse!("{name} {what}, and a recording is not text; give --record a file or a pipe of its own");
+            let (content, option) = (if role == Role::Trace { "trace" } else { "recording" }, role.option());
+            refuse!("{name} {what}, and a {content} is not text; give {option} a file or a pipe of its own");
         }
         self.outputs.push((file, role));
         Ok(OutputFile { name, kind, is_stdout, is_stderr: fd == Some(2) || shares_stderr, is_terminal })

@@ -1,4 +1,4 @@
-//! Opens and writes every file that `-o` and `--record` can name.
+//! Opens and writes every file that `-o`, `--record` and `--trace` can name.
 //!
 //! A writer puts down a unit, such as a report or an interval, and then commits it or rolls it back. A regular file only
 //! ever gains whole units.
@@ -12,6 +12,9 @@ use std::io::{self, Write};
 pub use self::claims::{Claims, Role};
 use self::regular::RegularFile;
 pub use self::stream::{Stream, interrupted};
+
+/// A recording or a trace to a pipe ends once its reader is this far behind.
+const MOST_BACKLOG: usize = 32 << 20;
 
 pub struct OutputFile {
     /// What messages call it.
@@ -37,6 +40,17 @@ impl OutputFile {
 
     pub fn regular(&mut self) -> Option<&mut RegularFile> {
         if let Kind::Regular(file) = &mut self.kind { Some(file) } else { None }
+    }
+
+    /// Fails if one more unit of a recording or a trace would be of no use, or would only pile up in memory.
+    pub fn check_appendable(&self) -> io::Result<()> {
+        match &self.kind {
+            Kind::Regular(file) if file.was_changed() => Err(io::Error::other("another program has written to it")),
+            Kind::Stream(stream) if stream.backlog() > MOST_BACKLOG => {
+                Err(io::Error::other("its reader has stopped reading"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Commits what was written since the last call if `written` is a success, and otherwise takes it back.

@@ -2,6 +2,7 @@
 
 mod cpu;
 mod protos;
+mod sink;
 mod tasks;
 mod tracks;
 
@@ -11,6 +12,7 @@ use std::time::SystemTime;
 
 use self::cpu::{Context, CpuWriter};
 use self::protos::{BUILTIN_CLOCK_BOOTTIME, BUILTIN_CLOCK_REALTIME, Clock, ClockSnapshot, Data};
+pub use self::sink::PerfettoSink;
 use self::tasks::Tasks;
 use crate::model::{Trace, TraceEventKind};
 
