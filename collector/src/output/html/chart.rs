@@ -47,15 +47,15 @@ impl Chart {
     }
 }
 
-fn share(place: f64) -> String {
+pub fn share(place: f64) -> String {
     format!("{:.2}%", 100.0 * place)
 }
 
-fn tip(lines: &[String]) -> String {
+pub fn tip(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
-fn legend(keys: &[(String, String)]) -> Markup {
+pub fn legend(keys: &[(String, String)]) -> Markup {
     html! {
         @if !keys.is_empty() { ul.legend { @for (class, name) in keys { li { i class=(class) {} (printable(name)) } } } }
     }

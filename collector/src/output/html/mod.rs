@@ -1,11 +1,14 @@
 //! Renders a report and its time line as one self-contained HTML page. Its content security policy allows only its own
-//! style and script. Charts are drawn here, so the page is also readable without the script.
+//! style and script. Charts are drawn here, so all but the schedule is also readable without the script.
 
 mod chart;
 mod delays;
 mod distributions;
+mod explanation;
 mod findings;
 mod rate;
+mod schedule;
+mod states;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -20,11 +23,12 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 pub(super) use self::distributions::{TOP_DOWN, slots};
+use self::schedule::KeptTrace;
 use self::timeline::Timeline;
 use super::findings::Summary;
 use super::human::{self, percent, printable};
 use super::table::{self, Extras};
-use crate::model::{By, Interval, ScopeKind, timestamp};
+use crate::model::{By, Interval, ScopeKind, Trace, timestamp};
 use crate::output::{Cadence, Destination, LazyReport, Schedule, Sink};
 use crate::report::{Report, Reporter};
 
@@ -37,6 +41,9 @@ pub struct HtmlSink {
     extras: Extras,
     by: By,
     timeline: Timeline,
+    /// It stays empty without `--explain`.
+    trace: KeptTrace,
+    explains: bool,
     cadence: Cadence,
 }
 
@@ -45,7 +52,11 @@ impl HtmlSink {
         let halvings = if reporter.setup.scope.kind == ScopeKind::Command { 4 } else { 2 };
         let cadence = Cadence { period: Duration::from_secs(1), halvings };
         let timeline = Timeline::new(step.unwrap_or_default(), &reporter.setup.isolated_cpus);
-        Self { out, extras, by: reporter.by, timeline, cadence }
+        let mut trace = KeptTrace::default();
+        if step > Some(cadence.period) {
+            trace.expect_long_intervals();
+        }
+        Self { out, extras, by: reporter.by, timeline, trace, explains: reporter.setup.explains, cadence }
     }
 }
 
@@ -56,18 +67,27 @@ impl Sink for HtmlSink {
 
     fn write_interval(&mut self, interval: &Interval) {
         self.timeline.push(interval, self.by);
+        interval.explanation.iter().for_each(|explanation| self.trace.note_stalls(&explanation.stalls));
+    }
+
+    fn write_trace(&mut self, trace: &Trace) {
+        if self.explains {
+            self.trace.push(trace);
+        }
     }
 
     fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
-        self.out.write(&render(report, &self.extras, &self.timeline))
+        self.trace.close();
+        self.out.write(&render(report, &self.extras, &self.timeline, &self.trace))
     }
 }
 
-fn render(report: &LazyReport, extras: &Extras, timeline: &Timeline) -> String {
+fn render(report: &LazyReport, extras: &Extras, timeline: &Timeline, trace: &KeptTrace) -> String {
     let (reporter, Summary { findings, culprits }, report) = (report.reporter, report.summary(), &report.complete());
     let history = timeline.history(reporter, report);
     let sections = [
         ("Findings", Some(html! { (findings::draw(report, &findings, extras, &history)) (tables::tiles(report)) })),
+        ("What held it up", report.explanation.as_ref().map(|explained| explanation::draw(explained, trace))),
         ("Where the time went", time_bars::draw(report)),
         ("Time lines", trends::draw(report, extras, &history)),
         ("Heat maps", distributions::heat_maps(report, &history)),
@@ -79,12 +99,14 @@ fn render(report: &LazyReport, extras: &Extras, timeline: &Timeline) -> String {
     ];
     let sections: Vec<_> = sections.into_iter().filter_map(|(name, content)| Some((name, content?))).collect();
     let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
+    let has_schedule = report.explanation.is_some() && trace.has_schedule();
+    let script = [SCRIPT, if has_schedule { schedule::SCRIPT } else { "" }].concat();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(policy());
+                meta http-equiv="Content-Security-Policy" content=(policy(&script));
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "slicestat: " (table::title(report)) }
                 link rel="icon" href="data:,";
@@ -102,15 +124,15 @@ fn render(report: &LazyReport, extras: &Extras, timeline: &Timeline) -> String {
                     footer { "slicestat " (env!("CARGO_PKG_VERSION")) ". A figure marked ~ is an estimate." }
                 }
                 div #tip role="tooltip" hidden {}
-                script { (PreEscaped(SCRIPT)) }
+                script { (PreEscaped(&script)) }
             }
         }
     };
     page.into_string() + "\n"
 }
 
-fn policy() -> String {
-    let [style, script] = [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+fn policy(script: &str) -> String {
+    let [style, script] = [STYLE, script].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
     format!(
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; base-uri 'none'; \
          form-action 'none'"

@@ -50,7 +50,7 @@ fn intervals_of_any_length_make_a_page_of_numbers() {
     for duration_ns in [0, 1, SECOND, u64::MAX] {
         let (reporter, mut timeline) = (reporter(), Timeline::default());
         (0..600).for_each(|pid| timeline.push(&interval(pid, duration_ns), By::Process));
-        let page = render(&LazyReport::new(&reporter, &interval(0, duration_ns)), &Extras::default(), &timeline);
+        let page = render(&LazyReport::new(&reporter, &interval(0, duration_ns)), &Extras::default(), &timeline, &KeptTrace::default());
         assert!(page.contains("Findings") && !page.contains("NaN") && !page.contains("inf%"), "{duration_ns}");
     }
 }
@@ -70,7 +70,7 @@ fn top_down_is_drawn_only_when_its_shares_make_a_whole() {
     {
         assert!(!page.contains("Top-down") && !page.contains("slots"));
         report.outline.total.metrics.insert(metric.into(), Some(Value::Real(share)));
-        page = render(&report, &Extras::default(), &Timeline::default());
+        page = render(&report, &Extras::default(), &Timeline::default(), &KeptTrace::default());
     }
     assert!(
         page.contains("25% of the pipeline's slots did useful work.</b> The largest loss is back-end bound, at ~50%.")

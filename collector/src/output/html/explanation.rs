@@ -1,0 +1,137 @@
+//! Draws what held the threads up: the sentences, the worst stalls, the chains and a command's critical path.
+
+use indexmap::IndexSet;
+use maud::{Markup, html};
+
+use super::card;
+use super::chart::{legend, share, tip};
+use super::schedule::KeptTrace;
+use super::states::{badge, class};
+use crate::model::{Stall, ThreadGroup, timestamp};
+use crate::output::explanation::{sentences, who};
+use crate::output::grid::shorten;
+use crate::output::human::{self, percent, printable};
+use crate::report::{Explained, StepRow};
+
+const CHAINS: usize = 15;
+const CRITICAL_SUMS: usize = 12;
+/// A narrower step of the critical path has no room for its name.
+const LEAST_NAMED_SHARE: f64 = 0.04;
+
+pub fn draw(explained: &Explained, trace: &KeptTrace) -> Markup {
+    let sentences = sentences(explained);
+    html! {
+        @if !sentences.is_empty() { ul.findings { @for sentence in sentences { li.told { (printable(&sentence)) } } } }
+        @if let Some(schedule) = super::schedule::draw(trace, &explained.stalls) { (schedule) }
+        @if !explained.stalls.is_empty() { (stalls(&explained.stalls, trace)) }
+        @if let Some(steps) = &explained.critical_path { (critical_path(explained, steps)) }
+        @if !explained.chains.is_empty() { (chains(explained)) }
+    }
+}
+
+fn name(group: &ThreadGroup) -> String {
+    shorten(&printable(&who(group)), 48)
+}
+
+fn time(time_ns: u64) -> String {
+    human::duration(time_ns as f64)
+}
+
+fn bar(part: f64, class: &str) -> Markup {
+    html! { td.bar { svg aria-hidden="true" { rect class=(class) width=(share(part)) height="100%" rx="2" {} } } }
+}
+
+fn head(texts: &[&str], numbers: &[&str]) -> Markup {
+    html! { thead { tr {
+        @for text in texts { th.text scope="col" { (text) } }
+        @for number in numbers { th scope="col" { (number) } }
+        td {}
+    } } }
+}
+
+fn stalls(stalls: &[Stall], trace: &KeptTrace) -> Markup {
+    let longest_ns = stalls.iter().map(|stall| stall.time_ns).fold(1, u64::max);
+    let table = html! {
+        div.scroll { table.roots #stalls {
+            (head(&["BEGAN", "THREAD", "STATE", "ROOT", "ROOT'S STATE"], &["THREADS", "TIME"]))
+            tbody { @for (index, stall) in stalls.iter().enumerate() {
+                @let (victim, is_shown) = (&stall.victim, trace.stretch_of(stall).is_some());
+                tr data-stall=[is_shown.then_some(index)] {
+                    th scope="row" {
+                        @if is_shown { a href="#schedule" { (timestamp(stall.at)) } } @else { (timestamp(stall.at)) }
+                    }
+                    td.text data-tip=(tip(&[format!("{}, pid {}", victim.process, victim.pid)])) {
+                        (printable(&victim.name)) " " small { (victim.tid) }
+                    }
+                    td.text { (badge(stall.state)) }
+                    td.text { (name(&stall.root.group)) }
+                    td.text { (badge(stall.root.state)) }
+                    td { (stall.threads) }
+                    td { (time(stall.time_ns)) }
+                    (bar(stall.time_ns as f64 / longest_ns as f64, class(stall.root.state)))
+                }
+            } }
+        } }
+    };
+    card("The worst stalls", "Single waits and sleeps that were not idleness. THREADS were held up alike", table)
+}
+
+fn chains(explained: &Explained) -> Markup {
+    let (shown, rest) = explained.chains.split_at(explained.chains.len().min(CHAINS));
+    let longest_ns = shown.iter().map(|row| row.time_ns).fold(1, u64::max);
+    let table = html! {
+        div.scroll { table.roots #chains {
+            (head(&["THREADS", "ASLEEP", "WOKEN BY", "ROOT", "ROOT'S STATE"], &["TIME"]))
+            tbody { @for row in shown { @let chain = &row.chain; tr {
+                th scope="row" { (name(&chain.victim)) }
+                td.text { (badge(chain.reason)) }
+                td.text { @match &chain.waker { Some(waker) => (name(waker)), None => span.dim { (human::NONE) } } }
+                td.text { (name(&chain.root.group)) }
+                td.text { (badge(chain.root.state)) }
+                td { (time(row.time_ns)) }
+                (bar(row.time_ns as f64 / longest_ns as f64, class(chain.root.state)))
+            } } }
+        } }
+    };
+    let mut caption = "Each sleep, followed from waker to waker to its root".to_owned();
+    if !rest.is_empty() {
+        let rest_ns = rest.iter().map(|row| row.time_ns).fold(0, u64::saturating_add);
+        caption += &format!(". The smaller chains, {} in all, are left out", time(rest_ns));
+    }
+    card("Chains", &caption, table)
+}
+
+fn critical_path(explained: &Explained, steps: &[StepRow]) -> Markup {
+    let whole_ns = steps.iter().map(|step| step.time_ns).fold(0, u64::saturating_add).max(1);
+    let part = |time_ns: u64| time_ns as f64 / whole_ns as f64;
+    let states = IndexSet::<_>::from_iter(steps.iter().map(|step| step.state));
+    let keys = Vec::from_iter(states.into_iter().map(|state| (class(state).to_owned(), state.name().to_owned())));
+    let content = html! {
+        svg.steps role="img" aria-label="The steps of the critical path, in order" {
+            @for step in steps {
+                svg x=(share(part(step.start_ns))) width=(share(part(step.time_ns))) data-tip=(step_tip(step)) {
+                    rect class=(class(step.state)) width="100%" height="100%" {}
+                    @if part(step.time_ns) >= LEAST_NAMED_SHARE { text x="6" y="50%" { (printable(&step.group.name)) } }
+                }
+            }
+        }
+        (legend(&keys))
+        div.scroll { table.roots #critical-path {
+            (head(&["THREADS", "STATE"], &["TIME", "SHARE"]))
+            tbody { @for (group, state, time_ns) in explained.critical_sums().into_iter().take(CRITICAL_SUMS) { tr {
+                th scope="row" { (name(group)) }
+                td.text { (badge(state)) }
+                td { (time(time_ns)) }
+                td { (percent(part(time_ns))) }
+                (bar(part(time_ns), class(state)))
+            } } }
+        } }
+    };
+    card("Critical path", "What the wall time was made of, in order, and its largest sums", content)
+}
+
+fn step_tip(step: &StepRow) -> String {
+    let pid = step.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+    let when = if step.folded { "in short steps, summed".into() } else { format!("from {}", time(step.start_ns)) };
+    tip(&[who(&step.group) + &pid, format!("{} for {}, {when}", step.state.phrase(), time(step.time_ns))])
+}
