@@ -7,7 +7,7 @@ use super::card;
 use super::chart::{legend, share, tip};
 use super::schedule::KeptTrace;
 use super::states::{badge, class};
-use crate::model::{Stall, ThreadGroup, timestamp};
+use crate::model::{Chain, Stall, ThreadGroup, timestamp};
 use crate::output::explanation::{sentences, who};
 use crate::output::grid::shorten;
 use crate::output::human::{self, percent, printable};
@@ -77,12 +77,17 @@ fn stalls(stalls: &[Stall], trace: &KeptTrace) -> Markup {
 }
 
 fn chains(explained: &Explained) -> Markup {
-    let (shown, rest) = explained.chains.split_at(explained.chains.len().min(CHAINS));
+    let is_held_up = |chain: &Chain| {
+        chain.root.state.is_busy_or_blocked() || explained.stalls.iter().any(|stall| stall.root == chain.root)
+    };
+    let mut rows = Vec::from_iter(&explained.chains);
+    rows.sort_by_key(|row| !is_held_up(&row.chain));
+    let (shown, rest) = rows.split_at(rows.len().min(CHAINS));
     let longest_ns = shown.iter().map(|row| row.time_ns).fold(1, u64::max);
     let table = html! {
         div.scroll { table.roots #chains {
             (head(&["THREADS", "ASLEEP", "WOKEN BY", "ROOT", "ROOT'S STATE"], &["TIME"]))
-            tbody { @for row in shown { @let chain = &row.chain; tr {
+            tbody { @for row in shown { @let chain = &row.chain; tr.dim[!is_held_up(chain)] {
                 th scope="row" { (name(&chain.victim)) }
                 td.text { (badge(chain.reason)) }
                 td.text { @match &chain.waker { Some(waker) => (name(waker)), None => span.dim { (human::NONE) } } }
@@ -93,10 +98,10 @@ fn chains(explained: &Explained) -> Markup {
             } } }
         } }
     };
-    let mut caption = "Each sleep, followed from waker to waker to its root".to_owned();
+    let mut caption = "Each sleep, followed from waker to waker to its root. Those that may be mere idleness come last, in grey".to_owned();
     if !rest.is_empty() {
         let rest_ns = rest.iter().map(|row| row.time_ns).fold(0, u64::saturating_add);
-        caption += &format!(". The smaller chains, {} in all, are left out", time(rest_ns));
+        caption += &format!(". Further chains, {} in all, are left out", time(rest_ns));
     }
     card("Chains", &caption, table)
 }

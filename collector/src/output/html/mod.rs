@@ -67,7 +67,7 @@ impl Sink for HtmlSink {
 
     fn write_interval(&mut self, interval: &Interval) {
         self.timeline.push(interval, self.by);
-        interval.explanation.iter().for_each(|explanation| self.trace.note_stalls(&explanation.stalls));
+        self.trace.note_stalls(&interval.explanation.stalls);
     }
 
     fn write_trace(&mut self, trace: &Trace) {

@@ -4,6 +4,8 @@ mod cpu;
 mod protos;
 mod sink;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod tracks;
 
 use std::collections::BTreeMap;

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::analysis::explain::{Explainer, Lanes, Span};
+use super::tenants::{OTHER_TENANTS_TID, TenantSlices};
+use crate::analysis::explain::{Explainer, Lanes, Span, SpanEnd};
 use crate::model::{Explanation, Stall, ThreadState, Trace, TracedThread};
 
 /// At 32 bytes each. An event makes one or two, and three quarters are kept at a thinning.
@@ -12,18 +13,22 @@ const MOST_SPANS: usize = 1 << 21;
 /// A thinning keeps or drops each of about this many stretches, which have equally many spans.
 const CELLS: usize = 512;
 
+/// Stands for an interrupt as a waker. No thread has this id.
+pub const INTERRUPT_TID: u32 = OTHER_TENANTS_TID + 1;
+
 /// One state of one thread.
 pub struct KeptSpan {
     pub thread: Arc<TracedThread>,
     pub state: ThreadState,
     pub from_ns: u64,
     pub to_ns: u64,
-    /// The CPU of a running thread, or the id of the thread that ended a sleep. That is 0 if no thread did.
+    /// The CPU of a running thread, or the id of the thread that ended a sleep. That is 0 if it is not known.
     pub link: u32,
 }
 
 pub struct KeptTrace {
     lanes: Lanes,
+    tenants: TenantSlices,
     most_spans: usize,
     /// In the order in which they ended. It has every span that overlaps `stretches`.
     pub spans: Vec<KeptSpan>,
@@ -53,6 +58,7 @@ impl KeptTrace {
     pub fn with_room(most_spans: usize) -> Self {
         Self {
             lanes: Lanes::default(),
+            tenants: TenantSlices::default(),
             most_spans,
             spans: Vec::new(),
             stretches: Vec::new(),
@@ -79,7 +85,10 @@ impl KeptTrace {
             explainer.push(trace);
             self.early.extend(Explanation { stalls: explainer.take().stalls, ..Explanation::default() });
         }
-        let ended = self.lanes.push(trace);
+        let mut ended = self.lanes.push(trace);
+        if self.tenants.push(trace, &mut ended) {
+            ended.sort_by_key(|span| span.to_ns);
+        }
         self.add(ended);
     }
 
@@ -91,7 +100,8 @@ impl KeptTrace {
 
     /// Ends the states that are still open.
     pub fn close(&mut self) {
-        let open = self.lanes.close();
+        let mut open = self.lanes.close();
+        self.tenants.close(&mut open);
         self.add(open);
     }
 
@@ -113,7 +123,7 @@ impl KeptTrace {
     }
 
     fn add(&mut self, spans: Vec<Span>) {
-        for Span { thread, state, from_ns, to_ns, cpu, end, .. } in spans {
+        for Span { thread, state, from_ns, to_ns, cpu, end } in spans.into_iter().filter(|it| it.time_ns() > 0) {
             // A span that overlaps several kept stretches stays with each, so one thinning may not be enough.
             if self.spans.len() == self.most_spans {
                 let mut cells = CELLS * 3 / 4;
@@ -122,7 +132,12 @@ impl KeptTrace {
                     cells /= 2;
                 }
             }
-            let link = if state == ThreadState::Running { cpu } else { end.waker_tid().unwrap_or(0) };
+            let link = match end {
+                _ if state == ThreadState::Running => cpu,
+                SpanEnd::Interrupt => INTERRUPT_TID,
+                SpanEnd::OtherTenant => OTHER_TENANTS_TID,
+                end => end.waker_tid().unwrap_or(0),
+            };
             self.spans.push(KeptSpan { thread, state, from_ns, to_ns, link });
         }
     }

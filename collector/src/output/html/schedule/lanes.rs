@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::kept::{KeptSpan, KeptTrace};
+use super::tenants::OTHER_TENANTS_TID;
 use crate::model::{Root, Stall, ThreadGroup, ThreadState};
 
 /// How many threads get a lane for being busy, besides those of the stalls.
@@ -28,7 +29,10 @@ impl<'a> AllLanes<'a> {
     pub fn of(trace: &'a KeptTrace) -> Self {
         let mut lanes = Self { cpus: BTreeMap::new(), threads: HashMap::default() };
         for span in &trace.spans {
-            lanes.threads.entry(span.thread.tid).or_default().push(span);
+            // They run on several CPUs at once, and are not seen off them.
+            if span.thread.tid != OTHER_TENANTS_TID {
+                lanes.threads.entry(span.thread.tid).or_default().push(span);
+            }
             if span.state == ThreadState::Running {
                 lanes.cpus.entry(span.link).or_default().push(span);
             }

@@ -3,6 +3,7 @@
 mod encode;
 mod kept;
 mod lanes;
+mod tenants;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,10 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use self::encode::{Encoder, TICK_NS, states};
+use self::kept::INTERRUPT_TID;
 pub use self::kept::KeptTrace;
 use self::lanes::{AllLanes, BUSY_THREADS};
+use self::tenants::OTHER_TENANTS_TID;
 use super::card;
 use super::states::class;
 use crate::model::{IDLE_REASONS, Stall, ThreadState};
@@ -60,6 +63,7 @@ pub fn draw(trace: &KeptTrace, stalls: &[Stall]) -> Option<Markup> {
         "extent": ticks(&trace.extent),
         "stretches": Vec::from_iter(trace.stretches.iter().map(ticks)),
         "stalls": Vec::from_iter(stalls.iter().map(|placed| placed.as_ref().map(stall))),
+        "parties": {INTERRUPT_TID.to_string(): "an interrupt", OTHER_TENANTS_TID.to_string(): "(other tenants)"},
         "lanes": headings,
     });
     let (threads, packed) = encoder.finish();

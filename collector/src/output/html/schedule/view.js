@@ -123,7 +123,8 @@ class ScheduleView {
   // Returns the tip for a point of the canvas, and notes the span that it is on.
   hover(x, y) {
     const lane = this.rows[Math.floor((y + this.scroller.scrollTop) / ROW)];
-    const who = (thread) => `${thread.name} ${thread.tid}, of ${thread.process} ${thread.pid}`;
+    const { parties, threads } = this.outline;
+    const who = ({ name, tid, process, pid }) => parties[tid] ?? `${name} ${tid}, of ${process} ${pid}`;
     this.hovered = null;
     if (!(lane instanceof Lane)) return "";
     const title = lane.thread ? who(lane.thread) : `CPU ${lane.cpu}`;
@@ -140,11 +141,11 @@ class ScheduleView {
     const index = lane.seek(from);
     const [state, link] = [lane.state[index], lane.link[index]];
     this.hovered = { lane, index };
-    const lines = [who(this.outline.threads[lane.threadOf[index]])];
+    const lines = [who(threads[lane.threadOf[index]])];
     lines.push(`${this.keys[state].dataset.phrase} for ${this.length(lane.to[index] - lane.from[index])}`);
     lines.push(`from ${this.clock(lane.from[index], 10)}`);
     if (this.isRunning(state)) return `${lines.join("\n")} on CPU ${link}`;
-    const waker = link && this.outline.threads.findLast((thread) => thread.tid === link);
+    const waker = link in parties ? { tid: link } : threads.findLast((thread) => thread.tid === link);
     return [...lines, ...(waker ? [`woken by ${who(waker)}`] : [])].join("\n");
   }
 
