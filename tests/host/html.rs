@@ -6,7 +6,7 @@ use slicestat_tests::{
 };
 
 /// Opens what `slicestat SUBCOMMAND --format html OPTIONS` writes, which must end with `status`.
-fn page(subcommand: &str, options: &str, status: i32) -> Browser {
+pub fn page(subcommand: &str, options: &str, status: i32) -> Browser {
     let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
     let ended = outcome(&mut slicestat(&format!("{subcommand} --format html -o {} {options}", file.path().display())));
     assert_eq!(ended.status, status, "{ended:?}");

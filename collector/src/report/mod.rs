@@ -33,7 +33,7 @@ pub use self::culprits::{Blame, Culprits};
 pub use self::delays::{DelayRow, Relation, share_out};
 pub use self::distribution::{Bin, Distribution};
 pub use self::evaluator::Evaluator;
-pub use self::explanation::{ChainRow, Explained};
+pub use self::explanation::{ChainRow, Explained, StepRow};
 pub use self::extrapolation::{Basis, Observed};
 pub use self::forks::join_forks;
 pub use self::label::{Label, RowKind};

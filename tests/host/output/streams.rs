@@ -157,3 +157,13 @@ fn a_hangup_ends_a_watch_with_its_report_except_under_nohup() {
     (0..20).for_each(|_| drop(immune.next_report()));
     immune.stop();
 }
+
+#[test]
+fn a_trace_that_nobody_reads_stops_neither_the_reports_nor_a_signal() {
+    let (folder, (_reader, writer)) = (Scratch::default(), full_pipe());
+    let mut watch = slicestat(&format!("watch -i 10ms -p 1 --format json --trace - -o {}", folder.path("out")));
+    let watch = Running(watch.stdout(writer).stderr(Stdio::null()).spawn().unwrap());
+    let reports = || std::fs::read_to_string(folder.path("out")).unwrap_or_default().lines().count();
+    wait_until("the reports go on", || reports() >= 20);
+    assert_eq!(watch.terminate(), Some(125));
+}

@@ -98,7 +98,9 @@ fn chains(explained: &Explained) -> Markup {
             } } }
         } }
     };
-    let mut caption = "Each sleep, followed from waker to waker to its root. Those that may be mere idleness come last, in grey".to_owned();
+    let mut caption =
+        "Each sleep, followed from waker to waker to its root. Those that may be mere idleness come last, in grey"
+            .to_owned();
     if !rest.is_empty() {
         let rest_ns = rest.iter().map(|row| row.time_ns).fold(0, u64::saturating_add);
         caption += &format!(". Further chains, {} in all, are left out", time(rest_ns));

@@ -50,7 +50,12 @@ fn intervals_of_any_length_make_a_page_of_numbers() {
     for duration_ns in [0, 1, SECOND, u64::MAX] {
         let (reporter, mut timeline) = (reporter(), Timeline::default());
         (0..600).for_each(|pid| timeline.push(&interval(pid, duration_ns), By::Process));
-        let page = render(&LazyReport::new(&reporter, &interval(0, duration_ns)), &Extras::default(), &timeline, &KeptTrace::default());
+        let page = render(
+            &LazyReport::new(&reporter, &interval(0, duration_ns)),
+            &Extras::default(),
+            &timeline,
+            &KeptTrace::default(),
+        );
         assert!(page.contains("Findings") && !page.contains("NaN") && !page.contains("inf%"), "{duration_ns}");
     }
 }

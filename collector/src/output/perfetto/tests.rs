@@ -15,7 +15,8 @@ struct File {
 }
 
 fn piece(from_ns: u64, name: &str, events: &[(u64, TraceEventKind)]) -> Trace {
-    let thread = |id, name: &str| TracedThread { tid: id, pid: id, name: name.into(), process: name.into(), is_measured: true };
+    let thread =
+        |id, name: &str| TracedThread { tid: id, pid: id, name: name.into(), process: name.into(), is_measured: true };
     let threads = vec![Arc::new(thread(10, "make")), Arc::new(thread(11, name))];
     let events = events.iter().map(|&(time_ns, kind)| TraceEvent { time_ns, cpu: 0, kind }).collect();
     Trace { from_ns, to_ns: from_ns + 100, start: SystemTime::UNIX_EPOCH, threads, events }
@@ -53,9 +54,12 @@ fn instructions_stand_for_as_long_as_their_slice_and_never_across_a_gap() {
 
 #[test]
 fn a_process_keeps_its_parent_through_an_exec() {
-    let pieces = [piece(0, "make", &[(10, wakeup(WakeCause::Fork))]), piece(100, "cc", &[(110, wakeup(WakeCause::Task))])];
+    let pieces =
+        [piece(0, "make", &[(10, wakeup(WakeCause::Fork))]), piece(100, "cc", &[(110, wakeup(WakeCause::Task))])];
     let processes = packets(&pieces).into_iter().filter_map(|packet| match packet {
-        (time_ns, Data::ProcessTree(mut tree)) => tree.processes.pop().map(|it| (time_ns, it.ppid, it.cmdline.concat())),
+        (time_ns, Data::ProcessTree(mut tree)) => {
+            tree.processes.pop().map(|it| (time_ns, it.ppid, it.cmdline.concat()))
+        }
         _ => None,
     });
     let expected = [(Some(11), None, "make"), (Some(11), Some(10), "make"), (Some(111), Some(10), "cc")];

@@ -69,7 +69,9 @@ pub fn draw(trace: &KeptTrace, stalls: &[Stall]) -> Option<Markup> {
     let (threads, packed) = encoder.finish();
     outline["threads"] = json!(threads);
     let caption = caption(trace, threads_left_out);
-    Some(html! { div #schedule data-outline=(outline) data-lanes=(packed) { (card("Schedule", &caption, controls())) } })
+    Some(
+        html! { div #schedule data-outline=(outline) data-lanes=(packed) { (card("Schedule", &caption, controls())) } },
+    )
 }
 
 /// Says what part of the measurement it shows.

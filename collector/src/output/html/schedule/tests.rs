@@ -40,7 +40,8 @@ fn is_whole(kept: &KeptTrace) -> bool {
     let lanes = AllLanes::of(kept);
     kept.stretches.iter().all(|stretch| {
         let common_ns = |to_ns: u64, from_ns: u64| to_ns.min(stretch.end).saturating_sub(from_ns.max(stretch.start));
-        lanes.cpus[&0].iter().map(|span| common_ns(span.to_ns, span.from_ns)).sum::<u64>() == stretch.end - stretch.start
+        lanes.cpus[&0].iter().map(|span| common_ns(span.to_ns, span.from_ns)).sum::<u64>()
+            == stretch.end - stretch.start
     })
 }
 
