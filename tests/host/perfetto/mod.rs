@@ -141,7 +141,9 @@ fn in_a_pid_namespace_outsiders_are_only_a_share_of_the_cpu() {
 #[test]
 fn overwritten_events_leave_a_marked_gap_and_a_warning() {
     let (folder, mut relay) = (Scratch::default(), Workload::start("pin 0 relay 2 20000"));
-    let watch = Watch::start(&format!("-p {} --trace-buffer 1MB --trace {}", relay.pid(), folder.path("trace")));
+    let options = format!("-p {} -i 50ms --trace-buffer 1MB --trace {}", relay.pid(), folder.path("trace"));
+    let mut watch = Watch::start(&options);
+    watch.next_report();
     signal(watch.pid(), libc::SIGSTOP);
     relay.tell();
     relay.listen();
