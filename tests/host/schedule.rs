@@ -51,7 +51,7 @@ fn the_page_opens_on_the_worst_stall_and_can_be_explored() {
     let mut browser = page("run", &format!("--explain --record {recording} -- workload {steps}"), 0);
     wait_for_schedule(&mut browser);
     assert!(browser.texts(".told").iter().any(|sentence| sentence.starts_with("victim lost")));
-    assert!(browser.texts("#stalls td")[0].starts_with("victim "));
+    assert!(browser.texts("#stalls tbody td")[0].starts_with("victim "));
     assert!(browser.texts("#critical-path th").contains(&"victim".into()));
 
     let names = browser.evaluate("scheduleView.rows.map(row => row.thread?.name ?? row.cpu ?? row)");

@@ -15,6 +15,7 @@ use crate::report::{Explained, StepRow};
 
 const CHAINS: usize = 15;
 const CRITICAL_SUMS: usize = 12;
+const LEAST_LISTED_SHARE: f64 = 0.005;
 /// A narrower step of the critical path has no room for its name.
 const LEAST_NAMED_SHARE: f64 = 0.04;
 
@@ -73,12 +74,17 @@ fn stalls(stalls: &[Stall], trace: &KeptTrace) -> Markup {
             } }
         } }
     };
-    card("The worst stalls", "Single waits and sleeps that were not idleness. THREADS were held up alike", table)
+    card(
+        "The worst stalls",
+        "Single waits and sleeps that were not idleness. THREADS counts those that were held up alike",
+        table,
+    )
 }
 
 fn chains(explained: &Explained) -> Markup {
     let is_held_up = |chain: &Chain| {
-        chain.root.state.is_busy_or_blocked() || explained.stalls.iter().any(|stall| stall.root == chain.root)
+        let is_its = |stall: &Stall| stall.root == chain.root && stall.victim.group() == chain.victim;
+        chain.root.state.is_busy_or_blocked() || explained.stalls.iter().any(is_its)
     };
     let mut rows = Vec::from_iter(&explained.chains);
     rows.sort_by_key(|row| !is_held_up(&row.chain));
@@ -113,6 +119,7 @@ fn critical_path(explained: &Explained, steps: &[StepRow]) -> Markup {
     let part = |time_ns: u64| time_ns as f64 / whole_ns as f64;
     let states = IndexSet::<_>::from_iter(steps.iter().map(|step| step.state));
     let keys = Vec::from_iter(states.into_iter().map(|state| (class(state).to_owned(), state.name().to_owned())));
+    let sums = explained.critical_sums().into_iter().filter(|(.., time_ns)| part(*time_ns) >= LEAST_LISTED_SHARE);
     let content = html! {
         svg.steps role="img" aria-label="The steps of the critical path, in order" {
             @for step in steps {
@@ -125,7 +132,7 @@ fn critical_path(explained: &Explained, steps: &[StepRow]) -> Markup {
         (legend(&keys))
         div.scroll { table.roots #critical-path {
             (head(&["THREADS", "STATE"], &["TIME", "SHARE"]))
-            tbody { @for (group, state, time_ns) in explained.critical_sums().into_iter().take(CRITICAL_SUMS) { tr {
+            tbody { @for (group, state, time_ns) in sums.take(CRITICAL_SUMS) { tr {
                 th scope="row" { (name(group)) }
                 td.text { (badge(state)) }
                 td { (time(time_ns)) }

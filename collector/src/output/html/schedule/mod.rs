@@ -81,7 +81,7 @@ fn caption(trace: &KeptTrace, threads_left_out: usize) -> String {
     let time = if kept_ns < trace.traced_ns {
         format!("{kept} of the {traced} that were traced: the end, and the surroundings of the worst stalls")
     } else {
-        format!("All {traced} that were traced")
+        "All that was traced".into()
     };
     match threads_left_out {
         0 => time,

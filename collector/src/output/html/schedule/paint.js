@@ -92,6 +92,7 @@ class Painter {
     const [step, height, sums] = [(to - from) / plot, ROW - 2 * PAD, new Float64Array(lane.states)];
     for (let x = 0; x < plot; ) {
       const time = from + x * step;
+      const isWide = (index) => lane.from[index] < time + step && lane.to[index] - lane.from[index] > 2 * step;
       const index = lane.seek(time);
       if (index === lane.count) break;
       const [start, end] = [lane.from[index], lane.to[index]].map((time) => Math.floor((time - from) / step));
@@ -103,8 +104,12 @@ class Painter {
         const text = lane.thread ? state.name : outline.threads[lane.threadOf[index]].name;
         if (width > 30) this.text(state.ink, text, gutter + x + 4, top + height / 2 + 0.5, width - 8);
         x = end;
+      } else if (lane.fold(time, time + step, sums) <= 2 && (isWide(index) || isWide(lane.seek(time + step)))) {
+        // At the edge of a wide span, the larger part takes the pixel.
+        const [most, all] = [Math.max(...sums), sums.reduce((a, b) => a + b)];
+        if (most >= step - all) this.box(theme.states[sums.indexOf(most)].colour, gutter + x, top, 1, height);
+        x++;
       } else {
-        lane.fold(time, time + step, sums);
         let bottom = top + height;
         for (const state of this.view.stacking) {
           const part = (height * sums[state]) / step;

@@ -75,5 +75,5 @@ fn other_tenants_are_on_the_cpus_lanes_only_and_a_gap_stays_a_gap() {
     assert_eq!(kept.stretches, [100 * MS..300 * MS, 600 * MS..700 * MS]);
     assert!(is_whole(&kept));
     assert_eq!(Vec::from_iter(AllLanes::of(&kept).threads.into_keys()), [1]);
-    assert_eq!(caption(&kept, 0), "All 300 ms that were traced");
+    assert_eq!(caption(&kept, 0), "All that was traced");
 }

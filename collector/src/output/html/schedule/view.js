@@ -12,8 +12,7 @@ class ScheduleView {
     const outsiders = this.keys.length - 1;
     this.stacking = [...new Set([RUNNING, outsiders, ...this.keys.keys()])];
     this.keys.forEach((key, state) => (key.hidden = !lanes.some((lane) => lane.state.includes(state))));
-    const [first, isWhole] = [outline.stretches.at(-1), outline.stretches.length === 1];
-    element.querySelector(".gap").hidden = isWhole && first[0] === outline.extent[0];
+    element.querySelector(".gap").hidden = String(outline.stretches) === String(outline.extent);
     element.querySelector(".viewer").hidden = false;
     this.listen();
     this.goTo(outline.stalls.findIndex((stall) => stall));
@@ -117,7 +116,7 @@ class ScheduleView {
   length(ticks) {
     const ns = ticks * this.outline.tickNs;
     const [unit, size] = [["s", 1e9], ["ms", 1e6]].find(([, size]) => ns >= size) ?? ["µs", 1e3];
-    return `${ns < 1e4 ? (ns / size).toFixed(1) : +(ns / size).toPrecision(3)} ${unit}`;
+    return `${(ns / size).toFixed(ns < 1e4 ? 1 : (ns < 10 * size) + (ns < 100 * size))} ${unit}`;
   }
 
   // Returns the tip for a point of the canvas, and notes the span that it is on.
