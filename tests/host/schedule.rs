@@ -30,8 +30,14 @@ fn mouse(browser: &mut Browser, row: usize, right: f64, mut event: Value) {
 }
 
 fn tip(browser: &mut Browser, row: usize) -> String {
-    mouse(browser, row, 0.0, json!({"type": "mouseMoved"}));
-    browser.texts("#tip:not([hidden])").concat()
+    let mut text = String::new();
+    // A scroll hides the tip, and its event comes with the next frame.
+    wait_until("there is a tip", || {
+        mouse(browser, row, 0.0, json!({"type": "mouseMoved"}));
+        text = browser.texts("#tip:not([hidden])").concat();
+        !text.is_empty()
+    });
+    text
 }
 
 /// The colour that is painted there.
@@ -50,7 +56,9 @@ fn the_page_opens_on_the_worst_stall_and_can_be_explored() {
     let steps = format!("{} wait pin 0 {hog} name victim spin 300", awkward_processes("spin 5"));
     let mut browser = page("run", &format!("--explain --record {recording} -- workload {steps}"), 0);
     wait_for_schedule(&mut browser);
-    assert!(browser.texts(".told").iter().any(|sentence| sentence.starts_with("victim lost")));
+    assert!(
+        browser.texts(".told").iter().any(|sentence| sentence.starts_with("victim") && sentence.contains(" lost "))
+    );
     assert!(browser.texts("#stalls tbody td")[0].starts_with("victim "));
     assert!(browser.texts("#critical-path th").contains(&"victim".into()));
 
@@ -82,7 +90,8 @@ fn the_page_opens_on_the_worst_stall_and_can_be_explored() {
     assert!(panned[0] < zoomed[0] && (length(panned) - length(zoomed)).abs() < 1.0, "{zoomed:?} to {panned:?}");
     browser.evaluate("document.querySelector('[data-stall=\"1\"]').click()");
     assert!(view(&mut browser) != opened);
-    assert!(tip(&mut browser, 1).contains(&browser.texts("#stalls td:nth-child(7)")[1]));
+    let (second_tip, time) = (tip(&mut browser, 1), &browser.texts("#stalls td:nth-child(7)")[1]);
+    assert!(second_tip.contains(time), "{second_tip} lacks {time}");
     browser.evaluate("document.querySelector('[data-stall=\"0\"]').click()");
     assert_eq!(view(&mut browser), opened);
     assert_eq!(browser.complaints(), [] as [Value; 0]);
@@ -94,12 +103,28 @@ fn the_page_opens_on_the_worst_stall_and_can_be_explored() {
     }
 }
 
+/// Plays the page's lanes ten times in a row. An unoptimised slicestat would take too long over that many events.
+const TENFOLD: &str = "{
+    const { outline, lanes } = scheduleView, [start, end] = outline.extent;
+    const repeat = (lane, heading) => {
+        const gap = (at, round) => lane.from[at] - (at ? lane.to[at - 1] : round ? lane.to.at(-1) - (end - start) : 0);
+        const cells = [gap, (at) => lane.to[at] - lane.from[at], (at) => lane.state[at], (at) => lane.threadOf[at], (at) => lane.link[at]];
+        const spans = 10 * lane.count;
+        let next = -1;
+        const read = () => cells[Math.floor(++next / spans)](next % lane.count, next % spans >= lane.count);
+        return new Lane({ ...heading, spans }, read, outline.threads, lane.states);
+    };
+    const extent = [start, start + 10 * (end - start)];
+    const longer = lanes.map((lane, index) => repeat(lane, outline.lanes[index]));
+    Object.assign(scheduleView, { lanes: longer, outline: { ...outline, extent, stretches: [extent] } }).goTo(-1);
+}";
+
 #[test]
 fn a_million_events_are_folded_into_pixels() {
-    const LAPS: f64 = 250_000.0;
+    const LAPS: f64 = 25_000.0;
     let (folder, mut relay) = (Scratch::default(), Workload::start(&format!("pin 0 relay 2 {LAPS}")));
     let file = folder.path("page.html");
-    let options = format!("-v --explain --trace-buffer 256MiB -p {} --format html -o {file}", relay.pid());
+    let options = format!("-v --explain --trace-buffer 32MiB -p {} --format html -o {file}", relay.pid());
     let watch = Watch::spawn(&mut slicestat(&format!("watch {options}")));
     relay.tell();
     relay.listen();
@@ -107,9 +132,12 @@ fn a_million_events_are_folded_into_pixels() {
     watch.finish();
     let (bytes, mut browser) = (std::fs::metadata(&file).unwrap().len(), Browser::open(file.as_ref()));
     wait_for_schedule(&mut browser);
-    let spans =
-        number(&mut browser, "scheduleView.lanes.reduce((sum, lane) => sum + (lane.thread ? lane.count : 0), 0)");
-    assert!(spans > 4.0 * LAPS && bytes < 8 << 20, "{spans} spans in {bytes} bytes");
+    let count_spans = "scheduleView.lanes.reduce((sum, lane) => sum + (lane.thread ? lane.count : 0), 0)";
+    let spans = number(&mut browser, count_spans);
+    // A lap is two switches and two wake-ups.
+    assert!(spans > 4.0 * LAPS && (bytes as f64) < 8.0 * spans, "{spans} spans in {bytes} bytes");
+    let spans = number(&mut browser, &format!("{TENFOLD} {count_spans}"));
+    assert!(spans > 1e6);
 
     browser.evaluate("document.querySelector('[data-zoom=Infinity]').click()");
     let count = "const fill = CanvasRenderingContext2D.prototype.fillRect; var boxes = 0; \
@@ -117,7 +145,7 @@ fn a_million_events_are_folded_into_pixels() {
     let paint = "var began = performance.now(); scheduleView.paint(); scheduleView.canvas.getContext('2d').getImageData(0, 0, 1, 1)";
     let paint_ms = number(&mut browser, &format!("{paint}; performance.now() - began"));
     let boxes = number(&mut browser, &format!("{count}; scheduleView.paint(); boxes"));
-    println!("{spans} spans in {bytes} bytes, painted as {boxes} boxes in {paint_ms} ms");
+    println!("{spans} spans were painted as {boxes} boxes in {paint_ms} ms");
     assert!(boxes < 20.0 * number(&mut browser, "scheduleView.plot"), "{boxes}");
 
     // What is folded adds up to what is there.

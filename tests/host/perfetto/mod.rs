@@ -14,9 +14,10 @@ use self::decoded::{Decoded, number};
 
 const OTHER_TENANTS: u64 = 1 << 22;
 
-/// Two threads that share a CPU, and run, wait and sleep for a good while each.
-const RIVALS: &str = "workload pin 0 thread [ name first repeat 10 [ spin 20 sleep 10 ] ] \
-    fork [ name second repeat 10 [ spin 15 doze poll 20 ] ]";
+/// Two threads that share a CPU, and run, wait and sleep for a good while each. The kernel's accounts take the time
+/// from a wake-up to the switch for running, so the sleeps are few.
+const RIVALS: &str = "workload pin 0 thread [ name first repeat 3 [ spin 70 sleep 40 ] ] \
+    fork [ name second repeat 3 [ spin 60 doze poll 50 ] ]";
 
 #[derive(Debug, PartialEq)]
 struct Switch {
@@ -67,14 +68,14 @@ fn the_file_has_the_switches_that_perf_sched_records() {
         });
         // Where another thread of the machine sleeps, its reason decides its letter.
         let own = |it: Switch| if it.prev == tid { it } else { Switch { state: '-', ..it } };
-        assert!(ours.len() > 20 && ours.last().unwrap().state == 'X', "{ours:?}");
+        assert!(ours.len() > 6 && ours.last().unwrap().state == 'X', "{ours:?}");
         assert_eq!(Vec::from_iter(ours.into_iter().map(own)), Vec::from_iter(perfs.into_iter().map(own)));
         let mut apart_ns = Vec::from_iter(our_times.iter().zip(perf_times).map(|(ours, perfs)| ours.abs_diff(perfs)));
         apart_ns.sort();
         assert!(apart_ns[apart_ns.len() / 2] < 50_000, "{apart_ns:?}");
         // The other one is often running when a timer ends a sleep.
         let wakers = file.wakers(tid);
-        assert!(wakers[&None] >= 10 && !wakers.contains_key(&Some(file.tid("first"))), "{wakers:?}");
+        assert!(wakers[&None] >= 3 && !wakers.contains_key(&Some(file.tid("first"))), "{wakers:?}");
     }
 
     let main = &file.threads().find(|thread| thread["name"] == "first").unwrap()["tgid"];

@@ -1,10 +1,9 @@
 //! Draws what held the threads up: the sentences, the worst stalls, the chains and a command's critical path.
 
-use indexmap::IndexSet;
 use maud::{Markup, html};
 
 use super::card;
-use super::chart::{legend, share, tip};
+use super::chart::{share, tip};
 use super::schedule::KeptTrace;
 use super::states::{badge, class};
 use crate::model::{Chain, Stall, ThreadGroup, timestamp};
@@ -16,8 +15,6 @@ use crate::report::{Explained, StepRow};
 const CHAINS: usize = 15;
 const CRITICAL_SUMS: usize = 12;
 const LEAST_LISTED_SHARE: f64 = 0.005;
-/// A narrower step of the critical path has no room for its name.
-const LEAST_NAMED_SHARE: f64 = 0.04;
 
 pub fn draw(explained: &Explained, trace: &KeptTrace) -> Markup {
     let sentences = sentences(explained);
@@ -117,19 +114,9 @@ fn chains(explained: &Explained) -> Markup {
 fn critical_path(explained: &Explained, steps: &[StepRow]) -> Markup {
     let whole_ns = steps.iter().map(|step| step.time_ns).fold(0, u64::saturating_add).max(1);
     let part = |time_ns: u64| time_ns as f64 / whole_ns as f64;
-    let states = IndexSet::<_>::from_iter(steps.iter().map(|step| step.state));
-    let keys = Vec::from_iter(states.into_iter().map(|state| (class(state).to_owned(), state.name().to_owned())));
     let sums = explained.critical_sums().into_iter().filter(|(.., time_ns)| part(*time_ns) >= LEAST_LISTED_SHARE);
     let content = html! {
-        svg.steps role="img" aria-label="The steps of the critical path, in order" {
-            @for step in steps {
-                svg x=(share(part(step.start_ns))) width=(share(part(step.time_ns))) data-tip=(step_tip(step)) {
-                    rect class=(class(step.state)) width="100%" height="100%" {}
-                    @if part(step.time_ns) >= LEAST_NAMED_SHARE { text x="6" y="50%" { (printable(&step.group.name)) } }
-                }
-            }
-        }
-        (legend(&keys))
+        (super::steps::draw(steps, whole_ns))
         div.scroll { table.roots #critical-path {
             (head(&["THREADS", "STATE"], &["TIME", "SHARE"]))
             tbody { @for (group, state, time_ns) in sums.take(CRITICAL_SUMS) { tr {
@@ -142,10 +129,4 @@ fn critical_path(explained: &Explained, steps: &[StepRow]) -> Markup {
         } }
     };
     card("Critical path", "What the wall time was made of, in order, and its largest sums", content)
-}
-
-fn step_tip(step: &StepRow) -> String {
-    let pid = step.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
-    let when = if step.folded { "in short steps, summed".into() } else { format!("from {}", time(step.start_ns)) };
-    tip(&[who(&step.group) + &pid, format!("{} for {}, {when}", step.state.phrase(), time(step.time_ns))])
 }

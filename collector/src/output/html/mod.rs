@@ -9,6 +9,7 @@ mod findings;
 mod rate;
 mod schedule;
 mod states;
+mod steps;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! Packs lanes for the page's script, at a few bytes for a span. `lanes.js` unpacks them.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -8,7 +9,6 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use prost::encoding::encode_varint;
 use serde::Serialize;
 
 use super::kept::KeptSpan;
@@ -37,12 +37,14 @@ pub struct Encoder<'a> {
     /// The monotonic time of tick 0.
     origin_ns: i128,
     threads: IndexSet<&'a Arc<TracedThread>, RandomState>,
+    /// Their numbers by their addresses, which spares hashing their names for each span.
+    numbers: BTreeMap<*const TracedThread, usize>,
     bytes: Vec<u8>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(origin_ns: i128) -> Self {
-        Self { origin_ns, threads: IndexSet::default(), bytes: Vec::new() }
+        Self { origin_ns, threads: IndexSet::default(), numbers: BTreeMap::new(), bytes: Vec::new() }
     }
 
     pub fn tick(&self, time_ns: u64) -> u64 {
@@ -51,7 +53,7 @@ impl<'a> Encoder<'a> {
 
     /// The number of a thread under one of its names.
     pub fn number(&mut self, thread: &'a Arc<TracedThread>) -> usize {
-        self.threads.insert_full(thread).0
+        *self.numbers.entry(Arc::as_ptr(thread)).or_insert_with(|| self.threads.insert_full(thread).0)
     }
 
     /// Adds five columns of varints: the gap before each span, its length, its state, its thread, and its link.
@@ -61,10 +63,14 @@ impl<'a> Encoder<'a> {
             let from = self.tick(span.from_ns).max(end);
             let gap = from - std::mem::replace(&mut end, self.tick(span.to_ns).max(from));
             let state = states.iter().position(|state| *state == span.state).unwrap_or(states.len() - 1);
-            let values = [gap, end - from, state as u64, self.number(&span.thread) as u64, span.link.into()];
-            values.into_iter().zip(&mut columns).for_each(|(value, column)| encode_varint(value, column));
+            let [gaps, lengths, states, threads, links] = &mut columns;
+            push_varint(gaps, gap);
+            push_varint(lengths, end - from);
+            push_varint(states, state as u64);
+            push_varint(threads, self.number(&span.thread) as u64);
+            push_varint(links, span.link.into());
         }
-        self.bytes.extend(columns.into_iter().flatten());
+        columns.iter().for_each(|column| self.bytes.extend_from_slice(column));
     }
 
     /// The threads by their numbers, and the lanes, compressed and in base 64.
@@ -77,4 +83,13 @@ impl<'a> Encoder<'a> {
         let packed = deflater.write_all(&self.bytes).and_then(|()| deflater.finish()).expect("it writes to memory");
         (self.threads.into_iter().map(describe).collect(), BASE64_STANDARD.encode(packed))
     }
+}
+
+/// Seven bits to a byte, the lowest first.
+fn push_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
 }

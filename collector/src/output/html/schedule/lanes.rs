@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::kept::{KeptSpan, KeptTrace};
@@ -22,12 +21,12 @@ pub type Lane<'a> = Vec<&'a KeptSpan>;
 pub struct AllLanes<'a> {
     pub cpus: BTreeMap<u32, Lane<'a>>,
     /// By tid.
-    pub threads: HashMap<u32, Lane<'a>>,
+    pub threads: BTreeMap<u32, Lane<'a>>,
 }
 
 impl<'a> AllLanes<'a> {
     pub fn of(trace: &'a KeptTrace) -> Self {
-        let mut lanes = Self { cpus: BTreeMap::new(), threads: HashMap::default() };
+        let mut lanes = Self { cpus: BTreeMap::new(), threads: BTreeMap::new() };
         for span in &trace.spans {
             // They run on several CPUs at once, and are not seen off them.
             if span.thread.tid != OTHER_TENANTS_TID {
