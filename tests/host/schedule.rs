@@ -40,10 +40,14 @@ fn tip(browser: &mut Browser, row: usize) -> String {
     text
 }
 
+/// A copy of the canvas, since Chromium warns of one that is read often.
+const COPY: &str =
+    "[new OffscreenCanvas(2000, 2000).getContext('2d')].find(it => !it.drawImage(scheduleView.canvas, 0, 0))";
+
 /// The colour that is painted there.
 fn colour(browser: &mut Browser, row: usize) -> Value {
     let place = format!("scheduleView.gutter + scheduleView.plot / 2, scheduleView.y({row} + 0.5)");
-    let pixel = format!("scheduleView.canvas.getContext('2d').getImageData({place}, 1, 1).data");
+    let pixel = format!("{COPY}.getImageData({place}, 1, 1).data");
     browser.evaluate(&format!("scheduleView.paint(), `rgb(${{{pixel}.slice(0, 3).join(', ')}})`"))
 }
 
@@ -155,15 +159,11 @@ fn a_million_events_are_folded_into_pixels() {
            const plain = Array(lane.states).fill(0);
            lane.fold(lane.from[first], lane.to[last], sums);
            for (let index = first; index <= last; index++) plain[lane.state[index]] += lane.to[index] - lane.from[index];
-           [[...sums], plain, scheduleView.rows.indexOf(lane)] }",
+           [[...sums], plain, scheduleView.rows.indexOf(lane), lane.from[Math.floor(lane.count / 20)]] }",
     );
     assert_eq!(sums[0], sums[1]);
-    let row = sums[2].as_u64().unwrap() as usize;
-    browser.evaluate("scheduleView.zoom(Infinity), scheduleView.paint()");
-    let folded = (0..10).map(|tenth| {
-        format!("scheduleView.hover(scheduleView.gutter + scheduleView.plot * 0.{tenth}, scheduleView.y({row}.5))")
-    });
-    let tips = Vec::from_iter(folded.map(|hover| browser.evaluate(&hover)));
-    assert!(tips.iter().any(|tip| tip.as_str().unwrap().contains(" spans in ")), "{tips:?}");
+    let tip =
+        browser.evaluate(&format!("scheduleView.hover(scheduleView.x({}), scheduleView.y({}.5))", sums[3], sums[2]));
+    assert!(tip.as_str().unwrap().contains(" spans in "), "{tip}");
     assert_eq!(browser.complaints(), [] as [Value; 0]);
 }

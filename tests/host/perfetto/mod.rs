@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use slicestat_tests::{
-    Scratch, Watch, Workload, assert_near, measured, outcome, run, signal, slicestat, undisturbed, unshared,
+    Report, Scratch, Watch, Workload, assert_near, measured, outcome, signal, slicestat, undisturbed, unshared,
 };
 
 use self::decoded::{Decoded, number};
@@ -93,8 +93,10 @@ fn the_file_has_the_switches_that_perf_sched_records() {
 fn each_threads_times_agree_with_its_account() {
     let (report, file) = undisturbed(|| {
         let folder = Scratch::default();
-        let (report, _) = run(&format!("--by thread --trace {}", folder.path("trace")), RIVALS);
-        (report, Decoded::open(&folder.path("trace")))
+        let options = format!("--format json --by thread --trace {}", folder.path("trace"));
+        let ended = outcome(&mut slicestat(&format!("run {options} -- {RIVALS}")));
+        // A warning beside the report would not parse.
+        (Report::parse(&ended.stderr), Decoded::open(&folder.path("trace")))
     });
     assert!(
         report["explanation"].is_null() && file.with("track_descriptor").all(|it| !it.to_string().contains("Gaps"))

@@ -1,6 +1,7 @@
 //! The sink of `--trace`, which writes each piece of the trace to one file as it comes.
 
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 
 use super::PerfettoWriter;
 use crate::model::{Interval, Trace};
@@ -13,6 +14,9 @@ pub struct PerfettoSink {
     file: OutputFile,
     writer: PerfettoWriter,
     has_failed: bool,
+    /// The first and the last piece since the previous interval. They may reach beyond the next one.
+    outer_pieces: Vec<Range<u64>>,
+    /// How much of the measured time the pieces cover.
     traced_ns: u64,
     measured_ns: u64,
 }
@@ -20,7 +24,14 @@ pub struct PerfettoSink {
 impl PerfettoSink {
     pub fn new(file: OutputFile) -> Self {
         file.stream().inspect(|stream| stream.defer(true));
-        Self { file, writer: PerfettoWriter::default(), has_failed: false, traced_ns: 0, measured_ns: 0 }
+        Self {
+            file,
+            writer: PerfettoWriter::default(),
+            has_failed: false,
+            outer_pieces: Vec::new(),
+            traced_ns: 0,
+            measured_ns: 0,
+        }
     }
 
     fn append(&mut self, trace: &Trace) -> io::Result<()> {
@@ -41,7 +52,8 @@ impl PerfettoSink {
         let lacking_ns = self.measured_ns.saturating_sub(self.traced_ns);
         if lacking_ns > self.measured_ns / 1000 {
             log::warn!(
-                "{} lacks {} of the time ({}), because events were overwritten before they were read; raise --trace-buffer",
+                "{} lacks {} of the time ({}), because events came faster than they could be read. If they come in \
+                 bursts, a larger --trace-buffer helps",
                 self.file.name,
                 percent(lacking_ns as f64 / self.measured_ns as f64),
                 duration(lacking_ns as f64)
@@ -52,7 +64,10 @@ impl PerfettoSink {
 
 impl Sink for PerfettoSink {
     fn write_trace(&mut self, trace: &Trace) {
-        self.traced_ns += trace.to_ns.saturating_sub(trace.from_ns);
+        if let Some(inner) = self.outer_pieces.drain(self.outer_pieces.len().min(1)..).next() {
+            self.traced_ns += inner.end - inner.start;
+        }
+        self.outer_pieces.push(trace.from_ns..trace.to_ns);
         if !self.has_failed {
             self.append(trace).unwrap_or_else(|error| self.fail(&error, "The trace ends here"));
         }
@@ -60,6 +75,10 @@ impl Sink for PerfettoSink {
 
     fn write_interval(&mut self, interval: &Interval) {
         self.measured_ns += interval.duration_ns;
+        let (from_ns, to_ns) = (interval.clock_ns, interval.clock_ns + interval.duration_ns);
+        let common_ns = |piece: &Range<u64>| piece.end.min(to_ns).saturating_sub(piece.start.max(from_ns));
+        self.traced_ns += self.outer_pieces.iter().map(common_ns).sum::<u64>();
+        self.outer_pieces.retain(|piece| piece.end > to_ns);
     }
 
     /// A file that has gone is made again only now, since a measured command may count on its folder's absence.
