@@ -112,7 +112,8 @@ const TENFOLD: &str = "{
     const { outline, lanes } = scheduleView, [start, end] = outline.extent;
     const repeat = (lane, heading) => {
         const gap = (at, round) => lane.from[at] - (at ? lane.to[at - 1] : round ? lane.to.at(-1) - (end - start) : 0);
-        const cells = [gap, (at) => lane.to[at] - lane.from[at], (at) => lane.state[at], (at) => lane.threadOf[at], (at) => lane.link[at]];
+        const copied = [lane.state, lane.threadOf, lane.link].map((column) => (at) => column[at]);
+        const cells = [gap, (at) => lane.to[at] - lane.from[at], ...copied];
         const spans = 10 * lane.count;
         let next = -1;
         const read = () => cells[Math.floor(++next / spans)](next % lane.count, next % spans >= lane.count);
@@ -146,7 +147,8 @@ fn a_million_events_are_folded_into_pixels() {
     browser.evaluate("document.querySelector('[data-zoom=Infinity]').click()");
     let count = "const fill = CanvasRenderingContext2D.prototype.fillRect; var boxes = 0; \
         CanvasRenderingContext2D.prototype.fillRect = function (...box) { boxes++; fill.apply(this, box) }";
-    let paint = "var began = performance.now(); scheduleView.paint(); scheduleView.canvas.getContext('2d').getImageData(0, 0, 1, 1)";
+    let paint = "var began = performance.now(); scheduleView.paint(); \
+        scheduleView.canvas.getContext('2d').getImageData(0, 0, 1, 1)";
     let paint_ms = number(&mut browser, &format!("{paint}; performance.now() - began"));
     let boxes = number(&mut browser, &format!("{count}; scheduleView.paint(); boxes"));
     println!("{spans} spans were painted as {boxes} boxes in {paint_ms} ms");
@@ -158,7 +160,8 @@ fn a_million_events_are_folded_into_pixels() {
            const [first, last] = [100, lane.count - 100];
            const plain = Array(lane.states).fill(0);
            lane.fold(lane.from[first], lane.to[last], sums);
-           for (let index = first; index <= last; index++) plain[lane.state[index]] += lane.to[index] - lane.from[index];
+           for (let index = first; index <= last; index++)
+               plain[lane.state[index]] += lane.to[index] - lane.from[index];
            [[...sums], plain, scheduleView.rows.indexOf(lane), lane.from[Math.floor(lane.count / 20)]] }",
     );
     assert_eq!(sums[0], sums[1]);

@@ -31,7 +31,8 @@ pub fn draw(steps: &[StepRow], whole_ns: u64) -> Markup {
             @for column in steps.chunk_by(shares_column) {
                 @let (first, time_ns) = (&column[0], sum_ns(column.iter()));
                 @let shares = state_shares(column, &states);
-                svg x=(share(part(first.start_ns))) width=(share(part(time_ns))) data-tip=(column_tip(column, &shares)) {
+                svg x=(share(part(first.start_ns))) width=(share(part(time_ns)))
+                    data-tip=(column_tip(column, &shares)) {
                     @for (index, (&state, &height)) in shares.iter().enumerate() {
                         @let top = shares.values().take(index).fold(0.0, |top, height| top + height);
                         rect class=(class(state)) y=(share(top)) width="100%" height=(share(height)) {}

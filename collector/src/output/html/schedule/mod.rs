@@ -103,7 +103,7 @@ fn controls() -> Markup {
                 small { "Drag to pan. Ctrl and the wheel, a pinch or a double click zooms." }
             }
             canvas.ruler role="img" aria-label="The whole trace, with its stalls and the part that is in view" {}
-            div.lanes tabindex="0" { div { canvas role="img" aria-label="The states of CPUs and threads over time" {} } }
+            div.lanes tabindex="0" { div { canvas role="img" aria-label="The states of CPUs and threads" {} } }
             ul.legend {
                 @for state in states() {
                     li data-phrase=(state.phrase()) { i.(class(state)).faint[is_faint(state)] {} (state.name()) }

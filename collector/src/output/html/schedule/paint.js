@@ -58,7 +58,8 @@ class Painter {
       const x = Math.round(this.view.x(time));
       const label = this.view.clock(time, step);
       this.box(theme.rule, x, this.height - 16, 1, 16);
-      if (x + 4 + this.pen.measureText(label).width < gutter + plot) this.text(theme.dim, label, x + 4, this.height - 10);
+      const fits = x + 4 + this.pen.measureText(label).width < gutter + plot;
+      if (fits) this.text(theme.dim, label, x + 4, this.height - 10);
     }
   }
 
@@ -125,7 +126,8 @@ class Painter {
     const edges = [-Infinity, ...outline.stretches.flat(), Infinity];
     const covered = new Path2D();
     for (let index = 0; index < edges.length; index += 2) {
-      const [left, right] = [Math.max(gutter, this.view.x(edges[index])), Math.min(gutter + plot, this.view.x(edges[index + 1]))];
+      const left = Math.max(gutter, this.view.x(edges[index]));
+      const right = Math.min(gutter + plot, this.view.x(edges[index + 1]));
       if (right > left) covered.rect(left, 0, right - left, this.height);
     }
     this.pen.save();

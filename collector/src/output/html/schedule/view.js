@@ -100,7 +100,8 @@ class ScheduleView {
     const step = [...short, ...long].map((ns) => ns / this.outline.tickNs).find((step) => step >= least) ?? least;
     const ahead = (((this.outline.originSeconds % 86400) * 1e9) / this.outline.tickNs) % step;
     const times = [];
-    for (let time = Math.ceil((this.from + ahead) / step) * step - ahead; time < this.to; time += step) times.push(time);
+    const first = Math.ceil((this.from + ahead) / step) * step - ahead;
+    for (let time = first; time < this.to; time += step) times.push(time);
     return { step, times };
   }
 
@@ -133,8 +134,9 @@ class ScheduleView {
     const count = lane.fold(from, to, sums);
     if (count === 0) return lane.thread ? title : `${title}\nidle`;
     if (count > 1) {
-      const share = (state) => `${this.keys[state].textContent} ${+((100 * sums[state]) / (to - from)).toPrecision(3)}%`;
-      const heading = `${count.toLocaleString("en")} spans in ${this.length(to - from)}, at ${this.clock(from, to - from)}`;
+      const step = to - from;
+      const share = (state) => `${this.keys[state].textContent} ${+((100 * sums[state]) / step).toPrecision(3)}%`;
+      const heading = `${count.toLocaleString("en")} spans in ${this.length(step)}, at ${this.clock(from, step)}`;
       return [title, heading, ...this.stacking.filter((state) => sums[state] > 0).map(share)].join("\n");
     }
     const index = lane.seek(from);
@@ -151,7 +153,9 @@ class ScheduleView {
   listen() {
     const { canvas, ruler, scroller } = this;
     const on = (target, type, handle) => target.addEventListener(type, handle, { passive: false });
-    for (const button of this.element.querySelectorAll("[data-zoom]")) on(button, "click", () => this.zoom(+button.dataset.zoom));
+    for (const button of this.element.querySelectorAll("[data-zoom]")) {
+      on(button, "click", () => this.zoom(+button.dataset.zoom));
+    }
     for (const row of document.querySelectorAll("[data-stall]")) {
       on(row, "click", () => {
         this.goTo(+row.dataset.stall);
