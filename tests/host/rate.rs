@@ -208,3 +208,36 @@ fn a_recording_gives_the_same_finding() {
     let [replayed, live] = [&replayed.stdout, live.stderr.lines().last().unwrap()].map(Report::parse);
     assert_eq!((&replayed["rate"], &live["rate"]["verdict"]), (&live["rate"], &"severe".into()));
 }
+
+#[test]
+fn a_miss_is_followed_to_its_root_and_has_the_clock_times_of_the_stall() {
+    // The server usually waits for the ticker's timer, and does so for longer in all than for the holder.
+    let ticks = "repeat 70 [ say sleep 10 ]";
+    let script = format!(
+        "workload name ticker {ticks} fork [ name holder sleep 500 ] wait {ticks} | \
+         workload name server repeat 840 [ hear touch 20 ]"
+    );
+    let goal = "--rate page_faults --target 3000 --rate-window 200ms --warmup 200ms";
+    let report = undisturbed(|| {
+        let ended =
+            outcome(slicestat(&format!("run --explain --counters off {goal} --format json -- sh -c")).arg(&script));
+        assert_eq!(ended.status, 123, "{ended:?}");
+        Report::parse(ended.stderr.lines().last().unwrap())
+    });
+    let (rate, evidence) = (&report["rate"], &report["rate"]["evidence"]);
+    let root = serde_json::json!({"name": "holder", "process": "holder", "state": "timer"});
+    assert_eq!([&rate["cause"], &evidence["reason"]], ["asleep", "stream"], "{rate}");
+    assert!(evidence["root"] == root && evidence["summary"].to_string().contains("is holder, which was"), "{rate}");
+
+    // The kernel's accounts say when the holder lived.
+    let seconds = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_duration().as_secs_f64();
+    let holder = report["rows"].as_array().unwrap().iter().find(|row| row["name"] == "holder").unwrap();
+    let [from, to] = ["started_ns", "ended_ns"].map(|key| seconds(&report["start"]) + number(holder, key) / 1e9);
+    let stretches = rate["missed_windows"].as_array().unwrap();
+    let is_near = |time: &Value, expected: f64| (seconds(time) - expected).abs() < 0.2;
+    assert!(
+        stretches.iter().any(|it| is_near(&it["start"], from) && is_near(&it["end"], to)),
+        "{from} to {to}: {rate}"
+    );
+    assert_eq!(stretches.iter().map(|it| number(it, "windows")).sum::<f64>(), number(&evidence["missed"], "windows"));
+}

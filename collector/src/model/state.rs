@@ -60,6 +60,15 @@ impl ThreadState {
             Self::Unknown => "in an unknown state".into(),
         }
     }
+
+    /// The same for a root. No thread ended its sleep, or the chain would go on.
+    pub fn root_phrase(self) -> String {
+        match self {
+            Self::Asleep(Reason::Futex) => "asleep until a futex timed out".into(),
+            Self::Asleep(Reason::Poll | Reason::Stream) => "waiting for outside input or a time-out".into(),
+            state => state.phrase(),
+        }
+    }
 }
 
 impl Serialize for ThreadState {

@@ -5,11 +5,12 @@ use anstyle::Style;
 use super::grid::{ACCENT, BOLD, Column, DIM, WARNING, grid, paragraph, styled};
 use super::histogram::bar_column;
 use super::human;
-use crate::model::{Unit, Value};
-use crate::report::rate::{Activity, Evidence, Guarantee, Rate, Verdict, WindowSummary};
+use crate::model::{Unit, Value, timestamp};
+use crate::report::rate::{Activity, Evidence, Guarantee, MissedStretch, Rate, Verdict, WindowSummary};
 
 const LINE_WIDTH: usize = 80;
 const LINE_HEIGHT: usize = 3;
+const MOST_MISSES: usize = 5;
 
 pub fn draw(rate: &Rate) -> String {
     let windows = format!("{} windows of {}", human::exact(rate.samples), human::duration(rate.window_ns as f64));
@@ -17,6 +18,7 @@ pub fn draw(rate: &Rate) -> String {
     if rate.samples > 0 {
         text += &[guarantees(rate), histogram(rate), line(rate)].join("\n");
     }
+    text.extend(misses(rate, MOST_MISSES).map(|misses| miss_table(&misses)));
     text.extend(rate.notes.iter().map(|note| paragraph(WARNING, note)));
     text.extend(verdict(rate).map(|verdict| format!("\n{}", paragraph(BOLD, &verdict))));
     text.extend(rate.evidence.as_ref().map(|found| evidence(rate, found)));
@@ -54,6 +56,43 @@ pub fn per_second(rate: &Rate, value: f64) -> String {
         _ => human::value(Some(Value::Real(value)), &rate.unit),
     };
     amount + "/s"
+}
+
+/// When the target was missed, in words.
+pub struct MissList {
+    /// The cells of each stretch, under [`Self::HEADINGS`].
+    pub rows: Vec<[String; 4]>,
+    /// A sentence about the windows that are in no row.
+    pub rest: Option<String>,
+}
+
+impl MissList {
+    pub const HEADINGS: [&str; 4] = ["MISSED FROM", "TO", "WINDOWS", "RATE"];
+}
+
+/// The `most` stretches that fell shortest of the target. None if no window missed.
+pub fn misses(rate: &Rate, most: usize) -> Option<MissList> {
+    let (worst, others) = rate.missed.as_ref()?.worst(most, rate.target?);
+    let row = |stretch: &MissedStretch| {
+        [
+            timestamp(stretch.start),
+            timestamp(stretch.end),
+            human::exact(stretch.windows),
+            per_second(rate, stretch.rate()),
+        ]
+    };
+    let rest =
+        (others > 0).then(|| format!("Other windows that missed, in milder stretches: {}.", human::exact(others)));
+    (!worst.is_empty()).then(|| MissList { rows: worst.iter().map(row).collect(), rest })
+}
+
+fn miss_table(MissList { rows, rest }: &MissList) -> String {
+    let column = |(index, heading): (usize, &str)| {
+        let cells = rows.iter().map(|row| row[index].clone());
+        if index < 2 { Column::text(heading, cells, 30) } else { Column::numbers(heading, cells) }
+    };
+    let columns = Vec::from_iter(MissList::HEADINGS.into_iter().enumerate().map(column));
+    format!("\n{}{}", grid(&[], &columns), rest.as_ref().map(|rest| paragraph(DIM, rest)).unwrap_or_default())
 }
 
 fn guarantees(rate: &Rate) -> String {

@@ -131,7 +131,10 @@ impl Pipeline {
     pub fn push_last(&mut self, last: Interval) {
         // Only intervals of a fixed length keep in step with the windows, so that the last one can fall short.
         let push = if self.interval_length.is_some() { RateAnalysis::push_last } else { RateAnalysis::push };
-        self.rate.iter_mut().for_each(|rate| push(rate, &last, &self.reporter));
+        if let Some(rate) = &mut self.rate {
+            push(rate, &last, &self.reporter);
+            rate.finish(&self.reporter);
+        }
         self.absorb(last);
     }
 

@@ -4,7 +4,7 @@
 //! activity that took most of the lost time.
 
 use super::windows::{CauseAnalysis, WindowSums};
-use crate::model::{Granularity, Reason, reason_name, reason_phrase};
+use crate::model::{Granularity, Reason, Root, ThreadGroup, ThreadState, reason_name, reason_phrase};
 use crate::report::Label;
 use crate::report::rate::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, WindowSummary};
 
@@ -43,7 +43,8 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
     let held = (analysis.held.windows > 0).then(|| WindowSummary::of(&analysis.held));
     let lost = lost_time(&missed, held.as_ref(), target).shares();
     let main = main_activity(&lost);
-    let reason = main.and_then(|activity| sleep_reason(analysis, activity));
+    let lost_sleep = main.and_then(|activity| sleep_reason(analysis, activity));
+    let reason = lost_sleep.map(|(reason, _)| reason);
     let is_marked = analysis.missed.io_wait_ns >= MARKED_IO * analysis.missed.spent_ns[Activity::Blocked];
     let is_io = is_marked || reason == Some(Reason::Disk);
 
@@ -79,12 +80,27 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         Some(Activity::Stolen) => (Cause::Unknown, "lost its CPU to the hypervisor or to interrupts", ""),
         Some(Activity::Unaccounted) | None => (Cause::Unknown, "", ""),
     };
+    let has_root = matches!(cause, Cause::Asleep | Cause::IoWait);
+    let root = thread.as_ref().zip(lost_sleep).filter(|_| has_root).and_then(|(thread, (reason, lost_ns))| {
+        let victim = ThreadGroup::of(&thread.name, &thread.process.as_deref()?.into());
+        // If no window held, all of the sleep has been taken for lost.
+        let share = if held.is_some() { 1.0 } else { 1.0 - missed.rate / target };
+        analysis.roots.find(&victim, reason, lost_ns.min(share * analysis.missed.duration_ns))
+    });
+    let remark = match (&root, analysis.is_explained) {
+        (Some(root), _) => root_sentence(root),
+        (None, Some(true)) if has_root => {
+            format!("{remark} The trace does not show its root: that sleep has not ended, or was not covered.")
+        }
+        (None, Some(false)) if cause == Cause::Asleep => format!("{remark} Measure with --explain to find its root."),
+        (None, _) => remark.into(),
+    };
     let whose = thread.as_ref().map_or(String::new(), |thread| format!(" Thread {} was analysed.", name(thread)));
     let mut summary = match (main, analysis.blind_spot) {
         (Some(Activity::Unaccounted), Some(reason)) => {
             format!("The lost time cannot be accounted for: {reason}.{whose}")
         }
-        (Some(activity), _) => spent(activity, how) + remark,
+        (Some(activity), _) => spent(activity, how) + &remark,
         (None, _) => format!("No one activity took {} of the lost time.{whose}", percent(CLEAR)),
     };
     if main != Some(Activity::Stolen) && lost[Activity::Stolen] >= NOTABLE {
@@ -94,7 +110,7 @@ pub fn find(analysis: &CauseAnalysis, metric: &str, target: f64) -> (Cause, Evid
         summary += &format!(" No thread had any {metric}, so this is the busiest of all.");
     }
     summary.extend(held.iter().map(|held| efficiency(&missed, held, metric)));
-    (cause, Evidence { summary, thread, culprit, reason: reason.map(reason_name), missed, held, lost })
+    (cause, Evidence { summary, thread, culprit, reason: reason.map(reason_name), root, missed, held, lost })
 }
 
 /// A busy hypervisor steals time at each wake-up, on top of whatever the trouble is. So an activity that took more than
@@ -105,16 +121,26 @@ fn main_activity(lost: &TimeBreakdown) -> Option<Activity> {
     Activity::ALL.into_iter().find(|&activity| is_clear(lost[activity]))
 }
 
-/// The reason that took most of the lost time, if that went to sleep and sleeps were timed by reason.
-fn sleep_reason(CauseAnalysis { missed, held, .. }: &CauseAnalysis, activity: Activity) -> Option<Reason> {
+/// The reason that took most of the lost time, and how many nanoseconds, if that went to sleep and sleeps were timed by
+/// reason.
+fn sleep_reason(CauseAnalysis { missed, held, .. }: &CauseAnalysis, activity: Activity) -> Option<(Reason, f64)> {
     let reasons: &[Reason] = match activity {
         Activity::Asleep => &Reason::ALL,
         Activity::Blocked => &[Reason::Disk, Reason::Kernel, Reason::Child, Reason::Stopped],
         _ => return None,
     };
     let work = if held.count > 0.0 { missed.count / held.count } else { 0.0 };
-    let lost_ns = |reason: &Reason| missed.sleep_ns[*reason as usize] - work * held.sleep_ns[*reason as usize];
-    reasons.iter().copied().filter(|reason| lost_ns(reason) > 0.0).max_by(|a, b| lost_ns(a).total_cmp(&lost_ns(b)))
+    let lost_ns = |reason: Reason| missed.sleep_ns[reason as usize] - work * held.sleep_ns[reason as usize];
+    let losses = reasons.iter().map(|&reason| (reason, lost_ns(reason)));
+    losses.filter(|&(_, lost_ns)| lost_ns > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))
+}
+
+fn root_sentence(Root { group: ThreadGroup { name, process }, state }: &Root) -> String {
+    let who = if name == process { name.to_string() } else { format!("{name} ({process})") };
+    match state {
+        ThreadState::Unknown => format!(" The trace follows that sleep as far as {who}, and does not show its root."),
+        _ => format!(" The main root of that sleep is {who}, which was {}.", state.root_phrase()),
+    }
 }
 
 /// What limits a thread that sleeps for this reason.

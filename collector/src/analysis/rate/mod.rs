@@ -5,14 +5,18 @@ mod cause;
 
 mod breakdown;
 mod distribution;
+mod missed;
+mod roots;
 #[cfg(test)]
 mod tests;
 mod windows;
 mod workers;
 
 use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
 
 use self::distribution::WindowRates;
+use self::missed::Misses;
 use self::windows::CauseAnalysis;
 use crate::formula::Metric;
 use crate::model::{Coverage, Interval, Value};
@@ -36,7 +40,10 @@ pub struct RateAnalysis {
     elapsed_ns: u64,
     /// The window under way.
     open: Option<Interval>,
+    /// When the latest interval ended. A window's start and length do not tell, since a recording can have gaps.
+    end: SystemTime,
     samples: WindowRates,
+    misses: Misses,
     analysis: CauseAnalysis,
     /// The number of windows in which the metric had no value, and the latest reason.
     unmeasured: (u64, String),
@@ -51,7 +58,9 @@ impl RateAnalysis {
             goal,
             elapsed_ns: 0,
             open: None,
+            end: SystemTime::UNIX_EPOCH,
             samples: WindowRates::new(),
+            misses: Misses::default(),
             analysis: CauseAnalysis::default(),
             unmeasured: Default::default(),
             is_estimated: false,
@@ -65,6 +74,7 @@ impl RateAnalysis {
         let slack_ns = (interval.duration_ns / 2).min(self.goal.window_ns / 10);
         let began_ns = self.elapsed_ns;
         self.elapsed_ns = began_ns.saturating_add(interval.duration_ns);
+        self.end = interval.start + Duration::from_nanos(interval.duration_ns);
         if began_ns.saturating_add(slack_ns) < self.goal.warmup_ns {
             return;
         }
@@ -85,7 +95,18 @@ impl RateAnalysis {
         let end_ns = self.elapsed_ns.saturating_add(interval.duration_ns);
         if end_ns.saturating_add(window_ns / 100) % window_ns < window_ns / 2 {
             self.push(interval, reporter);
+        } else if let Some(open) = &mut self.open {
+            open.extend(interval.clone());
+        } else {
+            self.open = Some(interval.clone());
         }
+    }
+
+    /// Call it after the last interval. What is left is no window, but the sleep that made the last one miss may end in it.
+    pub fn finish(&mut self, reporter: &Reporter) {
+        let Some(rest) = self.open.take().filter(|_| self.analysis.roots.is_after_miss()) else { return };
+        let count = Evaluator::new(&reporter.setup, &rest, &rest.total(), None).value(&self.goal.metric).0;
+        self.analysis.add_roots(&rest, None, count.map_or(0.0, Value::as_f64), false);
     }
 
     fn close(&mut self, window: &Interval, reporter: &Reporter) {
@@ -104,13 +125,20 @@ impl RateAnalysis {
             absence.or(evaluator.blind_spot(metric).filter(|_| count.zip(self.goal.target).is_some_and(misses)));
         let (Some(count), None) = (count, absence) else {
             self.unmeasured = (self.unmeasured.0 + 1, absence.unwrap_or("it was not counted all the time").into());
+            self.misses.interrupt();
             return;
         };
         self.has_no_file = is_unused && (self.has_no_file || self.samples.len() == 0);
         self.is_estimated |= estimate.is_some();
         let rate = self.samples.add(self.elapsed_ns - window.duration_ns, window.duration_ns, count.as_f64());
         if let Some(target) = self.goal.target {
-            self.analysis.add(window, reporter, metric, count.as_f64(), Verdict::of(rate, target).is_miss());
+            let missed = Verdict::of(rate, target).is_miss();
+            self.analysis.add(window, reporter, metric, count.as_f64(), missed);
+            if missed {
+                self.misses.add(window.start..self.end, window.duration_ns, count.as_f64(), target);
+            } else {
+                self.misses.interrupt();
+            }
         }
     }
 
@@ -153,6 +181,7 @@ impl RateAnalysis {
             verdict,
             cause,
             evidence,
+            missed: target.map(|_| self.misses.so_far()),
             notes: self.notes(),
             bins: samples.bins(),
             series: samples.series.clone(),

@@ -7,9 +7,12 @@ use std::collections::BTreeMap;
 use slicestat_common::record::Sum;
 
 use super::breakdown::{delays_of, process_of};
+use super::roots::Roots;
 use super::workers::Workers;
 use crate::formula::Metric;
-use crate::model::{Culprit, Entry, Granularity, Interval, Need, OffCpu, Reason, Stats, Value};
+use crate::model::{
+    Culprit, Entry, Granularity, Interval, Need, OffCpu, Reason, Stats, TaskIdentity, ThreadGroup, Value,
+};
 use crate::report::rate::{Activity, TimeBreakdown};
 use crate::report::{Evaluator, Label, Reporter};
 
@@ -25,6 +28,9 @@ pub struct CauseAnalysis {
     /// Why some time was unaccounted for.
     pub blind_spot: Option<&'static str>,
     pub workers: Workers,
+    pub roots: Roots,
+    /// Whether the latest window has an explanation. None if one was asked for, but is unavailable.
+    pub is_explained: Option<bool>,
     /// When the youngest thread of earlier windows started.
     youngest_ns: Option<u64>,
     /// Time asleep in the missed windows since the last that held.
@@ -85,6 +91,9 @@ impl CauseAnalysis {
         } else {
             self.credit_stall(&mut spent_ns, thread);
         }
+        self.is_explained =
+            Some(reporter.setup.explains).filter(|_| !reporter.setup.unavailable.contains_key("explanation"));
+        self.add_roots(window, Some(&thread.task), count, missed);
 
         let mut work = Stats::default();
         threads.iter().for_each(|thread| work.add(&thread.stats));
@@ -103,6 +112,14 @@ impl CauseAnalysis {
         }
         sums.instructions += hardware("instructions");
         sums.cycles += hardware("cycles");
+    }
+
+    /// Takes the chains of the workers, and of the thread that stands for the window.
+    pub fn add_roots(&mut self, window: &Interval, judged: Option<&TaskIdentity>, count: f64, missed: bool) {
+        let group =
+            |task: &TaskIdentity| Some(ThreadGroup::of(&task.thread.as_ref()?.name, &task.process.as_ref()?.name));
+        let tasks = self.workers.tasks().chain(judged).filter(|_| !window.explanation.chains.is_empty());
+        self.roots.add(window, &tasks.filter_map(group).collect(), count, missed);
     }
 
     /// Called when the first workers are found. If another thread stood for the earlier windows, its time says nothing

@@ -6,13 +6,15 @@ mod sleeps;
 #[cfg(test)]
 mod tests;
 
+use std::time::SystemTime;
+
 use anstyle::Style;
 
 pub use self::grids::render;
 pub use self::sentences::{sentences, stall_sentence};
 use super::grid::paragraph;
 use super::human;
-use crate::model::{Stall, ThreadGroup, timestamp};
+use crate::model::{ThreadGroup, timestamp};
 use crate::report::Explained;
 
 /// A smaller share gets no line.
@@ -33,6 +35,6 @@ fn duration(ns: u64) -> String {
 }
 
 /// The time of day, in UTC.
-fn clock_time(stall: &Stall) -> String {
-    timestamp(stall.at).split_once('T').map(|(_, time)| time.into()).unwrap_or_default()
+pub fn clock_time(time: SystemTime) -> String {
+    timestamp(time).split_once('T').map(|(_, time)| time.into()).unwrap_or_default()
 }

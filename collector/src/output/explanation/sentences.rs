@@ -47,9 +47,9 @@ pub fn stall_sentence(stall: &Stall) -> (String, String) {
     let behind = if is_own(root, &group, *state) {
         String::new()
     } else {
-        format!(", behind {}, which was {}", seen_from(&group, &root.group), doing(root.state))
+        format!(", behind {}, which was {}", seen_from(&group, &root.group), root.state.root_phrase())
     };
-    (format!("{loser} {} {}", duration(*time_ns), how(*state)), format!(" at {}{behind}.", clock_time(stall)))
+    (format!("{loser} {} {}", duration(*time_ns), how(*state)), format!(" at {}{behind}.", clock_time(stall.at)))
 }
 
 fn sleep_sentence(Sleep { victim, reason, time_ns, roots, .. }: &Sleep) -> String {
@@ -58,7 +58,7 @@ fn sleep_sentence(Sleep { victim, reason, time_ns, roots, .. }: &Sleep) -> Strin
         return slept + ".";
     }
     let of_group = |roots: &[(&Root, f64)]| {
-        let states = roots.iter().map(|(root, share)| format!("{} ({})", doing(root.state), percent(*share)));
+        let states = roots.iter().map(|(root, share)| format!("{} ({})", root.state.root_phrase(), percent(*share)));
         format!("{}, which was {}", seen_from(victim, &roots[0].0.group), listed(states.collect(), "or"))
     };
     let mut grouped = roots.clone();
@@ -101,15 +101,6 @@ fn how(state: ThreadState) -> String {
         ThreadState::Asleep(reason) => reason_phrase(reason).into(),
         ThreadState::Throttled => "to a CPU quota".into(),
         ThreadState::Unknown => "for an unknown reason".into(),
-        state => state.phrase(),
-    }
-}
-
-/// What a root was doing. No thread ended its sleep, or the chain would go on.
-fn doing(state: ThreadState) -> String {
-    match state {
-        ThreadState::Asleep(Reason::Futex) => "asleep until a futex timed out".into(),
-        ThreadState::Asleep(Reason::Poll | Reason::Stream) => "waiting for outside input or a time-out".into(),
         state => state.phrase(),
     }
 }

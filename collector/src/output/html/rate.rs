@@ -5,8 +5,10 @@ use maud::{Markup, html};
 use super::chart::{Chart, bars, rectangle, shares, steps, time_axis, value_axis};
 use super::{card, cards};
 use crate::output::human;
-use crate::output::rate::per_second;
+use crate::output::rate::{MissList, misses, per_second};
 use crate::report::rate::{Activity, Evidence, Point, Rate, RateBin, Verdict};
+
+const MOST_MISSES: usize = 10;
 
 pub fn draw(rate: &Rate) -> Markup {
     let title = format!("{} per second", rate.metric);
@@ -28,7 +30,25 @@ pub fn draw(rate: &Rate) -> Markup {
         card(&title, &windows, history(rate).draw(&format!("{title} over time"))),
         card("Windows by their rate", "And the rate that was held in a share of them", spread),
     ];
-    html! { @if let Some(charts) = cards(charts) { (charts) } @if let Some(found) = &rate.evidence { (evidence(found)) } }
+    html! {
+        @if let Some(charts) = cards(charts) { (charts) }
+        @if let Some(found) = &rate.evidence { (evidence(found)) }
+        @if let Some(misses) = misses(rate, MOST_MISSES) { (miss_table(&misses)) }
+    }
+}
+
+fn miss_table(MissList { rows, rest }: &MissList) -> Markup {
+    let table = html! {
+        div.scroll { table #missed {
+            thead { tr { @for (index, heading) in MissList::HEADINGS.iter().enumerate() {
+                th.text[index < 2] scope="col" { (heading) }
+            } } }
+            tbody { @for [start, end, windows, rate] in rows {
+                tr { th scope="row" { (start) } td.text { (end) } td { (windows) } td { (rate) } }
+            } }
+        } }
+    };
+    card("When the target was missed", rest.as_deref().unwrap_or_default(), table)
 }
 
 fn history(rate: &Rate) -> Chart {

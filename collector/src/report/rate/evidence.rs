@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use serde::{Serialize, Serializer};
 
+use crate::model::Root;
 use crate::report::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -31,6 +32,9 @@ pub struct Evidence {
     /// If the lost time went to sleep, the reason that took most of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
+    /// With an explanation, the largest root of the time that was lost to that reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<Root>,
     pub missed: WindowSummary,
     pub held: Option<WindowSummary>,
     /// Each activity's share of the lost time.

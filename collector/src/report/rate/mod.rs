@@ -2,10 +2,12 @@
 //! no complete window.
 
 mod evidence;
+mod missed;
 
 use serde::Serialize;
 
 pub use self::evidence::{Activity, Cause, Evidence, TimeBreakdown, TopCulprit, WindowSummary};
+pub use self::missed::{MissedStretch, MissedWindows};
 use crate::model::Unit;
 
 #[derive(Clone, Debug, Serialize)]
@@ -32,6 +34,9 @@ pub struct Rate {
     /// The cause and the evidence are present only if the target was missed.
     pub cause: Option<Cause>,
     pub evidence: Option<Evidence>,
+    /// None without a target.
+    #[serde(flatten)]
+    pub missed: Option<MissedWindows>,
     pub notes: Vec<String>,
     /// Bins of equal width, from the lowest rate to the highest.
     #[serde(skip)]

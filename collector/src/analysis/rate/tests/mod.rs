@@ -1,5 +1,7 @@
 //! Made-up intervals whose rates and causes are known.
 
+mod misses;
+
 use std::time::SystemTime;
 
 use proptest::prelude::*;
@@ -76,6 +78,7 @@ fn analysis_after(setup: Setup, warmup_ms: u64, intervals: &[Interval]) -> RateA
     });
     others.iter().for_each(|interval| analysis.push(interval, &reporter));
     analysis.push_last(last, &reporter);
+    analysis.finish(&reporter);
     analysis
 }
 
