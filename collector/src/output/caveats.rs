@@ -33,7 +33,8 @@ pub fn caveats(report: &Report, extras: &Extras, has_column: impl Fn(&str) -> bo
 
 /// One sentence for each reason why something that was asked for has no value.
 pub fn absences(report: &Report, extras: &Extras, defaults: &[&str]) -> Vec<String> {
-    let asked = defaults.iter().copied().chain(["delays"]).chain(extras.metrics.iter().map(String::as_str));
+    let asked =
+        defaults.iter().copied().chain(["delays", "explanation"]).chain(extras.metrics.iter().map(String::as_str));
     let mut absent = IndexMap::<&str, IndexSet<&str>>::new();
     for name in asked.chain(extras.histograms.iter().map(|kind| kind.name())) {
         if let Some(reason) = report.unavailable(name).or(report.total.unavailable.get(name).map(String::as_str)) {

@@ -1,5 +1,6 @@
-//! Makes sure that what a report has to say reaches the user, whatever its format and destination: the verdict, losses,
-//! notes, and why something that was asked for is absent. Each goes to stderr once, unless the user sees it in the report.
+//! Makes sure that what a report has to say reaches the user, whatever its format and destination: the verdict, the
+//! explanation, losses, notes, and why something that was asked for is absent. Each goes to stderr once, unless the user
+//! sees it in the report.
 
 use std::collections::HashSet;
 
@@ -8,9 +9,9 @@ use anyhow::Result;
 use super::caveats::absences;
 use super::file::Stream;
 use super::table::Extras;
-use super::{Destination, Format, LazyReport, Schedule, Sink, rate};
-use crate::model::{Interval, LossCounts, Trace};
-use crate::report::Report;
+use super::{Destination, Format, LazyReport, Schedule, Sink, explanation, rate};
+use crate::model::{Explanation, Interval, LossCounts, Trace};
+use crate::report::{Explained, Report};
 
 /// Wraps the sink of a format.
 pub struct WithMessages {
@@ -25,6 +26,9 @@ pub struct WithMessages {
     said: HashSet<String>,
     lost: LossCounts,
     reports_with_losses: u64,
+    /// Of all the reports, and how long they are in all. With `-i`, the last one alone would say little.
+    explanation: Explanation,
+    duration_ns: u64,
     is_closed: bool,
 }
 
@@ -50,6 +54,8 @@ impl WithMessages {
             said: HashSet::new(),
             lost: LossCounts::default(),
             reports_with_losses: 0,
+            explanation: Explanation::default(),
+            duration_ns: 0,
             is_closed: false,
         }
     }
@@ -65,6 +71,12 @@ impl WithMessages {
         }
         if is_csv && report.runs.is_some() {
             lines.push("CSV holds the sum of the runs; the other formats also show how they varied.".into());
+        }
+        if report.explanation.is_some() {
+            lines.extend(explanation::sentences(&Explained::of(&self.explanation, self.duration_ns)));
+            lines.extend(
+                is_csv.then(|| "CSV has no place for the explanation; the other formats have all of it.".into()),
+            );
         }
         if let Some(found) = &report.rate {
             if let (true, Some(mean), Some(min), Some(max)) = (is_csv, found.mean, found.min, found.max) {
@@ -84,6 +96,8 @@ impl Sink for WithMessages {
     }
 
     fn write_interval(&mut self, interval: &Interval) {
+        self.explanation.extend(interval.explanation.clone());
+        self.duration_ns = self.duration_ns.saturating_add(interval.duration_ns);
         self.sink.write_interval(interval);
     }
 
