@@ -30,6 +30,8 @@ fn the_report_of_a_run_is_the_live_one_in_every_format_and_needs_no_root() {
         ("csv", "--by cpu".into()),
         ("json", "--rate switches --rate-window 200ms".into()),
         ("table", "--repeat 2".into()),
+        ("json", "--explain --repeat 2".into()),
+        ("csv", "--explain".into()),
     ];
     std::fs::set_permissions(scratch.path("."), Permissions::from_mode(0o755)).unwrap();
     for (format, options) in cases {
@@ -68,6 +70,32 @@ fn the_reports_of_a_watch_are_the_live_ones_and_can_be_cut_and_grouped_anew() {
         let ended = outcome(&mut slicestat(&format!("report {file} {options}")));
         assert!(ended.status == 2 && ended.stderr.contains(expected), "{options}: {ended:?}");
     }
+}
+
+#[test]
+fn a_watch_keeps_its_explanation_which_is_shown_only_for_all_that_was_recorded() {
+    let (scratch, cgroup) = (Scratch::default(), Cgroup::create());
+    let start = |name| Workload::start(&format!("{} name {name} say repeat 9999 [ sleep 5 ]", cgroup.join()));
+    let (file, one, _other) = (scratch.path("watch"), start("one"), start("other"));
+    let options = format!("--cgroup {} --explain -i 100ms", cgroup.path);
+    let live = Watch::start(&format!("{options} -d 400ms --record {file}")).outcome();
+    assert_eq!(report(&format!("{file} {options} --format json")), live.stdout);
+
+    let chains_ns = |report: Report| -> u64 {
+        report["explanation"]["chains"].as_array().unwrap().iter().map(|chain| chain["time_ns"].as_u64().unwrap()).sum()
+    };
+    let (all_ns, of) =
+        (live.stdout.lines().map(Report::parse).map(chains_ns).sum::<u64>(), |it| json(&format!("{file} {it}")));
+    assert!(all_ns > 0);
+    assert_eq!([chains_ns(of("")), chains_ns(of("--to 200ms")) + chains_ns(of("--from 200ms"))], [all_ns; 2]);
+
+    let said = |options: &str| outcome(&mut slicestat(&format!("report {file} --format csv {options}"))).stderr;
+    assert_eq!(said("-i 100ms").matches("The trace covers").count(), 1);
+    let part = said(&format!("--explain -p {}", one.pid()));
+    assert!(part.contains("No explanation: it knows threads only by name") && !part.contains("covers"), "{part}");
+
+    run(&format!("--record {file} --force"), "true");
+    assert!(said("--explain").contains("made without --explain; leave out --explain, or record again with it"));
 }
 
 #[test]

@@ -10,6 +10,8 @@ const HEADING: &str = "Collection (accepted if the recording was made with them)
 #[derive(clap::Args)]
 #[command(mut_args = |arg| if arg.get_help_heading() == Some("Collection") { arg.help_heading(HEADING) } else { arg })]
 #[command(mut_arg("counters", |arg| arg.help("How hardware counters were read")))]
+#[command(mut_arg("explain", |arg| arg.help("The explanation is shown without it too, if the recording has one")))]
+#[command(mut_arg("trace_buffer", |arg| arg.help("The size of the trace's rings. It is not recorded, and so not checked")))]
 #[command(mut_arg("max_threads", |arg| arg.help("The most threads that the kernel kept accounts for")))]
 #[command(mut_arg("cpus", |arg| {
     arg.help("Only these CPUs, as in 0-3,8. It needs --by cpu").help_heading(None).display_order(1)
@@ -116,6 +118,7 @@ mod tests {
     fn an_option_is_accepted_only_if_the_recording_has_it() {
         let full = Setup {
             delays: true,
+            explains: true,
             user_only: true,
             instruction_bins: Bins::Linear { width: 50 },
             probes: vec!["reads".into()],
@@ -124,6 +127,7 @@ mod tests {
         };
         for (option, complaint) in [
             ("--delays", "without --delays; leave out --delays, or record again with it"),
+            ("--explain", "without --explain; leave out --explain, or record again with it"),
             ("--user-only", "without --user-only"),
             ("--children", "without --children"),
             ("--bins linear:50", "with --bins exp"),

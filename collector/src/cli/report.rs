@@ -74,6 +74,9 @@ pub fn run(args: Args) -> Result<u8> {
     let recording = Recording::open(&args.recording)?;
     let window = args.window.window(&recording)?;
     let mut replay = Replay::open(recording, window)?;
+    if args.repeated.collect.explain {
+        replay.look_for_explanation()?;
+    }
     args.repeated.check(&replay.header.setup)?;
     let mut options = args.given.over(&replay.header, &args.report);
     options.by = choose_rows(&args, options.by, &replay.header)?;

@@ -1,6 +1,7 @@
 //! Carries intervals to the sinks, and sums them into reports. Live collections and recordings both pass through here.
 
 mod cuts;
+mod explanations;
 pub mod live;
 mod progress;
 pub mod replay;

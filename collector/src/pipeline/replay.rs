@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::explanations::{Explanations, Provenance};
 use super::{Outcome, Pipeline};
 use crate::analysis::diff::Recorded;
 use crate::error::refuse;
 use crate::formula::Metric;
+use crate::model::{Explanation, Interval, timestamp};
 use crate::recording::{Header, Item, Narrowing, Reader, Recording, Window};
 use crate::report::MetricSamples;
 
@@ -37,6 +39,18 @@ impl Replay {
         Ok(())
     }
 
+    /// Makes the header say that the recording explains if any part of the window does, and not only its start.
+    pub fn look_for_explanation(&mut self) -> Result<()> {
+        match self.reader.first_explained(&self.recording)? {
+            Some((time, false)) => refuse!(
+                "this recording was made with --explain only from {0} on, and with other settings before; add --from {0}",
+                timestamp(time)
+            ),
+            found => self.header.setup.explains = found.is_some(),
+        }
+        Ok(())
+    }
+
     /// Writes every report. The notes on what was skipped go into the last one.
     pub fn report(mut self, mut pipeline: Pipeline) -> Result<Outcome> {
         let command = self.header.command.clone().filter(|_| pipeline.reports_once());
@@ -46,23 +60,31 @@ impl Replay {
         pipeline.expect_recorded(self.header.interval_ns.map(Duration::from_nanos))?;
         // Each interval is held back, with any end record after it, until the next arrives, since the last one is
         // treated differently.
-        let (mut held, mut end, mut is_found) = (None, None, false);
-        let mut longest = Duration::ZERO;
+        let (mut held, mut end, mut is_found) = (None::<(Interval, Provenance)>, None, false);
+        let (mut longest, mut explanations) = (Duration::ZERO, Explanations::default());
         while let Some(item) = self.reader.next()? {
             match item {
                 Item::Interval(mut interval) => {
+                    let is_explained = self.reader.explains;
+                    let is_narrowed = is_explained && self.narrowing.removes_work(&interval);
+                    let provenance = Provenance { is_explained, is_narrowed, ends_whole_run: false };
                     is_found |= self.narrowing.apply(&mut interval);
                     longest = longest.max(Duration::from_nanos(interval.duration_ns));
-                    held.replace(*interval).map(|interval| pipeline.push(interval)).transpose()?;
+                    if let Some((mut interval, provenance)) = held.replace((*interval, provenance)) {
+                        explanations.admit(&mut interval, provenance, &mut pipeline.reporter.setup);
+                        pipeline.push(interval)?;
+                    }
                     end.take().into_iter().for_each(|exit_status| pipeline.end_run(exit_status));
                     self.reader.last_gap().map(|gap| pipeline.skip(gap)).transpose()?;
                     // A recording does not say which tasks have exited. Those in the next interval have not.
                     pipeline.fold(|_| {
-                        held.iter().flat_map(|next| next.entries.values()).map(|it| it.task.clone()).collect()
+                        held.iter().flat_map(|(next, _)| next.entries.values()).map(|it| it.task.clone()).collect()
                     });
                 }
                 Item::End { exit_status, is_whole } => {
-                    end = Some(exit_status.filter(|_| is_whole && command.is_some()))
+                    let is_whole = is_whole && command.is_some();
+                    held.iter_mut().for_each(|(_, provenance)| provenance.ends_whole_run = is_whole);
+                    end = Some(exit_status.filter(|_| is_whole));
                 }
             }
         }
@@ -70,11 +92,13 @@ impl Replay {
         if self.header.interval_ns.is_none() && pipeline.every.is_some_and(|every| longest > every + every / 2) {
             notes.push(format!("Recorded intervals are up to {longest:.1?} long, so some reports cover more than -i."));
         }
-        let Some(last) = held.filter(|_| is_found) else {
+        let Some((mut last, provenance)) = held.filter(|_| is_found) else {
             notes.iter().for_each(|note| log::warn!("{note}"));
             refuse!("nothing in the recording lies in that scope; report without it to see what there is");
         };
         let exit_status = end.flatten();
+        explanations.admit(&mut last, provenance, &mut pipeline.reporter.setup);
+        notes.extend(explanations.notes());
         pipeline.push_last(last);
         pipeline.end_run(exit_status);
         pipeline.finish(|report| {
@@ -92,6 +116,7 @@ impl Replay {
             match (item, sample_ns) {
                 (Item::Interval(mut interval), sample_ns) => {
                     is_found |= self.narrowing.apply(&mut interval);
+                    interval.explanation = Explanation::default();
                     samples.extend(&interval);
                     if sample_ns.is_some_and(|ns| samples.pending_ns().saturating_add(interval.duration_ns / 2) >= ns) {
                         samples.end(true);

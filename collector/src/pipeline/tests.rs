@@ -1,4 +1,4 @@
-//! Replays an agent's directory, whose intervals are uneven and have gaps between them.
+//! Replays recordings, such as an agent's directory, whose intervals are uneven and have gaps between them.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,9 +10,9 @@ use super::replay::Replay;
 use super::*;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{By, Process, Stats};
+use crate::model::{By, Chain, Process, Root, Stats, Step, ThreadGroup, ThreadState};
 use crate::output::Sink;
-use crate::recording::{Header, Recording, Store, Window};
+use crate::recording::{Header, Narrowing, Recording, Store, Window, Writer};
 
 /// Keeps the reports. Its reader takes none but the last if it is stalled.
 #[derive(Clone, Default)]
@@ -106,4 +106,72 @@ fn a_stalled_reader_costs_a_bounded_number_of_rows_and_no_work() {
     let [report] = &kept.reports.take()[..] else { panic!("one report covers the stall") };
     assert!((MOST_WAITING_ROWS..2 * MOST_WAITING_ROWS).contains(&report.rows.len()), "{}", report.rows.len());
     assert_eq!(report.get("switches").unwrap().as_f64(), 40_000.0 * 100.0);
+}
+
+/// A recording of runs that take two seconds each, of which those are explained that `explains` says. Each has the
+/// processes 1 and 2, and each second a sleep of 7 ns.
+fn explained_runs(explains: &[bool]) -> tempfile::NamedTempFile {
+    let (file, group) = (tempfile::NamedTempFile::new().unwrap(), ThreadGroup::of("job", &"job".into()));
+    let root = Root { group: group.clone(), state: ThreadState::Running };
+    let chain = Chain { victim: group.clone(), reason: ThreadState::Unknown, waker: None, root };
+    let step = Step { group, pid: Some(1), state: ThreadState::Running, time_ns: 2_000_000_000, is_folded: false };
+    for (start_s, &explains) in (0..).step_by(2).zip(explains) {
+        let mut header = Header { granularity: Granularity::Process, command: Some(Vec::new()), ..Header::default() };
+        header.setup.explains = explains;
+        let mut writer = Writer::new(file.as_file(), &header).unwrap();
+        for (second, critical_path) in [(start_s, Vec::new()), (start_s + 1, vec![step.clone()])] {
+            let mut interval = interval(second, 1, 1..3);
+            interval.explanation.add_chain(chain.clone(), 7);
+            (interval.explanation.covered_ns, interval.explanation.critical_path) =
+                (interval.duration_ns, critical_path);
+            writer.append(&interval).unwrap();
+        }
+        writer.end(Some(0)).unwrap();
+    }
+    file
+}
+
+fn replay_runs(explains: &[bool], within_s: [u64; 2], every_s: Option<u64>, narrowing: Narrowing) -> Vec<Report> {
+    let (file, kept) = (explained_runs(explains), Kept::default());
+    let [from, to] = within_s.map(|second| Some(SystemTime::UNIX_EPOCH + Duration::from_secs(second)));
+    let mut replay = Replay::open(Recording::open(file.path()).unwrap(), Window { from, to }).unwrap();
+    replay.narrow(narrowing).unwrap();
+    let mut pipeline = pipeline(&kept, every_s, None);
+    pipeline.reporter.setup = replay.header.setup.clone();
+    replay.report(pipeline).unwrap();
+    kept.reports.take()
+}
+
+#[test]
+fn a_recording_that_is_explained_in_part_has_the_coverage_of_that_part() {
+    for explains in [[true, false, false, false], [false, false, true, false]] {
+        let report = replay_runs(&explains, [0, 8], None, Narrowing::Nothing).remove(0);
+        let found = report.explanation.as_ref().unwrap();
+        assert_eq!((found.coverage, found.chains[0].time_ns, found.critical_path.is_some()), (0.25, 14, false));
+        assert!(report.notes.concat().contains("2.0 s were recorded with --explain, and 6.0 s without"));
+    }
+    let reports = replay_runs(&[false, true, false], [0, 6], Some(2), Narrowing::Nothing);
+    let coverages = Vec::from_iter(reports.iter().map(|report| Some(report.explanation.as_ref()?.coverage)));
+    assert_eq!(coverages, [None, Some(1.0), Some(0.0)]);
+}
+
+#[test]
+fn only_one_report_of_whole_runs_has_a_critical_path() {
+    let steps = |within_s, every_s| {
+        let report = replay_runs(&[true; 3], within_s, every_s, Narrowing::Nothing).pop().unwrap();
+        let steps = report.explanation.unwrap().critical_path.map(|path| path.len());
+        assert_eq!(report.notes.concat().contains("no critical path"), steps.is_none());
+        steps
+    };
+    // From 1 s to 5 s, two runs end, and their paths are as long as the report.
+    let cases = [([0, 6], None), ([2, 4], None), ([1, 5], None), ([0, 6], Some(2))];
+    assert_eq!(cases.map(|(within_s, every_s)| steps(within_s, every_s)), [Some(3), Some(1), None, None]);
+}
+
+#[test]
+fn a_part_of_the_scope_has_an_explanation_only_if_it_is_all_of_it() {
+    let of = |pids: &[u32]| replay_runs(&[true], [0, 2], None, Narrowing::Pids(pids.into())).remove(0);
+    let (all, part) = (of(&[1, 2]), of(&[1]));
+    assert!(all.explanation.is_some() && !all.unavailable.contains_key("explanation"));
+    assert!(part.explanation.is_none() && part.unavailable["explanation"].contains("only by name"));
 }

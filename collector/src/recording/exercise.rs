@@ -9,6 +9,7 @@ use super::frame::Frames;
 use super::record::{Record, compress, decompress};
 use super::{Item, Reader, Recording, Window};
 use crate::analysis::diff::{self, Basis, Recorded};
+use crate::analysis::rate::{Goal, RateAnalysis};
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
@@ -18,11 +19,12 @@ use crate::report::{MetricSamples, Reporter, View};
 
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
 pub const VERSION_2: &[u8] = include_bytes!("../../tests/fixtures/version-2.slicestat");
+pub const EXPLAINED: &[u8] = include_bytes!("../../tests/fixtures/version-2-explained.slicestat");
 
 /// Reads `bytes` as a recording. Random bytes never pass a checksum, so it also applies them as edits to the contents
 /// of a valid recording, and reads the result.
 pub fn exercise(bytes: &[u8]) {
-    for file in [bytes, &edited(VERSION_1, bytes), &edited(VERSION_2, bytes)] {
+    for file in [bytes, &edited(VERSION_1, bytes), &edited(VERSION_2, bytes), &edited(EXPLAINED, bytes)] {
         let _ = as_file(file, report_every_way);
     }
 }
@@ -69,11 +71,18 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     let cpu = Cpu::named(&setup.host.cpu_model)?.with_events(reader.header.events.clone());
     let metrics = Catalogue::with_inputs(&cpu, setup.probes.iter().map(String::as_str))?.all();
     let mut samples = MetricSamples::new(setup.clone(), &metrics)?;
+    let view = |by| View { by, metrics: metrics.clone(), sort: "cpu_ns".into(), top: Some(2) };
+    let (of_windows, metric) =
+        (Reporter::new(setup.clone(), view(By::Thread))?, metrics.iter().find(|it| it.name == "switches"));
+    let goal = |metric| Goal { metric, target: Some(1e6), guarantee_percent: 99.0, window_ns: 1 << 29, warmup_ns: 0 };
+    let mut rate = metric.filter(|_| setup.explains).cloned().map(goal).map(RateAnalysis::new);
     let mut whole = crate::model::Interval::new(std::time::UNIX_EPOCH, reader.header.granularity);
     while let Some(item) = reader.next()? {
         match item {
             Item::Interval(interval) => {
                 samples.extend(&interval);
+                // A verdict takes three windows.
+                rate.iter_mut().for_each(|rate| (0..2).for_each(|_| rate.push(&interval, &of_windows)));
                 whole.extend(*interval);
             }
             Item::End { is_whole, .. } => samples.end(is_whole),
@@ -81,10 +90,10 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     }
     let extras = table::Extras { metrics: Vec::new(), histograms: HistogramKind::ALL.into() };
     for by in [By::Thread, By::Process, By::Cgroup, By::Cpu] {
-        let view = View { by, metrics: metrics.clone(), sort: "cpu_ns".into(), top: Some(2) };
-        let reporter = Reporter::new(setup.clone(), view)?;
+        let reporter = Reporter::new(setup.clone(), view(by))?;
         let mut report = output::LazyReport::new(&reporter, &whole);
         report.outline.runs = samples.spread();
+        report.outline.rate = rate.as_ref().map(RateAnalysis::rate);
         table::render(&report, &extras, &mut Default::default());
         let report = report.complete();
         let delays = report.delays.clone().map(Vec::into_iter);

@@ -3,9 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use slicestat_common::record::Sum;
+
 use super::Header;
 use crate::error::{Result, refuse};
-use crate::model::{By, Granularity, Interval, QUANTITIES, Rows, ScopeInfo, ScopeKind, Setup, Stats, TaskIdentity};
+use crate::model::{
+    By, Entry, Granularity, Interval, QUANTITIES, Rows, ScopeInfo, ScopeKind, Setup, Stats, TaskIdentity,
+};
 
 /// The usual mount points of the v2 tree. A recording does not store its own, and the reader's machine may differ.
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
@@ -69,6 +73,16 @@ impl Narrowing {
         interval.remainder = Stats::default();
         interval.incompleteness.totals |= interval.incompleteness.every_row;
         !interval.entries.is_empty() || !interval.cpus.is_empty()
+    }
+
+    /// Whether [`Self::apply`] would remove the work of some task.
+    pub fn removes_work(&self, interval: &Interval) -> bool {
+        // The quota of a cgroup above the scope has an entry, but is no task.
+        let is_task = |Entry { task, stats }: &&Entry| {
+            task.process.is_some() || stats.sums[Sum::CpuNs] > 0 || stats.sleep_ns() > 0
+        };
+        let mut tasks = interval.entries.values().filter(is_task);
+        !matches!(self, Self::Nothing) && (!interval.remainder.is_idle() || tasks.any(|entry| !self.has(&entry.task)))
     }
 
     fn has(&self, task: &TaskIdentity) -> bool {

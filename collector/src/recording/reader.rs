@@ -3,11 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use super::continuity::Continuity;
+use super::limits::MAX_STEPS;
 use super::record::Record;
 use super::scan::Scanner;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
-use crate::model::{Interval, timestamp};
+use crate::model::{Interval, Step, timestamp};
 
 /// A range of time. An interval is within it if its midpoint is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -43,6 +44,10 @@ pub struct Reader {
     continuity: Continuity,
     /// The time from which the intervals have a header that is incompatible with the first.
     changed: Option<SystemTime>,
+    /// Whether the latest interval was recorded with `--explain`. Files that were joined may differ in that.
+    pub explains: bool,
+    /// The steps of critical paths so far. A name that is longer than any thread's counts as several.
+    steps: usize,
 }
 
 enum Found {
@@ -62,8 +67,8 @@ struct Run {
 
 impl Reader {
     pub fn open(recording: &Recording, window: Window) -> Result<Self> {
-        let mut scan = Scanner::new(recording.clone());
-        while let Some(found) = find(&mut scan, window, None)? {
+        let (mut scan, mut explains) = (Scanner::new(recording.clone()), false);
+        while let Some(found) = find(&mut scan, window, None, &mut explains)? {
             if let Found::Interval(run, interval, Some(header)) = found {
                 let held = Some(Found::Interval(run, interval, None));
                 return Ok(Self {
@@ -74,6 +79,8 @@ impl Reader {
                     run: None,
                     continuity: Continuity::default(),
                     changed: None,
+                    explains,
+                    steps: 0,
                 });
             }
         }
@@ -89,7 +96,9 @@ impl Reader {
         const LOST_END: Item = Item::End { exit_status: None, is_whole: false };
         loop {
             let found = match self.held.take() {
-                None if self.changed.is_none() => find(&mut self.scan, self.window, Some(&self.header))?,
+                None if self.changed.is_none() => {
+                    find(&mut self.scan, self.window, Some(&self.header), &mut self.explains)?
+                }
                 held => held,
             };
             match found {
@@ -99,7 +108,8 @@ impl Reader {
                     self.held = found;
                     return Ok(Some(LOST_END));
                 }
-                Some(Found::Interval(number, interval, None)) => {
+                Some(Found::Interval(number, mut interval, None)) => {
+                    self.limit_steps(&mut interval.explanation.critical_path);
                     if self.run.is_none() && self.header.command.is_some() {
                         self.continuity.pause();
                     }
@@ -116,6 +126,27 @@ impl Reader {
         }
     }
 
+    fn limit_steps(&mut self, path: &mut Vec<Step>) {
+        let size = |Step { group, .. }: &Step| 1 + (group.name.len() + group.process.len()) / 128;
+        self.steps = self.steps.saturating_add(path.iter().map(size).sum());
+        if self.steps > MAX_STEPS {
+            *path = Vec::new();
+        }
+    }
+
+    /// The start of the window's first interval that has an explanation, and whether its other settings are those of the
+    /// first interval. It takes a pass over the files, but decompresses no interval.
+    pub fn first_explained(&self, recording: &Recording) -> Result<Option<(SystemTime, bool)>> {
+        let mut agrees = true;
+        Scanner::new(recording.clone()).next(|record, decoder| match record {
+            Record::Interval { time, .. } if self.window.contains(time.middle()) => {
+                agrees &= self.header.agrees_with(&decoder.header);
+                Some(decoder.header.setup.explains.then(|| (time.start(), agrees)))
+            }
+            _ => Some(None),
+        })
+    }
+
     /// The time that nothing was recorded before the latest interval, if there was such a gap.
     pub fn last_gap(&self) -> Option<Duration> {
         self.continuity.last_gap
@@ -126,15 +157,19 @@ impl Reader {
         let changed = self.changed.map(timestamp).map(|time| {
             format!("Stopped at {time}, where the recording goes on with other settings; --from {time} reads the rest.")
         });
-        self.scan.flaws.notes().into_iter().chain(self.continuity.notes()).chain(changed).collect()
+        let steps = (self.steps > MAX_STEPS)
+            .then(|| "The critical paths are too long to join; choose fewer runs with --from and --to.".into());
+        self.scan.flaws.notes().into_iter().chain(self.continuity.notes()).chain(changed).chain(steps).collect()
     }
 }
 
-fn find(scan: &mut Scanner, window: Window, first: Option<&Header>) -> Result<Option<Found>> {
+/// Sets `explains` if it finds an interval.
+fn find(scan: &mut Scanner, window: Window, first: Option<&Header>, explains: &mut bool) -> Result<Option<Found>> {
     scan.next(|record, decoder| {
         Some(match record {
             Record::Interval { run, time, counts } if window.contains(time.middle()) => {
                 let (interval, header) = (decoder.interval(time, counts)?, &decoder.header);
+                *explains = header.setup.explains;
                 let is_new = first.is_none_or(|first| !first.agrees_with(header));
                 Some(Found::Interval(run, interval.into(), is_new.then(|| header.clone().into())))
             }

@@ -12,6 +12,7 @@ const INTERVALS_PER_HEADER: u64 = 256;
 pub struct Writer<W> {
     file: W,
     header: Vec<u8>,
+    explains: bool,
     run: u32,
     intervals_in_run: u64,
     intervals: u64,
@@ -20,8 +21,9 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Nothing is written until the first interval.
     pub fn new(file: W, header: &Header) -> io::Result<Self> {
+        let explains = header.setup.explains;
         let header = Record::Header(&compress(&v2::write_header(header.clone())?)?).frame(v2::VERSION)?;
-        Ok(Self { file, header, run: 0, intervals_in_run: 0, intervals: 0 })
+        Ok(Self { file, header, explains, run: 0, intervals_in_run: 0, intervals: 0 })
     }
 
     pub fn file(&mut self) -> &mut W {
@@ -32,7 +34,7 @@ impl<W: Write> Writer<W> {
     pub fn append(&mut self, interval: &Interval) -> io::Result<()> {
         self.intervals_in_run += 1;
         let (time, counts) =
-            (Time::new(interval.start, interval.duration_ns), compress(&v2::write_interval(interval)?)?);
+            (Time::new(interval.start, interval.duration_ns), compress(&v2::write_interval(interval, self.explains)?)?);
         let frame = Record::Interval { run: self.run, time, counts: &counts }.frame(v2::VERSION)?;
         let headers =
             usize::from(self.intervals == 0) + usize::from(self.intervals.is_multiple_of(INTERVALS_PER_HEADER));

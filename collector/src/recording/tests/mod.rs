@@ -1,6 +1,7 @@
 //! What is written is read back, whatever has happened to the rest of the file.
 
 pub mod example;
+pub mod explained;
 mod store;
 
 use std::ops::Range;

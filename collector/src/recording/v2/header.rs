@@ -5,6 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::explanation;
 use super::interval::LAYOUT;
 use super::schema::{Mapping, Names};
 use crate::model::{
@@ -30,6 +31,8 @@ struct Stored {
     #[serde(default)]
     isolated_cpus: Vec<u32>,
     delays: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    explains: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     requested: Option<Requested>,
     #[serde(default)]
@@ -82,6 +85,13 @@ impl Events {
     }
 }
 
+/// The sections that a header lists.
+pub fn sections(explains: bool) -> Names {
+    let mut sections = LAYOUT.schema.names();
+    sections.retain(|name, _| explains || !explanation::SECTIONS.contains(&name.as_str()));
+    sections
+}
+
 pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
     // Listing every field makes a new one a compile error here, until it is stored.
     let Header { setup, granularity, events, pmu_formats, command, runs, interval_ns, options, unrecorded: _ } = header;
@@ -101,7 +111,7 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         arguments,
         unavailable,
         notes,
-        explains: _,
+        explains,
     } = setup;
     let stored = Stored {
         host,
@@ -134,7 +144,8 @@ pub fn write_header(header: Header) -> io::Result<Vec<u8>> {
         unavailable,
         notes,
         options,
-        sections: LAYOUT.schema.names(),
+        explains,
+        sections: sections(explains),
     };
     Ok(serde_json::to_vec(&stored)?)
 }
@@ -145,7 +156,7 @@ pub fn read_header(bytes: &[u8]) -> Option<(Header, Mapping)> {
     let mapping = LAYOUT.schema.map(&stored.sections)?;
     let groups = stored.event_groups.into_iter().map(Events::read).collect::<Option<_>>()?;
     let setup = Setup {
-        explains: false,
+        explains: stored.explains,
         host: stored.host,
         scope: ScopeInfo {
             kind: stored.scope,

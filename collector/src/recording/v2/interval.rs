@@ -4,6 +4,7 @@ use std::io;
 use std::sync::LazyLock;
 
 use super::codec::{Decoder, Encoder};
+use super::explanation::ExplanationColumns;
 use super::identities::{IdentityColumns, SeenCgroups};
 use super::schema::{Column, Mapping, Schema};
 use super::stats::StatsColumns;
@@ -32,6 +33,7 @@ pub struct Layout {
     identities: IdentityColumns,
     /// A row for each entry, then for the remainder, then for each CPU.
     pub stats: StatsColumns,
+    explanation: ExplanationColumns,
 }
 
 pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
@@ -53,6 +55,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         between_unnamed_cgroups: schema.optional("delays", "between_unnamed_cgroups"),
         identities: IdentityColumns::declare(&mut schema),
         stats: StatsColumns::declare(&mut schema),
+        explanation: ExplanationColumns::declare(&mut schema),
         schema,
     }
 });
@@ -63,13 +66,14 @@ static OWN_MAPPING: LazyLock<Mapping> =
 /// In the order of their numbers in a file.
 const COUNTINGS: [Counting; 3] = [Counting::Off, Counting::Exact, Counting::Sampled];
 
-pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
+/// `explains` must be as in the header, which otherwise lacks the sections of an explanation.
+pub fn write_interval(interval: &Interval, explains: bool) -> io::Result<Vec<u8>> {
     // Listing every field makes a new one a compile error here, until it is stored.
     let Interval {
-        start: _,
+        start,
         duration_ns: _,
         granularity: _,
-        explanation: _,
+        explanation,
         members: _,
         clock_ns,
         unhooked_ns,
@@ -135,6 +139,9 @@ pub fn write_interval(interval: &Interval) -> io::Result<Vec<u8>> {
         out.number(layout.delays[1], *wait_ns);
         out.number(layout.between_unnamed_cgroups, *is_between_unnamed_cgroups);
     }
+    if explains {
+        layout.explanation.write(explanation, *start, &mut out);
+    }
     out.finish(&OWN_MAPPING)
 }
 
@@ -151,6 +158,7 @@ pub fn read_interval(bytes: &[u8], mapping: &Mapping, time: Time, granularity: G
         counting: *COUNTINGS.get(from.number::<usize>(layout.counting)?)?,
         lost: LossCounts { accounts: accounts?, tasks: tasks?, counter_reads: counter_reads? },
         incompleteness: Incompleteness { marked_rows: marked_rows?, every_row: every_row?, totals: totals? },
+        explanation: layout.explanation.read(time, &mut from)?,
         ..Interval::new(time.start(), granularity)
     };
     let mut copies = TextCopies::default();

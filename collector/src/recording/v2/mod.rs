@@ -4,6 +4,7 @@
 //! needs no new version: a reader skips what it does not know, and reports what a file lacks as unavailable.
 
 mod codec;
+mod explanation;
 mod header;
 mod identities;
 mod interval;

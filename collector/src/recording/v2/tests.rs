@@ -46,8 +46,9 @@ fn edited(
     file
 }
 
+/// The example has no explanation.
 fn names() -> super::schema::Names {
-    super::interval::LAYOUT.schema.names()
+    super::header::sections(false)
 }
 
 fn edit_stats(sections: &mut Sections, edit: impl FnOnce(&mut Vec<Vec<u8>>)) {
@@ -149,7 +150,7 @@ fn an_event_keeps_its_second_word_and_its_pmu() {
 
     let mut interval = Interval::new(std::time::UNIX_EPOCH, Granularity::Thread);
     interval.missing_events = [(code, "one reason".into()), (EventCode::raw(0x01b7), "another".into())].into();
-    let bytes = super::write_interval(&interval).unwrap();
+    let bytes = super::write_interval(&interval, false).unwrap();
     let stored = super::read_interval(&bytes, &mapping, Time::new(interval.start, 0), Granularity::Thread).unwrap();
     assert_eq!(stored.missing_events, interval.missing_events);
 }
