@@ -1,7 +1,7 @@
 //! `slicestat top` in a real terminal.
 
 use slicestat_tests::{
-    AWKWARD_NAMES, Cgroup, Terminal, Workload, awkward_processes, outcome, signal, slicestat, wait_until,
+    AWKWARD_NAMES, Cgroup, Report, Terminal, Workload, awkward_processes, outcome, signal, slicestat, wait_until,
 };
 
 const BUSY: &str = "repeat 1e9 [ spin 10 sleep 1 ]";
@@ -160,6 +160,37 @@ fn awkward_names_stay_text_and_keep_the_columns() {
     );
     top.press("/ [ 2 J Enter Enter");
     top.wait_for("── \\x1b[2J\\x1b[31mred (");
+}
+
+#[test]
+fn it_explains_and_keeps_a_stall_on_its_page_and_in_its_recording() {
+    let (cgroup, folder) = (Cgroup::create(), tempfile::tempdir().unwrap());
+    let (file, (awkward, shown)) = (folder.path().join("recording"), ("0x1b5b324a", "\\x1b[2J"));
+    let victim = Workload::start(&format!("{} name {awkward} say {LIGHT}", cgroup.join()));
+    let top = Terminal::top(&format!("--cgroup {} -i 200ms --explain --record {}", cgroup.path, file.display()));
+    top.wait_until(|screen| screen.contains("The trace covers") && screen.contains("e why"));
+    top.press("e");
+    let has_line = |screen: &str, words: &[&str]| screen.lines().any(|line| words.iter().all(|it| line.contains(it)));
+    top.wait_until(|screen| has_line(screen, &[shown, "timer", "(interrupt)"]));
+
+    signal(victim.pid(), libc::SIGSTOP);
+    top.wait_for("No sleep ended");
+    signal(victim.pid(), libc::SIGCONT);
+    let stall = [&format!("{shown} ({})", victim.pid()), "stopped"];
+    top.wait_until(|screen| has_line(screen, &stall));
+    // It stays when its interval has passed.
+    let screen = top.wait_until(|screen| has_line(screen, &stall) && !screen.contains("frozen"));
+    for (width, height) in [("1", "1"), ("30", "6"), ("80", "24")] {
+        top.tmux(&["resize-window", "-x", width, "-y", height]);
+        top.wait_until(|screen| screen.lines().last().is_some_and(|keys| keys.starts_with('↑')));
+    }
+    top.press("q");
+    top.wait_for("status 0");
+
+    let replayed = Report::parse(&outcome(&mut slicestat(&format!("report {} --format json", file.display()))).stdout);
+    let stalls = replayed["explanation"]["stalls"].as_array().unwrap();
+    let at = stalls.iter().find(|stall| stall["state"] == "stopped").unwrap()["at"].as_str().unwrap();
+    assert!(has_line(&screen, &[at.split_once('T').unwrap().1, "stopped"]), "{at} in {screen}");
 }
 
 #[test]

@@ -63,7 +63,8 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let recording = args.record.open(&mut outputs::of_collection(&args.metrics, &args.collect))?;
 
-    let sinks = tui::run(options, &cpu, args.interval, &args.scope.pids, |setup| {
+    let has_lost = tui::run(options, &cpu, args.interval, &args.scope.pids, None, |setup| {
+        let setup = &Setup { explains: args.collect.explain, ..setup.clone() };
         // Delays are attributed only for the row whose detail pane is open, so the report omits them.
         let reporter = Reporter::new(Setup { delays: false, ..setup.clone() }, view)?;
         let header = || {
@@ -75,5 +76,5 @@ pub fn run(args: Args) -> Result<u8> {
             record::sinks(recording, Some(args.interval), header)?,
         ))
     })?;
-    Ok(if sinks.iter().any(|sink| sink.lost_intervals() > Some(0)) { status::NOT_MEASURED } else { status::DONE })
+    Ok(if has_lost { status::NOT_MEASURED } else { status::DONE })
 }

@@ -9,9 +9,10 @@ use super::layout::Layout;
 use super::rows::ViewRow;
 use super::snapshot::Snapshot;
 use super::text::{cut, right};
-use super::{Mode, Top, VIEWS, detail, help, screen};
+use super::{Mode, Top, VIEWS, detail, explanation, help, screen};
 use crate::model::By;
 use crate::output::caveats::caveats;
+use crate::output::explanation::sentences;
 use crate::output::findings::Summary;
 use crate::output::grid::{shorten, wrapped};
 use crate::output::human::{self, printable};
@@ -33,6 +34,8 @@ impl Top {
                     let first = first.min((lines.len() + 1).saturating_sub(height));
                     self.mode = Mode::Help(first);
                     lines.split_off(first.min(lines.len()))
+                } else if let Mode::Explanation(first) = mode {
+                    self.explanation(&snapshot, first, width, height)
                 } else {
                     self.page(&snapshot, width, height)
                 };
@@ -45,6 +48,16 @@ impl Top {
         frame.render_widget(Paragraph::new(lines), frame.area());
     }
 
+    /// The title stays, and the rest is scrolled to its line `first`.
+    fn explanation(&mut self, snapshot: &Snapshot, first: usize, width: usize, height: usize) -> Vec<Line<'static>> {
+        let lines = explanation::lines(snapshot, &self.filter.to_lowercase(), width, height);
+        self.page = height.saturating_sub(3).max(1);
+        let first = first.min(lines.len().saturating_sub(self.page));
+        self.mode = Mode::Explanation(first);
+        let heading = [title(snapshot, width), self.marks().collect()];
+        heading.into_iter().chain(lines.into_iter().skip(first)).collect()
+    }
+
     fn page(&mut self, snapshot: &Snapshot, width: usize, height: usize) -> Vec<Line<'static>> {
         let (rows, cursor) = self.rows(snapshot);
         let figures =
@@ -54,8 +67,7 @@ impl Top {
         let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();
         let report = &snapshot.report;
         let note = screen::last_aside().or(report.notes.last().cloned());
-        let findings =
-            if detail.is_empty() { findings(snapshot, note.as_slice(), width, room / 4) } else { Vec::new() };
+        let findings = if detail.is_empty() { findings(snapshot, note.as_slice(), width, room) } else { Vec::new() };
         let page = room.saturating_sub(detail.len() + findings.len()).max(1);
         let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
 
@@ -63,9 +75,8 @@ impl Top {
         let of_cpus = (self.by == By::Cpu)
             .then(|| total_of_cpus(&snapshot.interval, &self.reporter.setup.isolated_cpus))
             .map(|total| self.reporter.figures_of(report, &snapshot.interval, &total, None));
-        let title = shorten(&table::title(report), width.saturating_sub(10));
         let mut lines = vec![
-            Line::from(vec!["slicestat ".cyan().bold(), title.bold()]),
+            title(snapshot, width),
             totals(snapshot, of_cpus.as_ref().unwrap_or(&report.total)),
             self.views(rows.len(), width),
         ];
@@ -93,15 +104,17 @@ impl Top {
             Span::styled(format!(" {} {name} ", index + 1), style)
         };
         let mut line: Line = VIEWS.into_iter().enumerate().map(tab).collect();
-        if self.is_paused {
-            line.extend([" ".into(), " PAUSED ".yellow().reversed().bold()]);
-        }
-        if !self.filter.is_empty() {
-            line.push_span(format!(" /{}", shorten(&printable(&self.filter), 14)).yellow());
-        }
+        line.extend(self.marks());
         let count = format!("{} row{}", human::exact(rows as u64), if rows == 1 { "" } else { "s" });
         line.push_span(right(&count, width.saturating_sub(line.width())).dim());
         line
+    }
+
+    /// Shows that the screen is paused or filtered.
+    fn marks(&self) -> impl Iterator<Item = Span<'static>> {
+        let paused = self.is_paused.then(|| [" ".into(), " PAUSED ".yellow().reversed().bold()]);
+        let filter = format!(" /{}", shorten(&printable(&self.filter), 14)).yellow();
+        paused.into_iter().flatten().chain((!self.filter.is_empty()).then_some(filter))
     }
 
     fn prompt(&self) -> Line<'static> {
@@ -109,6 +122,7 @@ impl Top {
             Mode::Table => &[
                 ("↑↓", "select"),
                 ("Enter", "detail"),
+                ("e", "why"),
                 ("←→", "sort"),
                 ("/", "filter"),
                 ("Space", "pause"),
@@ -117,16 +131,29 @@ impl Top {
             ],
             Mode::Filter => &[("Enter", "keep"), ("Esc", "clear")],
             Mode::Help(_) => &[("↑↓", "scroll"), ("Esc", "back")],
+            Mode::Explanation(_) => &[("↑↓", "scroll"), ("Space", "pause"), ("Esc", "back"), ("q", "quit")],
         };
         let typed = (self.mode == Mode::Filter).then(|| format!("Filter: {}█  ", printable(&self.filter)).yellow());
-        let hints = hints.iter().flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
+        let hints = hints.iter().filter(|(key, _)| *key != "e" || self.reporter.setup.explains);
+        let hints = hints.flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
         typed.into_iter().chain(hints).collect()
     }
 }
 
-/// As many whole findings as fit in `height` lines. If the first does not, it is cut.
-fn findings(snapshot: &Snapshot, notes: &[String], width: usize, height: usize) -> Vec<Line<'static>> {
-    let texts = Summary::live(&snapshot.report, &snapshot.interval).for_terminal(&snapshot.report, notes);
+fn title(snapshot: &Snapshot, width: usize) -> Line<'static> {
+    let title = shorten(&table::title(&snapshot.report), width.saturating_sub(10));
+    Line::from(vec!["slicestat ".cyan().bold(), title.bold()])
+}
+
+/// The explanation's sentences and the findings. `room` is shared with the table.
+fn findings(snapshot: &Snapshot, notes: &[String], width: usize, room: usize) -> Vec<Line<'static>> {
+    let explained = snapshot.report.explanation.as_ref().map(sentences).unwrap_or_default();
+    let found = Summary::live(&snapshot.report, &snapshot.interval).for_terminal(&snapshot.report, notes);
+    [paragraphs(&explained, width, room / 3), paragraphs(&found, width, room / 4)].concat()
+}
+
+/// As many whole texts as fit in `height` lines. If the first does not, it is cut.
+fn paragraphs(texts: &[String], width: usize, height: usize) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for paragraph in texts.iter().map(|text| wrapped(text, width, 0)) {
         if lines.len() + paragraph.len() > height {

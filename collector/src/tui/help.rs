@@ -12,10 +12,11 @@ use crate::output::table::Extras;
 use crate::output::time_bar;
 use crate::report::Report;
 
-const KEYS: [(&str, &str); 9] = [
+const KEYS: [(&str, &str); 10] = [
     ("1-6 Tab", "Threads, processes, cgroups, CPUs, process names, thread names"),
     ("↑ ↓ j k", "Select a row; also PgUp, PgDn, Home and End"),
     ("Enter", "Show or hide the row's history, histograms and who delays it"),
+    ("e", "With --explain: the worst recent stalls, and the roots of sleeps"),
     ("← → < >", "Sort by another column, and scroll to it"),
     ("r", "Reverse the order"),
     ("/", "Filter by part of a name or cgroup, or by an id"),

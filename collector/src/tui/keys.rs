@@ -26,12 +26,13 @@ impl Top {
             };
         }
         match (self.mode, key.code) {
-            (Mode::Table, Char('q')) => return Some(Request::Quit),
+            (Mode::Table | Mode::Explanation(_), Char('q')) => return Some(Request::Quit),
             (Mode::Table, code) => self.steer(code),
             (Mode::Filter, code) => self.edit_filter(code),
             (Mode::Help(line), KeyCode::Down | Char('j')) => self.mode = Mode::Help(line + 1),
             (Mode::Help(line), KeyCode::Up | Char('k')) => self.mode = Mode::Help(line.saturating_sub(1)),
             (Mode::Help(_), _) => self.mode = Mode::Table,
+            (Mode::Explanation(line), code) => self.steer_explanation(line, code),
         }
         None
     }
@@ -51,6 +52,7 @@ impl Top {
             KeyCode::Left | Char('<') => self.move_sort(-1),
             KeyCode::Right | Char('>') => self.move_sort(1),
             Char('r') => (self.is_reversed, self.selected) = (!self.is_reversed, None),
+            Char('e') => self.mode = Mode::Explanation(0),
             Char('/') => self.mode = Mode::Filter,
             Char('?' | 'h') | KeyCode::F(1) => self.mode = Mode::Help(0),
             Char(' ' | 'p') => {
@@ -67,6 +69,20 @@ impl Top {
         }
     }
 
+    fn steer_explanation(&mut self, line: usize, code: KeyCode) {
+        self.mode = match code {
+            KeyCode::Up | Char('k') => Mode::Explanation(line.saturating_sub(1)),
+            KeyCode::Down | Char('j') => Mode::Explanation(line.saturating_add(1)),
+            KeyCode::PageUp => Mode::Explanation(line.saturating_sub(self.page)),
+            KeyCode::PageDown => Mode::Explanation(line.saturating_add(self.page)),
+            KeyCode::Home | Char('g') => Mode::Explanation(0),
+            KeyCode::End | Char('G') => Mode::Explanation(usize::MAX),
+            KeyCode::Esc | Char('e') => Mode::Table,
+            Char(' ' | 'p' | '?' | 'h' | '1'..='6') | KeyCode::F(1) => return self.steer(code),
+            _ => return,
+        };
+    }
+
     fn edit_filter(&mut self, code: KeyCode) {
         self.selected = None;
         match code {
@@ -79,7 +95,7 @@ impl Top {
     }
 
     fn show_view(&mut self, index: usize) {
-        (self.by, self.selected) = (VIEWS[index % VIEWS.len()].0, None);
+        (self.by, self.selected, self.mode) = (VIEWS[index % VIEWS.len()].0, None, Mode::Table);
     }
 
     fn move_cursor(&mut self, steps: isize) {

@@ -2,6 +2,8 @@
 
 mod detail;
 mod draw;
+mod explanation;
+mod feed;
 mod help;
 mod keys;
 mod layout;
@@ -58,6 +60,8 @@ enum Mode {
     Filter,
     /// The help page, scrolled to this line.
     Help(usize),
+    /// The page of `--explain`, likewise.
+    Explanation(usize),
 }
 
 impl Top {

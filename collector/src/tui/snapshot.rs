@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use slicestat_common::record::Sum;
 
 use super::rows::{Subject, ViewRow};
-use crate::model::{By, Interval, Key, Stats, TaskIdentity};
+use crate::model::{By, Explanation, Interval, Key, Stall, Stats, TaskIdentity};
 use crate::report::{Report, Reporter, names};
 
 /// History goes back this many intervals, or fewer if they hold more entries than this between them.
@@ -28,6 +29,8 @@ pub struct Snapshot {
     living: Vec<Key>,
     /// Up to and including this interval.
     history: VecDeque<Rc<Shares>>,
+    /// Likewise: each interval's start, and the stalls that ended in it.
+    stalls: VecDeque<(SystemTime, Rc<[Stall]>)>,
 }
 
 /// Each entry's and each CPU's time on a CPU and waiting, as shares of one interval.
@@ -63,6 +66,9 @@ impl Snapshot {
             history.pop_front();
         }
         history.push_back(Rc::new(latest));
+        let mut stalls = previous.map(|previous| previous.stalls.clone()).unwrap_or_default();
+        stalls.push_back((interval.start, interval.explanation.stalls[..].into()));
+        stalls.drain(..stalls.len().saturating_sub(HISTORY_LENGTH));
         let mut report = reporter.report(&interval);
         // The views by name have what the report by process lacks.
         report.unavailable.retain(|name, _| !By::Name.metrics().contains(&name.as_str()));
@@ -73,7 +79,19 @@ impl Snapshot {
             cpus: interval.cpus.len() + reporter.setup.isolated_cpus.len(),
             interval,
             history,
+            stalls,
         }
+    }
+
+    /// When the history begins, and the longest of its stalls that `is_chosen` accepts.
+    pub fn recent_stalls(&self, is_chosen: impl Fn(&Stall) -> bool) -> (SystemTime, Vec<Stall>) {
+        let all = self.stalls.iter().flat_map(|(_, stalls)| stalls.iter());
+        let mut ranked = Explanation::default();
+        ranked.extend(Explanation {
+            stalls: all.filter(|it| is_chosen(it)).cloned().collect(),
+            ..Explanation::default()
+        });
+        (self.stalls.front().map_or(self.interval.start, |(start, _)| *start), ranked.stalls)
     }
 
     /// The interval that such rows are made from.
