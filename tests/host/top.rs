@@ -194,6 +194,20 @@ fn it_explains_and_keeps_a_stall_on_its_page_and_in_its_recording() {
 }
 
 #[test]
+fn it_writes_a_trace_and_says_when_it_cannot() {
+    let (scene, folder) = (Scene::start(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("trace");
+    for (path, ending) in [(file.to_str().unwrap(), "status 0"), ("/dev/full", "status 125")] {
+        let top = Terminal::top(&format!("--cgroup {} -i 200ms --counters off --trace {path}", scene.root.path));
+        top.wait_for("napper");
+        top.press("q");
+        top.wait_for(ending);
+    }
+    let trace = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    assert!(["napper", "helper", "hog"].iter().all(|name| trace.contains(name)));
+}
+
+#[test]
 fn the_terminal_is_restored_however_it_ends() {
     let cgroup = Cgroup::create();
     let start = || {

@@ -69,7 +69,7 @@ impl PartArgs {
 
 pub fn run(args: Args) -> Result<u8> {
     if args.trace.is_some() {
-        refuse!("a recording keeps the explanation, but not the trace; give --trace to run or watch");
+        refuse!("a recording keeps the explanation, but not the trace; give --trace to run, watch or top");
     }
     let recording = Recording::open(&args.recording)?;
     let window = args.window.window(&recording)?;

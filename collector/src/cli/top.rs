@@ -1,7 +1,7 @@
 //! `slicestat top`: measures what is already running, live in the terminal.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,6 +15,8 @@ use crate::error::refuse;
 use crate::host::Cpu;
 use crate::model::{By, DEFAULT_METRICS, Granularity, Setup};
 use crate::output::columns;
+use crate::output::file::Role;
+use crate::output::perfetto::PerfettoSink;
 use crate::output::table::Extras;
 use crate::recording::Header;
 use crate::report::{Reporter, View};
@@ -39,6 +41,9 @@ pub struct Args {
     metrics: MetricArgs,
     #[command(flatten)]
     record: RecordArgs,
+    /// Also write the switches and wake-ups as a Perfetto trace
+    #[arg(long, value_name = "FILE", conflicts_with = "cpus", help_heading = "Recording")]
+    trace: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -55,15 +60,19 @@ pub fn run(args: Args) -> Result<u8> {
         granularity: Granularity::Thread,
         per_cpu: true,
         delays: true,
+        trace: (args.collect.explain || args.trace.is_some()).then(|| args.collect.trace_options()),
         ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
     };
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     if is_dumb || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
         refuse!("top needs a terminal; `slicestat watch -i 1s` writes the same figures to a pipe or a file");
     }
-    let recording = args.record.open(&mut outputs::of_collection(&args.metrics, &args.collect))?;
+    let mut claims = outputs::of_collection(&args.metrics, &args.collect);
+    let recording = args.record.open(&mut claims)?;
+    let trace = args.trace.as_ref().map(|path| claims.open(path, Role::Trace)).transpose()?;
+    let trace_sink = trace.map(|file| Box::new(PerfettoSink::new(file)) as _);
 
-    let has_lost = tui::run(options, &cpu, args.interval, &args.scope.pids, None, |setup| {
+    let has_lost = tui::run(options, &cpu, args.interval, &args.scope.pids, trace_sink, |setup| {
         let setup = &Setup { explains: args.collect.explain, ..setup.clone() };
         // Delays are attributed only for the row whose detail pane is open, so the report omits them.
         let reporter = Reporter::new(Setup { delays: false, ..setup.clone() }, view)?;
