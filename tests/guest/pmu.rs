@@ -2,6 +2,7 @@
 
 pub mod counters;
 
+use prost::Message;
 use slicestat::{Collector, Scope};
 use slicestat_tests::{Counted, Watch, Workload, assert_near, run};
 
@@ -15,13 +16,36 @@ fn a_known_count_is_reported_within_a_hundredth_of_a_percent() {
     report.total().assert_histograms_agree();
 }
 
+/// As much of Perfetto's format as leads to the values of counters.
+#[derive(Message)]
+struct Trace {
+    #[prost(message, repeated, tag = "1")]
+    packets: Vec<Packet>,
+}
+
+#[derive(Message)]
+struct Packet {
+    #[prost(message, optional, tag = "11")]
+    track_event: Option<TrackEvent>,
+}
+
+#[derive(Message)]
+struct TrackEvent {
+    #[prost(uint64, tag = "30")]
+    counter_value: u64,
+}
+
 #[test]
-fn slices_fall_in_the_bin_of_their_instructions() {
+fn slices_have_their_instructions_in_the_histogram_and_the_trace() {
     let program = Counted::create("slices", 50, 1_025_000);
+    let options = "--user-only --bins linear:50000 --trace /tmp/slices.pftrace";
     // A real-time task is not preempted, so each round is one slice.
-    let (report, _) = run("--user-only --bins linear:50000", &format!("workload realtime exec {}", program.path));
+    let (report, _) = run(options, &format!("workload realtime exec {}", program.path));
     let bins = report.row("name", "slices").bins("slice_instructions");
     assert!(bins.contains(&serde_json::json!({"lo": 1_000_000, "hi": 1_050_000, "count": 50})), "{bins:?}");
+    let trace = Trace::decode(&*std::fs::read("/tmp/slices.pftrace").unwrap()).unwrap();
+    let counts = Vec::from_iter(trace.packets.iter().flat_map(|it| &it.track_event).map(|it| it.counter_value));
+    assert_eq!(counts.iter().filter(|&&count| count.abs_diff(1_025_000) < 100).count(), 50, "{counts:?}");
 }
 
 #[test]

@@ -81,8 +81,11 @@ impl Habits {
     /// None if the sleep's reason leaves no doubt whether it is idleness.
     pub fn rarity(&self, sleep: &Span, group: &ThreadGroup) -> Option<Rarity> {
         // Threads that have only their process's name may do unlike work, so one sleep of its own says more than theirs.
-        let is_telling = |habit: &&Box<Habit>| group.name == group.process || habit.count() >= FEWEST_SLEEPS;
-        let habits = [self.groups.get(group), self.threads.get(&sleep.thread.tid).filter(is_telling)];
+        let is_telling = |habit: &&Habit| group.name == group.process || habit.count() >= FEWEST_SLEEPS;
+        let habits = [
+            self.groups.get(group).map(Box::as_ref),
+            self.threads.get(&sleep.thread.tid).map(Box::as_ref).filter(is_telling),
+        ];
         let (row, habits) = (row(sleep)?, || habits.iter().flatten());
         Some(if !habits().all(|habit| habit.has_shorter_sleeps(sleep)) {
             Rarity::Usual
