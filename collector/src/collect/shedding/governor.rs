@@ -18,6 +18,8 @@ pub const CALM_S: f64 = 1.9;
 const HEADROOM: f64 = 0.2;
 /// The share of the budget that is set aside when event groups take turns.
 const MULTIPLEXING_SHARE: f64 = 0.1;
+/// The share of the budget that is set aside for reading the trace.
+const TRACE_READER_SHARE: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shedding {
@@ -78,6 +80,8 @@ pub struct Governor {
     may_detach: bool,
     /// Whether event groups take turns.
     pub multiplexes: bool,
+    /// Whether a trace is kept.
+    pub traces: bool,
     level: usize,
     hooked: bool,
     /// What has been spent beyond the budget.
@@ -95,6 +99,7 @@ impl Governor {
             prices,
             may_detach,
             multiplexes: false,
+            traces: false,
             level: 0,
             hooked: true,
             debt_ns: 0.0,
@@ -131,7 +136,7 @@ impl Governor {
                 if self.hooked { on } else { period - on }
             }
             Shedding::Budget { share } => {
-                let budget = share * self.cpus * 1e9;
+                let budget = share * self.cpus * 1e9 * if self.traces { 1.0 - TRACE_READER_SHARE } else { 1.0 };
                 self.debt_ns = (self.debt_ns + spent_ns - budget * elapsed_s).max(0.0);
                 let set_aside = if self.multiplexes { MULTIPLEXING_SHARE } else { 0.0 };
                 Duration::from_secs_f64(self.keep_to(budget * (1.0 - set_aside), switches_per_s))
@@ -216,6 +221,16 @@ mod tests {
             steps.iter().filter(|step| step.hooked).map(|step| step.length).collect();
         let spent_share = (governor.cost.spent_ns - before_ns) as f64 / (60.0 * 2e9);
         assert!((0.0045..0.0055).contains(&spent_share) && windows.len() > 30, "{spent_share} in {}", windows.len());
+    }
+
+    #[test]
+    fn with_a_trace_a_fifth_of_the_budget_is_left_for_its_reader() {
+        let mut governor = Governor { traces: true, ..governor() };
+        minute(&mut governor, 1_000_000.0);
+        let before_ns = governor.cost.spent_ns;
+        minute(&mut governor, 1_000_000.0);
+        let spent_share = (governor.cost.spent_ns - before_ns) as f64 / (60.0 * 2e9);
+        assert!((0.0036..0.0044).contains(&spent_share), "{spent_share}");
     }
 
     #[test]

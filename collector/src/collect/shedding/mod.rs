@@ -16,6 +16,11 @@ use crate::bpf::Kernel;
 use crate::host::procfs::context_switches;
 use crate::model::{Setup, advance};
 
+/// The price of a switch with the trace's hooks on switches and wake-ups, as a multiple of the calibrated one. They
+/// make a switch four to five times as costly, but the calibration is about that much too high without them. This
+/// factor keeps a margin of two. `bench recorder` puts the price beside the kernel's own timing.
+const TRACED_SWITCH: f64 = 2.0;
+
 pub struct Shedder {
     hooks: Hooks,
     pub pmu: Pmu,
@@ -39,7 +44,7 @@ impl Shedder {
             return Ok(Self { hooks, pmu, control: None });
         };
         // The governor chooses the mode in place of `auto`. Counters start in exact mode, so that reads can be timed.
-        let hook_ns = hooks.flush.calibrate_switch_ns();
+        let hook_ns = hooks.flush.calibrate_switch_ns() * if options.trace.is_some() { TRACED_SWITCH } else { 1.0 };
         let cannot_sample = options.counters == CounterMode::Sampled && !kernel.features.perf_links;
         pmu.start(if cannot_sample { CounterMode::Sampled } else { CounterMode::Exact })?;
         let price = |(counting, switch_ns, ns_per_s)| Price { counting, switch_ns: hook_ns + switch_ns, ns_per_s };
@@ -48,7 +53,7 @@ impl Shedder {
         pmu.take_upkeep();
         let (mut governor, now) =
             (Governor::new(shedding, setup.host.cpus, prices, options.may_detach()), Instant::now());
-        governor.multiplexes = pmu.multiplexes();
+        (governor.multiplexes, governor.traces) = (pmu.multiplexes(), options.trace.is_some());
         let control =
             Control { next_step: now + governor.first_length(), governor, stepped: now, switches: context_switches() };
         Ok(Self { hooks, pmu, control: Some(control) })
