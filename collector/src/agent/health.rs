@@ -1,11 +1,13 @@
 //! Tracks the agent's own metrics: its mode, coverage, cost and losses.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
 use super::answer::PushOutcome;
+use super::flight::{DumpCounts, DumpOutcome};
 use super::push::Pusher;
 use crate::collect::{Cost, Shedding};
 use crate::host::procfs;
@@ -16,6 +18,8 @@ use crate::output::export::{Family, Kind};
 
 pub struct Health {
     pub began: SystemTime,
+    /// None unless the flight recorder is on.
+    pub dumps: Option<Arc<DumpCounts>>,
     shedding: Option<Shedding>,
     unhooked_ns: u64,
     lost: LossCounts,
@@ -28,7 +32,7 @@ pub struct Health {
 impl Health {
     pub fn new(shedding: Option<Shedding>, cost: Cost) -> Self {
         let (began, lost) = (SystemTime::now(), LossCounts::default());
-        Self { began, shedding, unhooked_ns: 0, lost, cost, counting: Counting::Off, hooked_share: 1.0 }
+        Self { began, dumps: None, shedding, unhooked_ns: 0, lost, cost, counting: Counting::Off, hooked_share: 1.0 }
     }
 
     pub fn note(&mut self, interval: &Interval, cost: Cost) {
@@ -95,6 +99,19 @@ impl Health {
                 counter("otlp_rejected_points", Count, "Points that the receiver rejected in a partial success")
                     .with(&[], pusher.rejected_points.load(Relaxed) as f64),
             ]);
+        }
+        if let Some(dumps) = &self.dumps {
+            let fill = |family, label, outcomes| {
+                dumps.of(outcomes).fold(family, |family: Family<'a>, (trigger, outcome, count)| {
+                    family.with(&[("trigger", trigger), (label, outcome)], count as f64)
+                })
+            };
+            let passed_over = counter("triggers_passed_over", Count, "Triggers that fired and got no dump, by reason");
+            families.extend([
+                fill(counter("dumps", Count, "Dumps of the flight recorder"), "outcome", &DumpOutcome::DUMPED[..]),
+                fill(passed_over, "reason", &DumpOutcome::PASSED_OVER),
+            ]);
+            families.retain(|family| !family.points.is_empty());
         }
         families
     }

@@ -12,8 +12,8 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use crate::collect::Session;
 use crate::host::privileges::Privileges;
 
-/// Permanently drops the capabilities that are not needed, and returns those that are kept.
-pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySet> {
+/// Permanently drops the capabilities that are not needed, and returns those that are kept. `directories` stay writable.
+pub fn shed(session: &Session, directories: &[&Path]) -> Result<CapabilitySet> {
     let held = Privileges::of_this_thread().capabilities;
     // CAP_SYS_ADMIN can stand in for CAP_BPF or CAP_PERFMON.
     let narrow = |capability| if held.contains(capability) { capability } else { CapabilitySet::SYS_ADMIN };
@@ -40,7 +40,7 @@ pub fn shed(session: &Session, record_dir: Option<&Path>) -> Result<CapabilitySe
         kept |= narrow(CapabilitySet::BPF);
     }
     let in_full = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
-    if record_dir.is_some_and(|directory| accessat(CWD, directory, in_full, AtFlags::EACCESS).is_err()) {
+    if directories.iter().any(|&directory| accessat(CWD, directory, in_full, AtFlags::EACCESS).is_err()) {
         kept |= CapabilitySet::DAC_OVERRIDE;
     }
     kept &= held;

@@ -8,13 +8,14 @@ use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use prost::Message;
 
+use super::flight::{DumpCounts, Trigger};
 use super::health::Health;
 use super::push::Pusher;
 use super::*;
 use crate::collect::Shedding;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
-use crate::model::{By, HistogramKind};
+use crate::model::{By, HistogramKind, ThreadState};
 use crate::output::export::prometheus::ExpositionFormat;
 use crate::output::export::{Columns, Family, SeriesOptions, otlp};
 use crate::output::{Archive, Sinks};
@@ -56,7 +57,8 @@ fn export<T>(by: By, encode: impl FnOnce(Vec<Family>) -> T) -> T {
         resource: BTreeMap::new(),
         tls: Default::default(),
     });
-    let health = Health::new(Some(Shedding::Budget { share: 0.005 }), Default::default());
+    let mut health = Health::new(Some(Shedding::Budget { share: 0.005 }), Default::default());
+    health.dumps = Some(DumpCounts::new(&[Trigger { state: ThreadState::Waiting, time: Duration::MAX }]).into());
     let own = health.families(&setup, by, Some(&pusher), &sinks);
     encode(series.families().chain(own).collect())
 }

@@ -17,6 +17,7 @@ use hyper::body::Bytes;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::flight::FlightRecorder;
 use super::health::Health;
 use super::push::Pusher;
 use super::requests::{Encoding, ExportRequest};
@@ -24,6 +25,7 @@ use crate::collect::Monitor;
 use crate::model::Interval;
 use crate::output::export::{Family, SeriesSink, otlp};
 use crate::output::{LazyReport, Sink, Sinks};
+use crate::pipeline::Tracer;
 use crate::report::Reporter;
 use crate::sys;
 
@@ -42,6 +44,9 @@ pub struct Agent {
     pub sinks: Sinks,
     pub health: Health,
     pub pusher: Option<Arc<Pusher>>,
+    /// It is there if the intervals get explanations.
+    pub tracer: Option<Tracer>,
+    pub flight: Option<FlightRecorder>,
 }
 
 impl Agent {
@@ -61,6 +66,7 @@ impl Agent {
             .fold(MAX_AGE, Duration::min);
         loop {
             let mut batch = Vec::new();
+            let trace_due = self.tracer.as_ref().map(|tracer| Instant::from_std(tracer.due()));
             tokio::select! {
                 biased;
                 () = &mut end => return Ok(()),
@@ -68,6 +74,10 @@ impl Agent {
                 () = sleep_until(taken + max_age) => {}
                 () = monitor.crowded() => {
                     monitor.relieve(|interval| self.ingest(interval))?;
+                    continue;
+                }
+                () = sleep_until(trace_due.unwrap_or(taken)), if trace_due.is_some() => {
+                    self.read_trace();
                     continue;
                 }
             }
@@ -100,7 +110,19 @@ impl Agent {
         Ok(())
     }
 
-    fn ingest(&mut self, interval: Interval) {
+    fn read_trace(&mut self) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.read(&mut self.sinks);
+        }
+    }
+
+    fn ingest(&mut self, mut interval: Interval) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.complete(&mut interval, &mut self.sinks);
+        }
+        if let Some(flight) = &mut self.flight {
+            flight.note(&interval);
+        }
         self.health.note(&interval, self.monitor.session().cost());
         let report = LazyReport::new(&self.reporter, &interval);
         for sink in self.sinks.iter_mut().map(|sink| &mut **sink).chain([&mut self.export as &mut dyn Sink]) {

@@ -10,7 +10,7 @@ use rustix::time::{
 };
 use tokio::sync::{Notify, oneshot};
 
-use super::Session;
+use super::{Cost, Session};
 use crate::model::Interval;
 use crate::sys;
 
@@ -39,6 +39,12 @@ impl Monitor {
 
     pub fn session(&self) -> MutexGuard<'_, Session> {
         lock(&self.session)
+    }
+
+    /// Lets another thread read the session's cost, without keeping the session alive.
+    pub fn cost_reader(&self) -> impl Fn() -> Cost + Send + use<> {
+        let (session, latest) = (Arc::downgrade(&self.session), self.session().cost());
+        move || session.upgrade().map_or(latest, |session| lock(&session).cost())
     }
 
     /// Completes when a session that expects early snapshots is crowded, and [`relieve`](Self::relieve)

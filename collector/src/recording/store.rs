@@ -3,14 +3,14 @@
 //! Old data is deleted a file at a time, so each file gets a small share of both limits. Files are numbered, since the
 //! clock may step back. Only files with such names are ever touched.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Header, Writer};
 use crate::error::{Result, refuse};
-use crate::host::named_file::is_at;
+use crate::host::named_file::{is_at, lock_directory};
 use crate::model::{Interval, timestamp};
 
 const SHARES: u32 = 16;
@@ -36,7 +36,7 @@ impl Store {
     /// Makes the directory if need be. What an earlier store left there counts towards the limits.
     pub fn open(directory: &Path, header: Header, retain: Duration, max_bytes: u64) -> Result<Self> {
         let shown = directory.display();
-        match lock(directory) {
+        match lock_directory(directory) {
             Ok(lock) => Ok(Self { directory: directory.into(), header, retain, max_bytes, current: None, lock }),
             Err(error) if error.kind() == ErrorKind::ResourceBusy => {
                 refuse!("another slicestat is recording in {shown}; give each its own directory")
@@ -72,7 +72,7 @@ impl Store {
     /// Starts a new file. First deletes the files that are too old, and as many more as it takes to leave room for it.
     fn begin_file(&mut self, start: SystemTime) -> io::Result<CurrentFile> {
         if !is_at(&self.lock, &self.directory) {
-            self.lock = lock(&self.directory)?;
+            self.lock = lock_directory(&self.directory)?;
             log::warn!("{} had gone, with its recordings, and was made again", self.directory.display());
         }
         let files = files(&self.directory)?;
@@ -89,17 +89,6 @@ impl Store {
         let time = timestamp(start)[..19].replace(['-', ':'], "");
         let path = self.directory.join(format!("{number:06}-{time}{SUFFIX}"));
         Ok(CurrentFile { writer: Writer::new(File::create_new(&path)?, &self.header)?, path, begun: Instant::now() })
-    }
-}
-
-/// Makes the directory if need be, and locks it.
-fn lock(directory: &Path) -> io::Result<File> {
-    fs::create_dir_all(directory)?;
-    rustix::fs::accessat(rustix::fs::CWD, directory, rustix::fs::Access::WRITE_OK, rustix::fs::AtFlags::EACCESS)?;
-    let file = File::open(directory)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(io::Error::new(ErrorKind::ResourceBusy, "another slicestat has taken it")),
-        _ => Ok(file),
     }
 }
 

@@ -15,6 +15,7 @@ Examples:
   slicestat serve --listen 0.0.0.0:19464 -m cache       For a Prometheus on another host, with cache misses
   slicestat serve --listen :19464                       On every IPv4 and IPv6 address
   slicestat serve --otlp-endpoint http://localhost:4318 Also push to an OpenTelemetry collector
+  slicestat serve --trace-dir dumps --trigger disk=1s   Dump the recent trace when a thread stalls
   slicestat serve --config serve.toml --check           See whether a configuration is valid";
 
 #[derive(clap::Args, Clone, Debug)]
@@ -53,6 +54,8 @@ pub struct Args {
     pub otlp: super::otlp::OtlpArgs,
     #[command(flatten)]
     pub archive: super::archive::ArchiveArgs,
+    #[command(flatten)]
+    pub flight: super::flight::FlightArgs,
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]

@@ -3,6 +3,7 @@
 mod archive;
 mod args;
 mod config;
+mod flight;
 mod otlp;
 
 use std::path::Path;
@@ -11,32 +12,39 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::args::Args;
+use super::args::CollectArgs;
 use super::{record, say, status};
 use crate::agent::{self, Config};
-use crate::collect::{CounterMode, Options};
+use crate::collect::{CounterMode, Options, TraceOptions};
 use crate::error::refuse;
 use crate::host::{Cpu, cgroups};
 use crate::model::{Bins, Granularity, HistogramKind};
 use crate::output::export::{Columns, Series, SeriesOptions};
 use crate::recording::Header;
 use crate::report::View;
+use crate::sys::process::{catch_signals, unblock_signals};
 
 /// How long each event group counts before the next. It is long because scrapes are far apart, and each
 /// rotation is a wake-up.
 const MULTIPLEXING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub fn run(args: Args) -> Result<u8> {
+    // This comes first, since only the configuration can tell whether SIGUSR1 asks for a dump.
+    let signals = catch_signals(&[libc::SIGUSR1])?;
     let cpu = Cpu::detect(Path::new("/"));
     let (config, args) = match &args.config {
         Some(path) => config::load(path, |args| Ok((configure(&args, &cpu)?, args)))?,
         None => (configure(&args, &cpu)?, args),
     };
+    if config.flight.is_none() {
+        unblock_signals(&[libc::SIGUSR1]);
+    }
     if args.check {
         say("the configuration is valid");
         return Ok(status::DONE);
     }
     let granularity = config.options.granularity;
-    agent::run(config, &cpu, |setup| {
+    agent::run(config, &cpu, signals, |setup| {
         args.archive.open(|| Ok(Header { options: args.metrics.stored()?, ..record::header(setup, granularity, &cpu) }))
     })?;
     Ok(status::DONE)
@@ -50,10 +58,18 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
     let (catalogue, asked) = args.metrics.catalogue(cpu, &args.collect.probe_names())?;
     let columns = Columns::new(catalogue, &asked)?;
     let view = View { by: args.by, metrics: columns.metrics(), sort: "cpu_ns".into(), top: None };
+    let explains = args.collect.explain && args.archive.record_dir.is_some();
+    if args.collect.explain && !explains {
+        log::warn!("--explain does nothing without --record-dir, since explanations are never exported");
+    }
+    let collect = CollectArgs { explain: explains, ..args.collect.clone() };
+    let flight = args.flight.options(args.archive.record_dir.as_deref())?;
+    let triggers = flight.iter().flat_map(|flight| &flight.triggers).map(|it| (it.state, it.time)).collect();
     let mut options = Options {
+        trace: (explains || flight.is_some()).then(|| TraceOptions { triggers, ..collect.trace_options() }),
         multiplexing_interval: Some(MULTIPLEXING_INTERVAL),
         shedding: args.shedding(),
-        ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
+        ..collect.options(args.scope.scope()?, &view, CounterMode::Auto)
     };
     if args.archive.record_dir.is_some() && options.granularity == Granularity::Cgroup {
         // A recording is more useful if it shows which process did the work.
@@ -74,5 +90,5 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
         is_sidecar: cgroups::is_sidecar(),
     };
     let (series, record_dir) = (Series::new(columns, args.by, series_options), args.archive.record_dir.clone());
-    Ok(Config { options, view, series, listen: args.listen, receiver, record_dir })
+    Ok(Config { options, view, series, listen: args.listen, receiver, record_dir, explains, flight })
 }
