@@ -2,6 +2,8 @@
 
 mod config;
 mod fleet;
+mod flight;
+mod flight_files;
 mod http;
 mod otlp;
 mod prometheus;

@@ -10,6 +10,7 @@ mod instructions;
 mod measure;
 mod memory;
 mod peers;
+mod recorder;
 mod recording;
 mod roots;
 mod serve;
@@ -31,6 +32,7 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("startup", "Measuring a command that does nothing", startup::run),
     ("collect", "The library's collect() for one thread", collect::run),
     ("budget", "The agent on its budget, under the heaviest switching", budget::run),
+    ("recorder", "Stalls that the flight recorder catches, and its cost", recorder::run),
     ("soak", "Ten minutes of the agent under stress; it runs only by name", soak::run),
     ("serve", "The agent with 1,000 threads in 100 cgroups", serve::steady),
     ("churn", "The agent as cgroups and processes come and go", serve::churn),

@@ -59,7 +59,7 @@ pub fn delayed_dequeue() {
     }
 }
 
-fn ring(threads: usize) -> String {
+pub fn ring(threads: usize) -> String {
     format!("pin 0 relay {threads} {}", SWITCHES / threads)
 }
 
