@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::pieces::pieces;
 use super::screen::{began_ns, stall_of};
 use super::trigger::{SIGNAL, Trigger};
 use crate::analysis::explain::Explainer;
@@ -84,11 +85,11 @@ impl Dump {
     pub fn of(mut trace: Trace, occasion: &Occasion, max_bytes: u64) -> io::Result<Self> {
         let mut is_cut = false;
         loop {
-            let mut perfetto = Vec::new();
-            PerfettoWriter::default().write(&trace, &mut perfetto)?;
+            let (mut perfetto, mut writer) = (Vec::new(), PerfettoWriter::default());
+            pieces(&trace, trace.from_ns, trace.to_ns).try_for_each(|piece| writer.write(&piece, &mut perfetto))?;
             let mut json = Vec::new();
             if perfetto.len() as u64 <= max_bytes {
-                json = serde_json::to_vec_pretty(&Document::of(&mut trace, occasion, is_cut))?;
+                json = serde_json::to_vec_pretty(&Document::of(&trace, occasion, is_cut))?;
                 json.push(b'\n');
             }
             let dump = Self { perfetto, json };
@@ -96,13 +97,11 @@ impl Dump {
                 return Ok(dump);
             }
             let kept = (0.8 * trace.events.len() as f64 * max_bytes as f64 / dump.bytes() as f64) as usize;
-            let (events, first) = (trace.events.len(), trace.events.get(trace.events.len() - kept).copied());
-            if let Some(first) = first {
-                (trace, is_cut) = (split_off(&mut trace, first.time_ns), true);
-            }
-            if trace.events.len() == events {
+            let Some(first) = trace.events.get(trace.events.len() - kept) else {
                 return Err(io::Error::other("no part of it fits within --trace-retain-size"));
-            }
+            };
+            (trace.start, trace.from_ns, is_cut) = (trace.wall_time(first.time_ns), first.time_ns, true);
+            trace.events.drain(..trace.events.len() - kept);
         }
     }
 
@@ -112,7 +111,7 @@ impl Dump {
 }
 
 impl Document {
-    fn of(trace: &mut Trace, Occasion { cause, at, duty }: &Occasion, is_cut: bool) -> Self {
+    fn of(trace: &Trace, Occasion { cause, at, duty }: &Occasion, is_cut: bool) -> Self {
         let (mut explanation, stall) = explain(trace, cause);
         let duration_ns = trace.to_ns.saturating_sub(trace.from_ns);
         let mut notes = Vec::new();
@@ -180,20 +179,20 @@ impl StretchRow {
 }
 
 /// Explains a trace, and finds the stall that set off the dump. An explanation lists only its longest stalls, so the
-/// trace's end is explained by itself, where that stall has few rivals. The trace is left as it was.
-fn explain(trace: &mut Trace, cause: &Cause) -> (Explanation, Option<Stall>) {
+/// trace's end is explained by itself, where that stall has few rivals.
+fn explain(trace: &Trace, cause: &Cause) -> (Explanation, Option<Stall>) {
     let mut explainer = Explainer::new();
-    let mut explain = |trace: &Trace| {
-        explainer.push(trace);
+    let mut explain = |from_ns, to_ns| {
+        pieces(trace, from_ns, to_ns).for_each(|piece| explainer.push(&piece));
         explainer.take()
     };
-    let Cause::Stretch { stretch, stall: known, .. } = cause else { return (explain(trace), None) };
-    let mut end = split_off(trace, stretch.ended_ns.saturating_sub(stretch.time_ns / 2));
-    let (mut explanation, of_end) = (explain(trace), explain(&end));
+    let Cause::Stretch { stretch, stall: known, .. } = cause else {
+        return (explain(trace.from_ns, trace.to_ns), None);
+    };
+    let middle_ns = stretch.ended_ns.saturating_sub(stretch.time_ns / 2).clamp(trace.from_ns, trace.to_ns);
+    let (mut explanation, of_end) = (explain(trace.from_ns, middle_ns), explain(middle_ns, trace.to_ns));
     let stall = stall_of(stretch, &of_end.stalls, trace).or(known.as_deref()).cloned();
     explanation.extend(of_end);
-    trace.events.append(&mut end.events);
-    trace.to_ns = end.to_ns;
     (explanation, stall)
 }
 
@@ -208,12 +207,4 @@ fn keep_listed(explanation: &mut Explanation, stall: Stall) {
         stalls.truncate(MOST_STALLS - 1);
         stalls.insert(stalls.partition_point(|listed| listed.time_ns >= stall.time_ns), stall);
     }
-}
-
-/// Ends `trace` at `at_ns`, and returns the rest.
-fn split_off(trace: &mut Trace, at_ns: u64) -> Trace {
-    let at_ns = at_ns.max(trace.from_ns).min(trace.to_ns);
-    let events = trace.events.split_off(trace.events.partition_point(|event| event.time_ns < at_ns));
-    let to_ns = std::mem::replace(&mut trace.to_ns, at_ns);
-    Trace { from_ns: at_ns, to_ns, start: trace.wall_time(at_ns), threads: trace.threads.clone(), events }
 }

@@ -6,6 +6,7 @@ mod allowance;
 mod counts;
 mod directory;
 mod dump;
+mod pieces;
 mod screen;
 mod trigger;
 mod worker;

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::counts::DumpOutcome;
+use super::pieces::pieces;
 use crate::analysis::explain::Explainer;
 use crate::collect::{TraceReader, Triggered};
 use crate::model::{Stall, ThreadGroup, Trace};
@@ -38,7 +39,7 @@ impl Screen {
     pub fn judge(&mut self, sleeps: &[Triggered], now_ns: u64) -> Vec<Result<Stall, DumpOutcome>> {
         let trace = self.reader.read(now_ns);
         self.seen_ns = (if trace.from_ns > self.seen_ns.1 { trace.from_ns } else { self.seen_ns.0 }, trace.to_ns);
-        self.explainer.push(&trace);
+        pieces(&trace, trace.from_ns, trace.to_ns).for_each(|piece| self.explainer.push(&piece));
         self.stalls.extend(self.explainer.take().stalls);
         self.stalls.drain(..self.stalls.len().saturating_sub(REMEMBERED_STALLS));
         self.next = Instant::now() + SPACING;

@@ -164,6 +164,9 @@ impl Governor {
             // Jitter keeps the windows from falling in step with periodic work, here or across a fleet.
             let jitter = 0.5 + RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
             (duty * CYCLE_S).clamp(SHORTEST_WINDOW_S, self.check_s()) * jitter
+        } else if self.traces {
+            // A burst that is traced for the length of a calm check would take minutes to pay off.
+            self.check_s()
         } else {
             // Far below the budget, checking often would cost more than collecting does.
             let headroom = budget / self.prices[level].at(switches_per_s);
