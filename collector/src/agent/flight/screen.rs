@@ -39,8 +39,14 @@ impl Screen {
     pub fn judge(&mut self, sleeps: &[Triggered], now_ns: u64) -> Vec<Result<Stall, DumpOutcome>> {
         let trace = self.reader.read(now_ns);
         self.seen_ns = (if trace.from_ns > self.seen_ns.1 { trace.from_ns } else { self.seen_ns.0 }, trace.to_ns);
-        pieces(&trace, trace.from_ns, trace.to_ns).for_each(|piece| self.explainer.push(&piece));
-        self.stalls.extend(self.explainer.take().stalls);
+        // An explanation lists only its longest stalls, so those of an earlier time are kept out of these sleeps' way.
+        let first_ns = sleeps.iter().map(began_ns).min().unwrap_or(0).clamp(trace.from_ns, trace.to_ns);
+        for (from_ns, to_ns) in [(trace.from_ns, first_ns), (first_ns, trace.to_ns)] {
+            if from_ns < to_ns {
+                pieces(&trace, from_ns, to_ns).for_each(|piece| self.explainer.push(&piece));
+                self.stalls.extend(self.explainer.take().stalls);
+            }
+        }
         self.stalls.drain(..self.stalls.len().saturating_sub(REMEMBERED_STALLS));
         self.next = Instant::now() + SPACING;
         let verdict = |sleep| match stall_of(sleep, &self.stalls, &trace) {
