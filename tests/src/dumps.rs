@@ -1,6 +1,6 @@
 //! Reads the directory of an agent's flight recorder.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -67,6 +67,7 @@ impl Dump {
     /// Reads one of its clock times.
     #[track_caller]
     pub fn time(text: &Value) -> SystemTime {
-        text.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().into()
+        let time: jiff::Timestamp = text.as_str().unwrap().parse().unwrap();
+        SystemTime::UNIX_EPOCH + Duration::from_millis(time.as_millisecond() as u64)
     }
 }

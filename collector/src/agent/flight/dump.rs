@@ -10,8 +10,8 @@ use super::screen::{began_ns, stall_of};
 use super::trigger::{SIGNAL, Trigger};
 use crate::analysis::explain::Explainer;
 use crate::collect::Triggered;
-use crate::model::{Explanation, MOST_STALLS, Root, Stall, ThreadGroup, ThreadState, Trace, Victim, timestamp};
-use crate::output::explanation::{sentences, who};
+use crate::model::{Explanation, MOST_STALLS, Root, Stall, ThreadGroup, Trace, Victim, timestamp};
+use crate::output::explanation::{sentences, stall_sentence, who};
 use crate::output::human;
 use crate::output::perfetto::PerfettoWriter;
 use crate::report::Explained;
@@ -130,7 +130,7 @@ impl Document {
                     thread: Victim { name: name.clone(), process: process.clone(), pid: *pid, tid: *tid },
                     root: stall.as_ref().map(|stall| stall.root.clone()),
                 };
-                let lead = row.sentences(*trigger);
+                let lead = vec![row.sentence(*trigger)];
                 (trace.wall_time(began_ns(stretch)), Some(row), lead)
             }
         };
@@ -145,12 +145,14 @@ impl Document {
             ));
         }
         if let Some(stall) = stall {
+            let (what, why) = stall_sentence(&stall);
+            lead.push(what + &why);
             keep_listed(&mut explanation, stall);
         }
         let explanation = Explained::of(&explanation, duration_ns);
         let (from, to) = (timestamp(trace.start), timestamp(trace.wall_time(trace.to_ns)));
-        lead.push(format!("What follows is of the {} from {from} to {to}.", human::duration(duration_ns as f64)));
-        lead.extend(sentences(&explanation));
+        lead.push(format!("This dump spans the {} from {from} to {to}.", human::duration(duration_ns as f64)));
+        lead.extend(Vec::from_iter(sentences(&explanation).into_iter().filter(|it| !lead.contains(it))));
         Self {
             version: env!("CARGO_PKG_VERSION"),
             trigger: TriggerRow { name: cause.name(), at: timestamp(at), stretch },
@@ -167,14 +169,10 @@ impl Document {
 }
 
 impl StretchRow {
-    fn sentences(&self, trigger: Trigger) -> Vec<String> {
+    fn sentence(&self, trigger: Trigger) -> String {
         let Victim { name, process, tid, .. } = self.thread.clone();
         let (thread, time) = (who(&ThreadGroup { name, process }), human::duration(self.time_ns as f64));
-        let first = format!("Thread {tid}, {thread}, was {} for {time}, which met {trigger}.", trigger.state.phrase());
-        let is_another = |root: &&Root| root.state != trigger.state && root.state != ThreadState::Unknown;
-        let root = self.root.as_ref().filter(is_another);
-        let second = root.map(|root| format!("It was behind {}, which was {}.", who(&root.group), root.state.phrase()));
-        [first].into_iter().chain(second).collect()
+        format!("Thread {tid}, {thread}, was {} for {time}, which met {trigger}.", trigger.state.phrase())
     }
 }
 

@@ -13,9 +13,8 @@ use crate::model::{Stall, ThreadGroup, Trace};
 
 /// A stall can be read before its trigger is taken from the queue, so this many are remembered.
 const REMEMBERED_STALLS: usize = 200;
-/// The least time between two screenings, unless a ring is this full of events that have not been read.
+/// The least time between two screenings, unless the rings are filling up.
 const SPACING: Duration = Duration::from_millis(500);
-const FULL_ENOUGH: f64 = 0.25;
 
 pub struct Screen {
     reader: TraceReader,
@@ -32,7 +31,7 @@ impl Screen {
     }
 
     pub fn is_due(&self) -> bool {
-        Instant::now() >= self.next || self.reader.fullness() >= FULL_ENOUGH
+        Instant::now() >= self.next || self.reader.is_filling()
     }
 
     /// Gives the stall that each sleep was, or else the reason to pass it over.
