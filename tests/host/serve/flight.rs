@@ -199,7 +199,8 @@ fn with_explain_the_recording_has_the_stall_that_the_dump_has() {
     agent.stop();
     let report = Report::parse(&outcome(&mut slicestat(&format!("report {recordings} --format json"))).stdout);
     let stalls = report["explanation"]["stalls"].as_array().unwrap();
-    let (recorded, dumped) = (&stalls[0], dump.stall_of("lock-worker").unwrap());
+    let recorded = stalls.iter().find(|stall| stall["victim"]["name"] == "lock-worker").unwrap();
+    let dumped = dump.stall_of("lock-worker").unwrap();
     assert!(["victim", "time_ns", "root"].iter().all(|key| recorded[key] == dumped[key]), "{recorded} and {dumped}");
     assert!(report["explanation"]["coverage"].as_f64() > Some(0.5));
 }
