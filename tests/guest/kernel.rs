@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-use slicestat_tests::{Agent, Cgroup, Workload, assert_near, command, measured, outcome, run, unshared};
+use slicestat_tests::{Agent, Cgroup, Dumps, Workload, assert_near, command, measured, outcome, run, unshared};
 
 /// Each of these makes the verifier take other paths through the programs.
 #[test]
@@ -28,15 +28,18 @@ fn every_option_loads_and_agrees_with_the_kernel() {
 }
 
 #[test]
-fn the_agent_has_a_cgroups_time_and_who_kept_it_waiting() {
+fn the_agent_has_a_cgroups_time_and_who_kept_it_waiting_and_dumps_that_wait() {
     let (top, options) = (Cgroup::create(), "--delays --budget off --define faults=event(page-faults)");
     let [victim, hog] = ["victim", "hog"].map(|name| top.child(name));
     let mut workloads = [&victim, &hog].map(|it| Workload::start(&format!("pin 0 {} say hear spin 200", it.join())));
     workloads.iter().for_each(Workload::wait_until_still);
-    let agent = Agent::start(&format!("{options} --cgroup {}", top.path));
+    let dumps = Dumps::default();
+    let recorder = format!("--trace-dir {} --trigger waiting=1ms,running=1m,futex=1m", dumps.path);
+    let agent = Agent::start(&format!("{options} {recorder} --cgroup {}", top.path));
     let before_us = victim.cpu_stat("usage_usec").unwrap();
     workloads.iter_mut().for_each(Workload::tell);
     workloads.into_iter().for_each(Workload::finish);
+    assert_eq!(dumps.wait_for(1).json["trigger"]["name"], "waiting");
     let scrape = agent.scrape();
     agent.stop();
     let used_s = (victim.cpu_stat("usage_usec").unwrap() - before_us) / 1e6;
