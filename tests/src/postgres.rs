@@ -8,8 +8,10 @@ use crate::{Sandbox, Workload, outcome, signal, wait_until};
 const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 const PROGRAMS: &str = "usr/lib/postgresql/15/bin";
 const CONNECTION: &str = "-h @ -U nobody";
-/// A background job would be a second story in a scene.
-const SETTINGS: &str = "-c listen_addresses= -c autovacuum=off -c jit=off -c log_min_messages=panic";
+/// A vacuum would be a second story in a scene, and so would filling a new WAL file with zeros. Without those zeros each
+/// commit also extends the file, which takes a quick disk long enough to show.
+const SETTINGS: &str =
+    "-c listen_addresses= -c autovacuum=off -c wal_init_zero=off -c jit=off -c log_min_messages=panic";
 
 /// It is stopped and removed when dropped.
 pub struct Postgres {

@@ -73,8 +73,10 @@ fn csv_keeps_its_columns_and_stays_a_table() {
     };
     let (plain, explained) = (csv("--counters off --delays"), csv(EXPLAIN));
     assert_eq!(explained.lines().next(), plain.lines().next());
-    let widths = |csv: &str| Vec::from_iter(csv.lines().map(|line| line.split(',').count()));
-    assert_eq!(widths(&explained), widths(&plain), "{explained}");
+    // The names of the culprits are other programs', and may hold commas.
+    let own = Vec::from_iter(explained.lines().filter(|line| !line.contains(",delay,")));
+    assert_eq!(own.len(), 4, "a header, two processes and the total: {explained}");
+    assert!(own.iter().all(|line| line.split(',').count() == own[0].split(',').count()), "{explained}");
 }
 
 /// How often a process's main thread has got a CPU.
@@ -105,7 +107,9 @@ fn a_ring_that_wraps_lowers_the_coverage_and_makes_nothing_up() {
     for (victim, peer) in [("ping", "pong"), ("pong", "ping")] {
         let chains = Vec::from_iter(explanation.chains.iter().filter(|chain| chain.victim.name == victim));
         for chain in chains.iter().filter(|chain| chain.root.state != "unknown" && chain.reason == "stream") {
-            assert!(chain.is_woken_by(peer), "{chain}");
+            // This test's own signal may end the last sleep of `ping`.
+            let is_killed = chain.waker.as_ref().is_some_and(|waker| waker.process == "host");
+            assert!(chain.is_woken_by(peer) || is_killed, "{chain}");
         }
         // A gap must not be taken for a sleep.
         let known_ns = explanation.time_ns(|chain| chain.victim.name == victim && chain.root.state != "unknown");

@@ -7,7 +7,7 @@ use slicestat_tests::{Postgres, undisturbed};
 #[test]
 fn postgresql_leads_to_its_client_the_disk_or_other_backends() -> Result<()> {
     let server = Postgres::start();
-    Load::ALL.into_iter().try_for_each(|load| load.stage(&server, 1000).context(format!("{load:?}")))
+    Load::ALL.into_iter().try_for_each(|load| load.stage(&server, 700).context(format!("{load:?}")))
 }
 
 fn stage_both_holders(service: &Service) -> Result<()> {

@@ -9,6 +9,7 @@ const JOBS: [&str; 5] = ["fetch", "compile", "link", "docs", "assets"];
 /// The longest chain of `runtimes/chain.mk`: each step's job, state and milliseconds.
 const CHAIN: [(&str, &str, f64); 4] =
     [("fetch", "timer", 300.0), ("compile", "running", 200.0), ("link", "running", 100.0), ("link", "timer", 100.0)];
+const MOST_UNKNOWN_MS: f64 = 50.0;
 
 /// A folder with the Makefile and its programs.
 pub struct Build(Sandbox);
@@ -33,14 +34,21 @@ fn check(report: &Report, path: &[Step]) -> Result<()> {
     jobs.dedup();
     ensure!(jobs == JOBS[..3], "the path goes through {jobs:?}");
 
-    for (job, state, staged_ms) in CHAIN {
+    let time_ms = |job: &str, state: &str| {
         let steps = path.iter().filter(|step| step.name == job && step.state == state);
-        let found_ms = steps.map(|step| step.time_ns as f64 / 1e6).sum::<f64>();
+        steps.map(|step| step.time_ns as f64 / 1e6).sum::<f64>()
+    };
+    // Some kernels now and then run no program for a switch. The slice before it is then rightly unknown.
+    let unknown_ms: f64 = JOBS.iter().map(|job| time_ms(job, "unknown")).sum();
+    ensure!(unknown_ms <= MOST_UNKNOWN_MS, "{unknown_ms:.1} ms of the path are unknown");
+
+    for (job, state, staged_ms) in CHAIN {
+        let found_ms = time_ms(job, state);
         // A job takes at least what was staged, and at most what its account has. A trace cannot see stolen time.
         let metrics = if state == "timer" { &["sleep_timer_ns"][..] } else { &["cpu_ns", "steal_ns", "irq_ns"] };
         let row = report.row("name", job);
         let most_ms = metrics.iter().filter_map(|metric| row["metrics"][metric].as_f64()).sum::<f64>() / 1e6;
-        let is_right = (0.98 * staged_ms..=1.02 * most_ms).contains(&found_ms);
+        let is_right = (0.98 * staged_ms - time_ms(job, "unknown")..=1.02 * most_ms).contains(&found_ms);
         ensure!(is_right, "{job} has {found_ms:.1} ms of {state}, and not {staged_ms} to {most_ms:.1}");
     }
 
