@@ -24,7 +24,10 @@ pub fn slicestat(project: &Project, args: &[OsString]) -> Result<()> {
 pub fn bench(project: &Project, args: &[OsString]) -> Result<u8> {
     let programs = Programs::build(project, project.cargo("build").arg("--release"))?;
     let path = BENCH_TOOLS.install(project, programs.folder())?;
-    let bench = project.as_root(&[("PATH", &path)], programs.path("bench")).args(args);
+    let tries = env::var_os("TRIES");
+    let mut variables = vec![("PATH", path.as_os_str())];
+    variables.extend(tries.as_deref().map(|tries| ("TRIES", tries)));
+    let bench = project.as_root(&variables, programs.path("bench")).args(args);
     let status = in_users_folder(bench)?.status().context("cannot start the benchmark")?;
     Ok(status.code().with_context(|| format!("the benchmark ended by {status}"))?.try_into()?)
 }
