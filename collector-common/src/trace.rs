@@ -12,6 +12,9 @@ pub const OUTSIDER: u32 = u32::MAX;
 /// Stands in [`Event::instructions`] for a slice that was not counted.
 pub const UNCOUNTED: u64 = u64::MAX;
 
+/// See [`Event::is_brief`]. A sleep of this length is too short to be a stall.
+pub const BRIEF_NS: u64 = 8_000_000;
+
 /// The values of [`Event::kind`].
 pub mod kind {
     /// The subject leaves the CPU to the other task.
@@ -29,6 +32,7 @@ pub mod kind {
 }
 
 /// One slot of a ring. It names its subject in full, so that it needs no earlier event, which may have been overwritten.
+/// Only a [brief](Event::is_brief) one does not.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Event {
@@ -45,7 +49,10 @@ pub struct Event {
     /// The [`Reason`] of the sleep that a switch begins or a wake-up ends, or [`AWAKE`](crate::sleeps::AWAKE).
     pub reason: u8,
     /// Flag: the subject is in scope.
-    pub is_measured: u16,
+    pub is_measured: u8,
+    /// Flag: it is a wake-up within [`BRIEF_NS`] of the subject's last slice. It has only the subject's tid and no reason,
+    /// and is never of the kind [`kind::EXIT`]. That spares a busy host several cache misses for each.
+    pub is_brief: u8,
     /// For a switch, how long the other task has been on this run queue.
     pub queued_us: u32,
     /// For a switch, the wrapping total of the time for which the other task's queue has been throttled.
@@ -82,8 +89,10 @@ pub struct Head {
     pub run_queue: u64,
     /// The tid of that task.
     pub running_tid: u64,
+    /// The monotonic clock minus the scheduler's, as of that switch. It wraps.
+    pub clock_offset_ns: u64,
     /// Unused.
-    pub padding: [u64; 12],
+    pub padding: [u64; 11],
 }
 
 /// The index in [`Thresholds`] of running, after those of each [`Reason`].

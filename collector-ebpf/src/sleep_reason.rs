@@ -3,6 +3,7 @@
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use slicestat_common::sleeps::{AWAKE, CallReasons, RESUMED, Reason, SleepCursor};
 
+use crate::account::Account;
 use crate::kernel::{Address, Object, Pointer, at, config, constant, enabled};
 use crate::task::{Task, is_uninterruptible};
 
@@ -53,6 +54,14 @@ pub fn sleep_reason(task: Task, cursor: &mut SleepCursor) -> u8 {
         cursor.call_reason = of_call.into();
     }
     cursor.call_reason as u8
+}
+
+/// The same, without changing the account.
+#[inline(never)]
+pub fn reason_of(task: Task, account: Option<&mut Account>) -> u8 {
+    let call_reason =
+        account.and_then(Account::sleeps).map_or(Reason::Other as u32, |sleeps| sleeps.cursor.call_reason);
+    sleep_reason(task, &mut SleepCursor { mark: 0, switches: 0, call_reason })
 }
 
 /// The [`Reason`] of the system call that the running task is in, if it is in one.

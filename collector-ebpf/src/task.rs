@@ -12,6 +12,7 @@ const TASK_DEAD: u32 = 0x80;
 const TASK_WAKING: u32 = 0x200;
 /// Marks an idle kernel thread, whose uninterruptible sleep waits for nothing.
 const TASK_NOLOAD: u32 = 0x400;
+const PF_EXITING: u32 = 0x4;
 const SIGNAL_GROUP_EXIT: u32 = 0x4;
 const MAX_PID_NS_LEVEL: u32 = 32;
 
@@ -185,6 +186,11 @@ impl<P: Pointer> Task<P> {
             (subject.tid, subject.pid) = (tid, self.pid());
             (subject.name, subject.process_name) = (self.name(), self.leader().name());
         }
+    }
+
+    #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        self.0.read::<u32>(at!(flags)) & PF_EXITING != 0
     }
 
     /// Whether its process has begun to exit as a whole.

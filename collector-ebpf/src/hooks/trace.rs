@@ -7,14 +7,14 @@ use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::BtfTracePointContext;
-use slicestat_common::sleeps::{AWAKE, Reason, SleepCursor};
-use slicestat_common::trace::{Event, Head, OUTSIDER, UNCOUNTED, kind};
+use slicestat_common::sleeps::AWAKE;
+use slicestat_common::trace::{BRIEF_NS, Event, Head, OUTSIDER, UNCOUNTED, kind};
 
 use super::argument;
 use crate::account::Account;
 use crate::kernel::{Pointer, at, config, enabled, has, now_ns};
 use crate::maps::lookup;
-use crate::sleep_reason::sleep_reason;
+use crate::sleep_reason::reason_of;
 use crate::task::Task;
 use crate::{counters, table, triggers, waker};
 
@@ -40,7 +40,8 @@ fn trace_switch(ctx: BtfTracePointContext) -> i32 {
     if tid == OUTSIDER && next_tid == OUTSIDER {
         return 0;
     }
-    let Some(event) = next_slot(cpu, head) else { return 0 };
+    let Some(event) = begin_event(cpu, head) else { return 0 };
+    head.clock_offset_ns = event.time_ns.wrapping_sub(clock_ns);
     let account = describe(prev, tid, event);
     event.other = next_tid;
     if event.is_subject_visible() {
@@ -95,17 +96,30 @@ fn note_wakeup(target: Task, is_new: bool) {
     if tid == OUTSIDER {
         return;
     }
-    let Some(event) = next_slot(cpu, head) else { return };
-    let account = describe(target, tid, event);
+    let Some(event) = begin_event(cpu, head) else { return };
     // The head is out of date until the first switch after the hooks are attached.
     let is_known = head.running == current.0.0;
     event.other = if is_known { head.running_tid as u32 } else { current.traced_tid() };
     if is_new {
+        describe(target, tid, event);
         event.kind = kind::FORK;
     } else {
-        event.reason = reason_of(target, account);
+        let since_slice_ns = event.time_ns.wrapping_sub(head.clock_offset_ns).wrapping_sub(target.arrived_at_ns());
+        let is_brief = since_slice_ns < BRIEF_NS;
+        if is_brief {
+            (event.subject.tid, event.is_brief) = (tid, 1);
+        } else {
+            let account = describe(target, tid, event);
+            event.reason = reason_of(target, account);
+        }
         let run_queue = if is_known { head.run_queue } else { current.run_queue().0 };
-        event.kind = waker::kind(current, run_queue, target, event.reason);
+        event.kind = if waker::is_interrupt(current, run_queue, target) {
+            kind::INTERRUPT
+        } else if !is_brief && (current.is_exiting() || target.is_in_group_exit()) {
+            kind::EXIT
+        } else {
+            kind::WAKEUP
+        };
     }
     publish(head);
 }
@@ -119,13 +133,16 @@ fn head() -> Option<(u32, &'static mut Head)> {
 
 /// A CPU that came online after the start may have no ring. Its events are counted, so that the gap is known.
 #[inline(always)]
-fn next_slot(cpu: u32, head: &mut Head) -> Option<&'static mut Event> {
+fn begin_event(cpu: u32, head: &mut Head) -> Option<&'static mut Event> {
     let bits = config!(trace_bits);
-    let slot = lookup(&TRACE, &(cpu << bits | head.events as u32 & ((1 << bits) - 1)));
-    if slot.is_none() {
+    let Some(event): Option<&mut Event> = lookup(&TRACE, &(cpu << bits | head.events as u32 & ((1 << bits) - 1)))
+    else {
         head.events += 1;
-    }
-    slot
+        return None;
+    };
+    (event.time_ns, event.instructions, event.kind, event.reason) = (now_ns(), UNCOUNTED, kind::SWITCH, AWAKE);
+    (event.is_brief, event.queued_us, event.throttled_us, event.queue) = (0, 0, 0, 0);
+    Some(event)
 }
 
 /// Adds the slot that has just been filled to the ring.
@@ -136,21 +153,12 @@ fn publish(head: &mut Head) {
     head.events += 1;
 }
 
-/// Begins an event about `task`, and returns its account if it is in scope.
+/// Makes `task` the event's subject, and returns its account if it is in scope.
 #[inline(always)]
 fn describe(task: Task, tid: u32, event: &mut Event) -> Option<&'static mut Account> {
-    (event.time_ns, event.instructions, event.kind, event.reason) = (now_ns(), UNCOUNTED, kind::SWITCH, AWAKE);
-    (event.queued_us, event.throttled_us, event.queue) = (0, 0, 0);
     task.describe(tid, &mut event.subject);
     // The switch hook has closed the account of a task that is dead.
     let account = table::find(task.address()).filter(|account| account.cursor.outside == 0);
     event.is_measured = account.is_some().into();
     account
-}
-
-#[inline(never)]
-fn reason_of(task: Task, account: Option<&mut Account>) -> u8 {
-    let call_reason =
-        account.and_then(Account::sleeps).map_or(Reason::Other as u32, |sleeps| sleeps.cursor.call_reason);
-    sleep_reason(task, &mut SleepCursor { mark: 0, switches: 0, call_reason })
 }

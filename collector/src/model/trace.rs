@@ -90,7 +90,7 @@ pub struct Wakeup {
     pub cause: WakeCause,
     /// An index into [`Trace::threads`].
     pub target: u32,
-    /// Why the target slept. It tells of a sleep that began before the trace. None for a new thread.
+    /// Why the target slept. It tells of a sleep that began before the trace. None for a new thread or a brief sleep.
     pub reason: Option<Reason>,
 }
 
@@ -101,7 +101,7 @@ pub enum WakeCause {
     Interrupt,
     /// The current task has created the target.
     Fork,
-    /// The current task exits, or ends the target's process.
+    /// The current task exits, or ends the target's process. After a brief sleep, that is [`Self::Task`] too.
     Exit,
 }
 

@@ -63,9 +63,10 @@ impl Span {
     }
 
     /// Whether what held the thread up is its waker's doing. The disk, a timer and a stop are causes in themselves,
-    /// whoever passes on their end.
+    /// whoever passes on their end, and a sleep of unknown reason may be one of those.
     pub fn depends_on_waker(&self) -> bool {
-        !matches!(self.state, ThreadState::Asleep(Reason::Disk | Reason::Timer | Reason::Stopped))
+        use ThreadState::{Asleep, Unknown};
+        self.is_birth() || !matches!(self.state, Asleep(Reason::Disk | Reason::Timer | Reason::Stopped) | Unknown)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns the kernel's events into the model's, and finds a name for each tid.
 //!
-//! An event names only the task that leaves a CPU or is woken. The task that gets a CPU, and a waker, take the name with
-//! which they next leave it, so that a slice has one name throughout.
+//! An event names only the task that leaves a CPU or ends a long sleep. Any other takes the name with which it next leaves
+//! a CPU, so that a slice has one name throughout.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -60,14 +60,17 @@ impl Decoder {
     ) -> (Vec<Arc<TracedThread>>, Vec<TraceEvent>) {
         let mut threads = Vec::new();
         self.latest.values_mut().for_each(|described| described.index = None);
-        let mut subjects = Vec::from_iter(events.clone().map(|(.., event)| self.subject(event, &mut threads)));
+        let named = |(.., event): (u64, u32, &Event)| (event.is_brief == 0).then(|| self.subject(event, &mut threads));
+        let subjects = Vec::from_iter(events.clone().map(named));
         let (mut ahead, mut decoded) = (HashMap::default(), Vec::with_capacity(subjects.len()));
-        for ((time_ns, cpu, event), subject) in events.rev().zip(subjects.drain(..).rev()) {
-            let other = actor(event.other, |tid| {
+        for ((time_ns, cpu, event), subject) in events.rev().zip(subjects.into_iter().rev()) {
+            let mut index_of = |tid| {
                 *ahead.entry(tid).or_insert_with(|| {
                     self.latest.entry(tid).or_insert_with(|| Described::from_procfs(tid)).index_in(&mut threads)
                 })
-            });
+            };
+            let other = actor(event.other, &mut index_of);
+            let subject = subject.unwrap_or_else(|| actor(event.subject.tid, index_of));
             if let Actor::Thread(index) = subject {
                 ahead.insert(event.subject.tid, index);
             }

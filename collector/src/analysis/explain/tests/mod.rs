@@ -44,6 +44,8 @@ impl Script {
             _ => None,
         });
         let reason = if let Some(Departure::Sleeps(reason)) = departure { Some(reason) } else { None };
+        // The kernel leaves out the reasons of some sleeps.
+        let reason = reason.filter(|_| !self.events.len().is_multiple_of(3));
         let kind = TraceEventKind::Wakeup(Wakeup { current, cause, target, reason });
         self.events.push(TraceEvent { time_ns, cpu, kind });
     }
