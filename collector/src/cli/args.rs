@@ -69,8 +69,13 @@ impl CollectArgs {
         Setup { delays: self.delays || self.explain, explains: self.explain, ..setup.clone() }
     }
 
-    pub fn trace_options(&self) -> TraceOptions {
-        TraceOptions { buffer_bytes: self.trace_buffer, ..TraceOptions::default() }
+    /// The trace's options, if `--explain` needs one or it `is_written`.
+    pub fn trace(&self, is_written: bool) -> Option<TraceOptions> {
+        let is_needed = self.explain || is_written;
+        if self.trace_buffer.is_some() && !is_needed {
+            log::warn!("--trace-buffer does nothing without --explain, --trace or --trace-dir");
+        }
+        is_needed.then(|| TraceOptions { buffer_bytes: self.trace_buffer, ..TraceOptions::default() })
     }
 
     /// The collection options that are needed to show `view`.
@@ -79,7 +84,6 @@ impl CollectArgs {
             scope,
             cpus: self.cpus.clone().unwrap_or_default(),
             delays: self.delays || self.explain,
-            trace: self.explain.then(|| self.trace_options()),
             arguments: self.arguments,
             probes: self.probes.clone(),
             counters: self.counters.unwrap_or(default_counters),

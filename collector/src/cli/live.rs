@@ -62,10 +62,10 @@ impl LiveArgs {
         Ok(Outputs { reports: outputs::reports(claims, self.report.output.as_deref(), default)?, extra })
     }
 
-    /// Adds the collection options that `--rate`, `--record` and `--trace` need.
+    /// Adds the collection options that `--rate`, `--record`, `--explain` and `--trace` need.
     pub fn equip(&self, options: Options) -> Options {
         let needs_slices = options.needs_slices || self.report.hist.contains(&HistogramKind::SliceInstructions);
-        let trace = options.trace.or_else(|| self.trace.as_ref().map(|_| self.collect.trace_options()));
+        let trace = self.collect.trace(self.trace.is_some());
         self.record.widen(self.report.rate.equip(Options { needs_slices, trace, ..options }))
     }
 

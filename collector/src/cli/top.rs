@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<u8> {
         granularity: Granularity::Thread,
         per_cpu: true,
         delays: true,
-        trace: (args.collect.explain || args.trace.is_some()).then(|| args.collect.trace_options()),
+        trace: args.collect.trace(args.trace.is_some()),
         ..args.collect.options(args.scope.scope()?, &view, CounterMode::Auto)
     };
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");

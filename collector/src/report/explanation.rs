@@ -69,6 +69,11 @@ impl Explained {
         }
     }
 
+    /// Whether the trace missed enough for a reader to be told.
+    pub fn is_partial(&self) -> bool {
+        self.coverage < 0.99
+    }
+
     /// The critical path's time by name and state, the largest first.
     pub fn critical_sums(&self) -> Vec<(&ThreadGroup, ThreadState, u64)> {
         let mut sums = IndexMap::<_, u64, RandomState>::default();

@@ -1,4 +1,4 @@
-//! Writes the sentences that a reader of a report should know: on throttling, losses and probes.
+//! Writes the sentences that a reader of a report should know: on throttling, losses, probes and the trace.
 
 use std::time::Duration;
 
@@ -15,6 +15,15 @@ pub fn notes(setup: &Setup, interval: &Interval, total: &Stats, by: By) -> Vec<S
     let throttling = (by != By::Cgroup && total.throttled_ns > 0).then(|| throttling(interval, total.throttled_ns));
     let own = throttling.into_iter().chain(losses(interval, total));
     setup.notes.iter().cloned().chain(own).chain(probes::notes(setup, total)).collect()
+}
+
+/// Why a trace covers only part of an interval, and the fix.
+pub fn on_partial_trace(interval: &Interval) -> String {
+    if interval.unhooked_ns > 0 {
+        "The agent traced only in windows; a larger --budget, or no --duty, covers more.".into()
+    } else {
+        "If the trace missed bursts of events, a larger --trace-buffer covers more.".into()
+    }
 }
 
 fn throttling(interval: &Interval, total_ns: u64) -> String {

@@ -171,6 +171,9 @@ impl Reporter {
         } else {
             self.grouped(interval).total()
         };
+        let explanation = self.setup.explains.then(|| Explained::of(&interval.explanation, interval.duration_ns));
+        let mut notes = notes::notes(&self.setup, interval, &total, self.by);
+        notes.extend(explanation.iter().filter(|it| it.is_partial()).map(|_| notes::on_partial_trace(interval)));
         Report {
             host: self.setup.host.clone(),
             scope: self.setup.scope.clone(),
@@ -185,12 +188,12 @@ impl Reporter {
             total: self.figures(&self.evaluator(interval, &total, None), &unavailable),
             rows: Vec::new(),
             delays: None,
-            explanation: self.setup.explains.then(|| Explained::of(&interval.explanation, interval.duration_ns)),
+            explanation,
             has_lost_work: interval.incompleteness.is_any(),
             has_untimed_waits: total.sums[Sum::UntimedWaits] > 0,
             rate: None,
             lost: interval.lost,
-            notes: notes::notes(&self.setup, interval, &total, self.by),
+            notes,
             metrics: self.metrics.clone(),
             known_metrics: None,
             unavailable,

@@ -66,7 +66,7 @@ fn configure(args: &Args, cpu: &Cpu) -> Result<Config> {
     let flight = args.flight.options(args.archive.record_dir.as_deref())?;
     let triggers = flight.iter().flat_map(|flight| &flight.triggers).map(|it| (it.state, it.time)).collect();
     let mut options = Options {
-        trace: (explains || flight.is_some()).then(|| TraceOptions { triggers, ..collect.trace_options() }),
+        trace: collect.trace(flight.is_some()).map(|trace| TraceOptions { triggers, ..trace }),
         multiplexing_interval: Some(MULTIPLEXING_INTERVAL),
         shedding: args.shedding(),
         ..collect.options(args.scope.scope()?, &view, CounterMode::Auto)

@@ -8,8 +8,6 @@ use crate::report::Explained;
 
 /// The most parts of the critical path that a sentence names.
 const MOST_PARTS: usize = 3;
-/// A lower coverage is said first.
-const NEARLY_ALL: f64 = 0.99;
 
 pub fn sentences(explained: &Explained) -> Vec<String> {
     let none = || format!("No stall of {} ms or more was seen.", SHORTEST_STALL_NS / 1_000_000);
@@ -17,18 +15,13 @@ pub fn sentences(explained: &Explained) -> Vec<String> {
     let stall = stall.or_else(|| (explained.coverage > 0.0).then(none));
     let sleeps = sleeps(explained);
     let sleep = sleeps.first().filter(|sleep| sleep.has_stall || explained.critical_path.is_none());
-    let is_partial = explained.coverage < NEARLY_ALL;
+    let is_partial = explained.is_partial();
     let sleep =
         sleep.map(|sleep| format!("{}, {}", if is_partial { "In that part" } else { "In all" }, sleep_sentence(sleep)));
     let mut all = Vec::from_iter([path_sentence(explained), stall, sleep].into_iter().flatten());
     let coverage = percent(explained.coverage);
     if is_partial {
-        all.insert(
-            0,
-            format!(
-                "The trace covers only {coverage} of the time. If events come in bursts, a larger --trace-buffer helps."
-            ),
-        );
+        all.insert(0, format!("The trace covers only {coverage} of the time."));
     } else {
         all.push(format!("The trace covers {coverage} of the time."));
     }
