@@ -66,7 +66,7 @@ pub fn on_switch(prev: Task, next: Task) {
     history.share(victim, queued_at_ns + throttled_ns, now_ns);
 }
 
-/// For a program that runs after the switch hook: how long `next` was throttled since its last slice, or zero.
+/// For code that runs after [`on_switch`]: how long `next` was throttled since its last slice, or zero.
 #[inline(always)]
 pub fn throttled_before_arrival(next: Task, account: &mut Account) -> u64 {
     if enabled!(delays) {
@@ -87,7 +87,7 @@ fn throttled_since_last_slice(task: Task, account: &mut Account) -> Option<u64> 
 }
 
 impl History {
-    #[inline(never)]
+    #[inline(always)]
     fn note(&mut self, task: Task, from_ns: u64, to_ns: u64) {
         let mut process_key = task.process_key();
         if process_key.pid == 0 {
@@ -106,7 +106,7 @@ impl History {
     }
 
     /// Divides the wait among the recent slices. If it is longer than the history, they are scaled up to cover it.
-    #[inline(never)]
+    #[inline(always)]
     fn share(&self, victim: &Account, from_ns: u64, to_ns: u64) {
         const ONE: u64 = 1 << 16;
         let oldest_ns = self.slices[(self.latest + 1) % RECENT_SLICES].from_ns;
@@ -123,7 +123,7 @@ impl History {
 }
 
 /// If the map is full, the wait stays unattributed, and reports show it as that.
-#[inline(never)]
+#[inline(always)]
 #[expect(clippy::needless_borrows_for_generic_args, reason = "copies would take scarce stack")]
 fn blame(victim: &Account, culprit: &ProcessKey, culprit_name: &Name, wait_ns: u64) {
     let pair = Pair { victim: victim.header.identity.process_key, culprit: *culprit };

@@ -121,6 +121,12 @@ pub fn last_sleep(task: Task, cursor: &SleepCursor, queued_at_ns: u64) -> (usize
     ((cursor.mark & REASON) as usize, gap_ns(cursor.mark, mark(task, queued_at_ns)))
 }
 
+/// The reason for which the task is leaving its CPU, if [`book`] has seen this switch.
+#[inline(always)]
+pub fn booked_reason(task: Task, cursor: &SleepCursor) -> Option<u8> {
+    (cursor.switches == task.switches()).then_some((cursor.mark & REASON) as u8)
+}
+
 /// Loads what [`book`] will probably need.
 #[inline(always)]
 pub fn prefetch(sleeps: &Sleeps, likely_bin: u8) {

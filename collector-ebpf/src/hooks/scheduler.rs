@@ -11,7 +11,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use slicestat_common::bins::{Exponential, Histogram, Sample};
 use slicestat_common::record::{Sum, Times};
 
-use super::argument;
+use super::{argument, trace};
 use crate::account::{Account, CpuAccounting, Stage};
 use crate::kernel::{enabled, now_ns, touch};
 use crate::maps::count;
@@ -26,12 +26,22 @@ use crate::{counters, delays, false_waits, sleeps, table};
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(ctx: BtfTracePointContext) -> i32 {
     let (prev, next) = (Task(argument(&ctx, 1)), Task(argument(&ctx, 2)));
+    account_for_switch(prev, next);
+    if enabled!(trace_bits) {
+        let is_preempted = argument(&ctx, 0).0 as u8 != 0;
+        trace::note_switch(prev, next, is_preempted);
+    }
+    0
+}
+
+#[inline(always)]
+fn account_for_switch(prev: Task, next: Task) {
     if enabled!(delays) {
         delays::on_switch(prev, next);
     }
     let switch = match (enabled!(sleep_reasons) || enabled!(sleeps)).then(|| sleeps::note_switch(prev)) {
         // Every CPU has an entry. Going on without one would make the verifier check all the rest twice.
-        Some(None) => return 0,
+        Some(None) => return,
         switch => switch.flatten(),
     };
     let entry = (!is_bystander(prev)).then(|| IndexEntry::of(prev.address())).flatten();
@@ -44,7 +54,7 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         {
             stub.close(prev);
         }
-        return 0;
+        return;
     };
     // With many threads all of these loads miss the cache. Issued together, their latencies overlap.
     touch(&account.cursor.runtime_ns);
@@ -58,7 +68,6 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
     if prev.is_dead() || account.has_moved(prev) {
         end_segment(prev, account);
     }
-    0
 }
 
 #[inline(always)]
@@ -139,7 +148,8 @@ fn time_uninterruptible(task: Task, account: &mut Account, awake_ns: u64, counts
     }
 }
 
-#[inline(never)]
+/// A frame of its own would take the deepest chain of calls past the stack limit of older verifiers.
+#[inline(always)]
 fn end_segment(task: Task, account: &mut Account) {
     if !account.is_live() || !Context::Scheduler.can_send() {
         return;

@@ -1,4 +1,4 @@
-//! Writes switches and wake-ups to the trace. These programs are loaded only if a trace is wanted.
+//! Writes switches and wake-ups to the trace. Unless a trace is wanted, none of this is loaded.
 //!
 //! Interrupts are off at each of these tracepoints, so a CPU's ring has one writer at a time. The exception is a task's
 //! wake-up of itself, which ends no sleep and is left out.
@@ -12,11 +12,11 @@ use slicestat_common::trace::{BRIEF_NS, Event, Head, OUTSIDER, UNCOUNTED, kind};
 
 use super::argument;
 use crate::account::Account;
-use crate::kernel::{Pointer, at, config, enabled, has, now_ns};
+use crate::kernel::{Pointer, at, config, enabled, has, now_ns, store};
 use crate::maps::lookup;
 use crate::sleep_reason::reason_of;
 use crate::task::Task;
-use crate::{counters, table, triggers, waker};
+use crate::{counters, sleeps, table, triggers, waker};
 
 /// Both are indexed by CPU, and user space maps them into its memory.
 #[map]
@@ -24,12 +24,10 @@ static TRACE: Array<Event> = Array::with_max_entries(1, 0);
 #[map]
 static TRACE_HEADS: Array<Head> = Array::with_max_entries(1, 0);
 
-/// Runs after the switch hook, which has counted the slice's instructions.
-#[btf_tracepoint(function = "sched_switch")]
-fn trace_switch(ctx: BtfTracePointContext) -> i32 {
-    let is_preempted = argument(&ctx, 0).0 as u8 != 0;
-    let (prev, next) = (Task(argument(&ctx, 1)), Task(argument(&ctx, 2)));
-    let (Some((cpu, head)), Some(queue)) = (head(), next.group_queue()) else { return 0 };
+/// The switch hook calls it last, once it has counted the slice's instructions and booked the reason for leaving.
+#[inline(never)]
+pub fn note_switch(prev: Task, next: Task, is_preempted: bool) {
+    let (Some((cpu, head)), Some(queue)) = (head(), next.group_queue()) else { return };
     let run_queue = queue.follow(at!(rq));
     let clock_ns: u64 = run_queue.read(at!(rq_clock));
     // A task that has been reaped has no id left in any namespace.
@@ -38,9 +36,9 @@ fn trace_switch(ctx: BtfTracePointContext) -> i32 {
     let next_tid = next.traced_tid();
     (head.running, head.running_tid, head.run_queue) = (next.address().0, next_tid.into(), run_queue.address().0);
     if tid == OUTSIDER && next_tid == OUTSIDER {
-        return 0;
+        return;
     }
-    let Some(event) = begin_event(cpu, head) else { return 0 };
+    let Some(event) = begin_event(cpu, head) else { return };
     head.clock_offset_ns = event.time_ns.wrapping_sub(clock_ns);
     let account = describe(prev, tid, event);
     event.other = next_tid;
@@ -48,7 +46,7 @@ fn trace_switch(ctx: BtfTracePointContext) -> i32 {
         if prev.is_dead() {
             event.kind = kind::LAST_SWITCH;
         } else if !is_preempted {
-            event.reason = reason_of(prev, account);
+            event.reason = reason_for_leaving(prev, account);
         }
         if enabled!(counters) && event.is_measured != 0 {
             event.instructions = counters::take_last_slice();
@@ -71,7 +69,6 @@ fn trace_switch(ctx: BtfTracePointContext) -> i32 {
         }
         triggers::on_arrival(next, clock_ns, time_ns);
     }
-    0
 }
 
 #[btf_tracepoint(function = "sched_waking")]
@@ -125,6 +122,13 @@ fn note_wakeup(target: Task, is_new: bool) {
 }
 
 #[inline(always)]
+fn reason_for_leaving(task: Task, mut account: Option<&mut Account>) -> u8 {
+    let booked =
+        account.as_deref_mut().and_then(Account::sleeps).and_then(|it| sleeps::booked_reason(task, &it.cursor));
+    booked.unwrap_or_else(|| reason_of(task, account))
+}
+
+#[inline(always)]
 fn head() -> Option<(u32, &'static mut Head)> {
     // SAFETY: the helper takes no arguments.
     let cpu = unsafe { bpf_get_smp_processor_id() };
@@ -141,7 +145,11 @@ fn begin_event(cpu: u32, head: &mut Head) -> Option<&'static mut Event> {
         return None;
     };
     (event.time_ns, event.instructions, event.kind, event.reason) = (now_ns(), UNCOUNTED, kind::SWITCH, AWAKE);
-    (event.is_brief, event.queued_us, event.throttled_us, event.queue) = (0, 0, 0, 0);
+    event.is_brief = 0;
+    // Plain stores would be merged into a call of memset, which goes byte by byte.
+    for field in [&mut event.queued_us, &mut event.throttled_us, &mut event.queue] {
+        store(field, 0);
+    }
     Some(event)
 }
 

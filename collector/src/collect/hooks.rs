@@ -18,7 +18,6 @@ const WAKEUP_TRIAL: Duration = Duration::from_secs(30);
 
 pub struct Hooks {
     pub flush: Flush,
-    /// It comes first, because detaching the earlier of two programs makes the kernel wait for a grace period.
     trace: Option<TraceHooks>,
     on_switch: OwnedFd,
     switch: Switch,

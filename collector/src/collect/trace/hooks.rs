@@ -1,4 +1,4 @@
-//! Attaches and detaches the programs that write the trace.
+//! Attaches and detaches the programs that trace wake-ups. The switch hook traces switches.
 
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,8 +11,7 @@ use crate::error::{ErrorKind, Failure};
 use crate::host::monotonic_ns;
 use crate::sys;
 
-const HOOKS: [(&str, &str); 3] =
-    [("trace_switch", "sched_switch"), ("trace_waking", "sched_waking"), ("trace_fork", "sched_wakeup_new")];
+const HOOKS: [(&str, &str); 2] = [("trace_waking", "sched_waking"), ("trace_fork", "sched_wakeup_new")];
 
 pub struct TraceHooks {
     programs: Vec<OwnedFd>,
@@ -39,7 +38,7 @@ impl TraceHooks {
         Ok(Self { programs: kernel.load_all(&HOOKS)?, links: Vec::new(), stretch: TracedStretch::default() })
     }
 
-    /// Call it after the switch hook is attached, since programs run in that order.
+    /// Call it after the switch hook is attached, and [`Self::detach`] before that is detached.
     pub fn attach(&mut self) -> Result<()> {
         let attach = |(program, (_, tracepoint)): (&OwnedFd, (&str, &str))| {
             sys::attach_tracepoint(program.as_fd(), 0).with_context(|| format!("cannot attach to {tracepoint}"))
