@@ -40,9 +40,10 @@ impl Load {
         let reports = Watch::start(&format!("{EXPLAIN} -p {} --children -d {ms}ms", server.pid())).finish();
         Explanation::of(&reports[0]).judge(|explanation| {
             self.check(explanation)?;
-            // A background process polls only when it has nothing to do.
+            // A background process polls only when it has nothing to do. If that is because the backend that usually
+            // wakes it has no CPU, the trace cannot tell it from a stall.
             let is_idle = |stall: &&Stall| stall.state == "poll" && !backends.contains(&stall.victim.pid.unwrap());
-            if let Some(stall) = explanation.stalls.iter().find(is_idle) {
+            if let Some(stall) = explanation.stalls.iter().filter(|stall| !stall.may_be_noise()).find(is_idle) {
                 bail!("an idle background process has a stall of {stall}");
             }
             Ok(())
