@@ -17,7 +17,7 @@ use crate::host::procfs::context_switches;
 use crate::model::{Setup, advance};
 
 /// The price of a switch with the trace's hooks on switches and wake-ups, as a multiple of the calibrated one. They
-/// make a switch four to six times as costly, but without them the calibration is three to seven times too high.
+/// make a switch about four times as costly, but without them the calibration is three to ten times too high.
 /// `bench recorder` puts the price beside the kernel's own timing.
 const TRACED_SWITCH: f64 = 2.0;
 
