@@ -80,14 +80,12 @@ impl Account {
         let account = table::find(task.address())?;
         if account.stage == Stage::Blank {
             account.header.thread = ThreadId { start_ns: task.start_ns(), host_tid: task.host_tid().into() };
-            task.read_sums(&mut account.base);
-            account.base[Sum::WaitNs] += task.open_wait_ns();
-            account.cursor.runtime_ns = account.base[Sum::CpuNs];
-            account.cursor.run_delay_ns = account.base[Sum::WaitNs];
-            account.cursor.switches =
-                (account.base[Sum::VoluntarySwitches] + account.base[Sum::InvoluntarySwitches]) as u32;
-            account.cursor.moved_asleep_ns = task.queued_asleep_at_ns();
-            account.seen_runtime_ns = account.base[Sum::CpuNs];
+            account.count_from_now(task);
+            // A task that opens its own account can be preempted between the reads and the stores. Its cursor is then
+            // behind, and its first two slices would give no samples.
+            if account.switches_since_cursor(task) != 0 && task.address() == Task::running().address() {
+                account.count_from_now(task);
+            }
             account.identify(task);
             if let Some(sleeps) = account.sleeps() {
                 sleeps::start(task, sleeps);
@@ -96,6 +94,17 @@ impl Account {
             account.stage = Stage::Open;
         }
         Some(account)
+    }
+
+    #[inline(never)]
+    fn count_from_now(&mut self, task: Task) {
+        task.read_sums(&mut self.base);
+        self.base[Sum::WaitNs] += task.open_wait_ns();
+        self.cursor.runtime_ns = self.base[Sum::CpuNs];
+        self.cursor.run_delay_ns = self.base[Sum::WaitNs];
+        self.cursor.switches = (self.base[Sum::VoluntarySwitches] + self.base[Sum::InvoluntarySwitches]) as u32;
+        self.cursor.moved_asleep_ns = task.queued_asleep_at_ns();
+        self.seen_runtime_ns = self.base[Sum::CpuNs];
     }
 
     /// The task's account, if it has one that is in use.
