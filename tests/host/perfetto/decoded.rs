@@ -6,6 +6,10 @@ use std::process::Command;
 use serde_json::Value;
 use slicestat_tests::outcome;
 
+const RUNNING: usize = 0;
+const WAITING: usize = 1;
+const ASLEEP: usize = 2;
+
 pub struct Decoded {
     pub packets: Vec<Value>,
     /// The ftrace events in the order of their times, each with its bundle's `cpu`.
@@ -54,26 +58,38 @@ impl Decoded {
         number(&self.threads().find(|thread| thread["name"] == name).unwrap_or_else(|| panic!("no {name}"))["tid"])
     }
 
-    /// For how long a thread ran, waited and slept, from its creation to its exit.
-    pub fn times_ns(&self, tid: u64) -> [f64; 3] {
-        let [running, waiting, asleep] = [0, 1, 2];
-        let (mut times_ns, mut open) = ([0.0; 3], None);
+    /// When a thread entered each state, from its creation to its exit.
+    fn states(&self, tid: u64) -> Vec<(usize, u64)> {
+        let mut states: Vec<(usize, u64)> = Vec::new();
         for event in &self.events {
             let switch = &event["sched_switch"];
-            let is_asleep = open.is_some_and(|(state, _)| state == asleep);
+            let is_asleep = states.last().is_some_and(|&(state, _)| state == ASLEEP);
             let state = if switch["next_pid"] == tid {
-                running
+                RUNNING
             } else if switch["prev_pid"] == tid {
-                if number(&switch["prev_state"]) == 0 { waiting } else { asleep }
+                if number(&switch["prev_state"]) == 0 { WAITING } else { ASLEEP }
             } else if event["task_newtask"]["pid"] == tid || (event["sched_waking"]["pid"] == tid && is_asleep) {
-                waiting
+                WAITING
             } else {
                 continue;
             };
-            let now_ns = number(&event["timestamp"]);
-            if let Some((state, since_ns)) = open.replace((state, now_ns)) {
-                times_ns[state] += (now_ns - since_ns) as f64;
-            }
+            states.push((state, number(&event["timestamp"])));
+        }
+        states
+    }
+
+    /// Whether each of a thread's states can follow the one before it.
+    pub fn is_whole(&self, tid: u64) -> bool {
+        self.states(tid).windows(2).all(|pair| {
+            matches!((pair[0].0, pair[1].0), (WAITING, RUNNING) | (RUNNING, WAITING | ASLEEP) | (ASLEEP, WAITING))
+        })
+    }
+
+    /// For how long a thread ran, waited and slept.
+    pub fn times_ns(&self, tid: u64) -> [f64; 3] {
+        let mut times_ns = [0.0; 3];
+        for pair in self.states(tid).windows(2) {
+            times_ns[pair[0].0] += (pair[1].1 - pair[0].1) as f64;
         }
         times_ns
     }

@@ -27,7 +27,7 @@ struct Switch {
     next: u64,
 }
 
-/// The switches of `perf script -F cpu,time,trace`, with their times in nanoseconds.
+/// The switches of `perf script -F cpu,time,event,trace`, with their times in nanoseconds.
 fn perf_switches(script: &str) -> Vec<(Switch, u64)> {
     let parse = |line: &str| {
         let field = |key| Some(line.split_once(key)?.1.split(' ').next().unwrap());
@@ -39,6 +39,13 @@ fn perf_switches(script: &str) -> Vec<(Switch, u64)> {
         Some((Switch { cpu, prev, state, next }, time_ns))
     };
     script.lines().filter_map(parse).collect()
+}
+
+/// How many of a thread's sleeps have no wake-up in that script. Some kernels keep an event from every tracer.
+fn unreported_wakeups(script: &str, tid: u64) -> usize {
+    let count = |parts: [&str; 2]| script.lines().filter(|line| parts.iter().all(|part| line.contains(part))).count();
+    let sleeps = [" prev_state=S", " prev_state=D"].map(|state| count([&format!(" prev_pid={tid} "), state]));
+    sleeps.iter().sum::<usize>().saturating_sub(count(["sched_waking:", &format!(" pid={tid} ")]))
 }
 
 fn our_switches(file: &Decoded) -> Vec<(Switch, u64)> {
@@ -56,7 +63,7 @@ fn the_file_has_the_switches_that_perf_sched_records() {
     let script = format!(
         "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
         perf sched record -k CLOCK_MONOTONIC -N -B -o perf.data -- slicestat run --trace trace -- {RIVALS} >&2
-        perf script -i perf.data --ns -F cpu,time,trace"
+        perf script -i perf.data --ns -F cpu,time,event,trace"
     );
     let before = SystemTime::now();
     let ended = outcome(Command::new("unshare").args(["-m", "sh", "-ec", &script]).current_dir(folder.path(".")));
@@ -74,8 +81,8 @@ fn the_file_has_the_switches_that_perf_sched_records() {
         apart_ns.sort();
         assert!(apart_ns[apart_ns.len() / 2] < 50_000, "{apart_ns:?}");
         // The other one is often running when a timer ends a sleep.
-        let wakers = file.wakers(tid);
-        assert!(wakers[&None] >= 3 && !wakers.contains_key(&Some(file.tid("first"))), "{wakers:?}");
+        let (wakers, timers) = (file.wakers(tid), 3_usize.saturating_sub(unreported_wakeups(&ended.stdout, tid)));
+        assert!(wakers[&None] >= timers && !wakers.contains_key(&Some(file.tid("first"))), "{wakers:?}");
     }
 
     let main = &file.threads().find(|thread| thread["name"] == "first").unwrap()["tgid"];
@@ -91,13 +98,16 @@ fn the_file_has_the_switches_that_perf_sched_records() {
 
 #[test]
 fn each_threads_times_agree_with_its_account() {
-    let (report, file) = undisturbed(|| {
+    let stage = || {
         let folder = Scratch::default();
         let options = format!("--format json --by thread --trace {}", folder.path("trace"));
         let ended = outcome(&mut slicestat(&format!("run {options} -- {RIVALS}")));
         // A warning beside the report would not parse.
         (Report::parse(&ended.stderr), Decoded::open(&folder.path("trace")))
-    });
+    };
+    // The kernel may leave an event out. The comparison with perf shows that slicestat does not.
+    let is_whole = |(_, file): &(Report, Decoded)| ["first", "second"].iter().all(|name| file.is_whole(file.tid(name)));
+    let (report, file) = (0..3).map(|_| undisturbed(stage)).find(is_whole).expect("each trace lacks an event");
     assert!(
         report["explanation"].is_null() && file.with("track_descriptor").all(|it| !it.to_string().contains("Gaps"))
     );
