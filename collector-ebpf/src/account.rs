@@ -82,8 +82,9 @@ impl Account {
             account.header.thread = ThreadId { start_ns: task.start_ns(), host_tid: task.host_tid().into() };
             account.count_from_now(task);
             // A task that opens its own account can be preempted between the reads and the stores. Its cursor is then
-            // behind, and its first two slices would give no samples.
-            if account.switches_since_cursor(task) != 0 && task.address() == Task::running().address() {
+            // behind, and its first two slices would give no samples. Another task may have given samples meanwhile,
+            // which a later base would not cover.
+            if account.switches_since_cursor(task) != 0 && task.is_current() {
                 account.count_from_now(task);
             }
             account.identify(task);

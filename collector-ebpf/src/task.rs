@@ -75,6 +75,12 @@ impl<P: Pointer> Task<P> {
         self.0.address()
     }
 
+    /// Whether the program runs in this task.
+    #[inline(always)]
+    pub fn is_current(self) -> bool {
+        self.address() == Task::running().address()
+    }
+
     #[inline(always)]
     pub fn runtime_ns(self) -> u64 {
         self.0.read(at!(runtime))

@@ -53,7 +53,7 @@ fn on_move(ctx: BtfTracePointContext) -> i32 {
     let task = Task(argument(&ctx, 2));
     dormant::rouse();
     let Some(account) = Account::of(task) else { return 0 };
-    let is_current = task.address() == Task::running().address();
+    let is_current = task.is_current();
     let runs_elsewhere = !is_current && task.is_on_cpu();
     let has_moved = account.has_moved(task.untyped());
     let is_left_to_others = runs_elsewhere || task.untyped().threads() > 1;

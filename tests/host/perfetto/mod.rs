@@ -42,10 +42,11 @@ fn perf_switches(script: &str) -> Vec<(Switch, u64)> {
 }
 
 /// How many of a thread's sleeps have no wake-up in that script. Some kernels keep an event from every tracer.
-fn unreported_wakeups(script: &str, tid: u64) -> usize {
-    let count = |parts: [&str; 2]| script.lines().filter(|line| parts.iter().all(|part| line.contains(part))).count();
-    let sleeps = [" prev_state=S", " prev_state=D"].map(|state| count([&format!(" prev_pid={tid} "), state]));
-    sleeps.iter().sum::<usize>().saturating_sub(count(["sched_waking:", &format!(" pid={tid} ")]))
+fn unreported_wakeups(script: &str, switches: &[Switch], tid: u64) -> usize {
+    let sleeps = switches.iter().filter(|it| it.prev == tid && matches!(it.state, 'S' | 'D'));
+    let wakeups =
+        script.lines().filter(|line| line.contains("sched_waking:") && line.contains(&format!(" pid={tid} ")));
+    sleeps.count().saturating_sub(wakeups.count())
 }
 
 fn our_switches(file: &Decoded) -> Vec<(Switch, u64)> {
@@ -73,6 +74,7 @@ fn the_file_has_the_switches_that_perf_sched_records() {
         let [(ours, our_times), (perfs, perf_times)] = [our_switches(&file), perf_switches(&ended.stdout)].map(|all| {
             all.into_iter().filter(|(it, _)| it.prev == tid || it.next == tid).unzip::<_, _, Vec<_>, Vec<_>>()
         });
+        let timers = 3_usize.saturating_sub(unreported_wakeups(&ended.stdout, &perfs, tid));
         // Where another thread of the machine sleeps, its reason decides its letter.
         let own = |it: Switch| if it.prev == tid { it } else { Switch { state: '-', ..it } };
         assert!(ours.len() > 6 && ours.last().unwrap().state == 'X', "{ours:?}");
@@ -81,7 +83,7 @@ fn the_file_has_the_switches_that_perf_sched_records() {
         apart_ns.sort();
         assert!(apart_ns[apart_ns.len() / 2] < 50_000, "{apart_ns:?}");
         // The other one is often running when a timer ends a sleep.
-        let (wakers, timers) = (file.wakers(tid), 3_usize.saturating_sub(unreported_wakeups(&ended.stdout, tid)));
+        let wakers = file.wakers(tid);
         assert!(wakers[&None] >= timers && !wakers.contains_key(&Some(file.tid("first"))), "{wakers:?}");
     }
 
