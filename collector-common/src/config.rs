@@ -23,7 +23,7 @@ pub mod scope {
     pub const PROCESSES: u32 = 2;
     /// The threads in the `CHOSEN` map.
     pub const THREADS: u32 = 3;
-    /// The process `launch_pid` from its next exec on, and its children.
+    /// The process that user space names in `LAUNCHED`, from its next exec on, and its children.
     pub const LAUNCH: u32 = 4;
 }
 
@@ -87,8 +87,8 @@ pub struct Config {
     pub max_threads: u32,
     /// The base-2 logarithm of the number of entries in the table's index.
     pub index_bits: u32,
-    /// See [`scope::LAUNCH`].
-    pub launch_pid: u32,
+    /// Keeps what follows aligned.
+    pub padding: u32,
     /// The base-2 logarithm of the number of events in each CPU's ring of the trace, or zero without a trace.
     pub trace_bits: u32,
     /// Flag: some of `thresholds_ns` are set.

@@ -13,8 +13,9 @@ use slicestat_common::table::{RING_BYTES, SegmentId};
 
 use crate::account::{Account, Stage, is_on_chosen_cpu};
 use crate::cgroup::read_quotas;
-use crate::kernel::{atomic_add, config, enabled, now_ns};
+use crate::kernel::{atomic_add, enabled, now_ns};
 use crate::maps::{CPU_ACCOUNTS, LOSS_COUNTERS, RING, count, table_counts};
+use crate::scope::is_launched;
 use crate::task::Task;
 use crate::{counters, remainder};
 
@@ -237,7 +238,7 @@ pub fn close(task: Task, account: &mut Account, context: Context) {
         remainder::keep(account);
     }
     if let Some(losses) = LOSS_COUNTERS.get() {
-        if account.header.identity.process_key.pid == config!(launch_pid) {
+        if is_launched(account.header.identity.process_key.pid) {
             losses.ended_ns = now_ns();
         }
         atomic_add(&mut losses.exits_finished, exiting.into());

@@ -14,6 +14,12 @@ use crate::{dormant, table};
 #[map]
 static CHOSEN: HashMap<u32, u64> = HashMap::with_max_entries(1, 0);
 
+/// The pid of the command's latest run. Its section is a map that user space writes to. Zero would stand for every task
+/// outside the reader's pid namespace.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".data.launched")]
+static mut LAUNCHED: u32 = u32::MAX;
+
 /// How many ancestors of a task are looked up in [`CHOSEN`].
 const GENERATIONS: usize = 16;
 
@@ -27,6 +33,13 @@ pub fn is_chosen(task: Task) -> bool {
         _ if enabled!(children) && has!(parent) => is_in_chosen_tree(task.untyped()),
         _ => is_listed(task.pid(), task.leader().start_ns()),
     }
+}
+
+/// Whether `pid` is that of the launched command.
+#[inline(always)]
+pub fn is_launched(pid: u32) -> bool {
+    // SAFETY: no program writes to it, and no reference to it is made.
+    config!(scope) == scope::LAUNCH && pid == unsafe { (&raw const LAUNCHED).read_volatile() }
 }
 
 /// Whether the task's process is chosen, or descends from one that is.

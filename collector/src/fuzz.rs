@@ -49,6 +49,7 @@ pub fn btf(bytes: &[u8]) {
             btf.member("a.a"),
             btf.tracepoint_arguments("a"),
             btf.per_cpu_offset("a"),
+            btf.attach_points(),
         ));
     }
 }

@@ -9,7 +9,8 @@ use crate::Report;
 pub fn command(line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap());
-    command.args(words);
+    // Tables show local times.
+    command.args(words).env("TZ", "UTC");
     command
 }
 

@@ -40,6 +40,7 @@ impl Terminal {
     fn client(&self) -> Command {
         let mut tmux = Command::new("tmux");
         tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.folder.path().join("socket")).env("LC_ALL", "C.UTF-8");
+        tmux.env("TZ", "UTC");
         tmux
     }
 

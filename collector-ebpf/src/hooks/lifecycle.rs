@@ -17,7 +17,7 @@ use crate::kernel::{Pointer, at, config, enabled, now_ns, store};
 use crate::maps::count;
 use crate::publish::{self, Context};
 use crate::remainder::{self, Stub};
-use crate::scope::is_chosen;
+use crate::scope::{is_chosen, is_launched};
 use crate::table;
 use crate::task::Task;
 
@@ -93,7 +93,7 @@ fn on_exec(ctx: BtfTracePointContext) -> i32 {
         }
     } else if let Some(stub) = Stub::of(task.address()) {
         stub.accumulate(task);
-    } else if config!(scope) == scope::LAUNCH && task.pid() == config!(launch_pid) {
+    } else if is_launched(task.pid()) {
         launch(&ctx, task);
     }
     0

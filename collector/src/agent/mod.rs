@@ -73,7 +73,7 @@ async fn serve(config: Config, cpu: &Cpu, signals: OwnedFd, sinks: impl FnOnce(&
     let mut session = Session::start(options, cpu)?;
     session.expect_early_snapshots();
     session.setup.explains = explains;
-    let reader = session.take_trace_reader();
+    let reader = session.trace_reader();
     let sinks = sinks(&session.setup)?;
     let dumps = flight.as_ref().map(|flight| DumpDirectory::open(&flight.directory, flight.max_bytes)).transpose()?;
     let directories = record_dir.iter().chain(dumps.as_ref().map(|dumps| &dumps.path)).map(PathBuf::as_path);

@@ -15,6 +15,7 @@ const UNION: u32 = 5;
 const ENUM: u32 = 6;
 const TYPEDEF: u32 = 8;
 const RESTRICT: u32 = 11;
+const FUNC: u32 = 12;
 const FUNC_PROTO: u32 = 13;
 const VAR: u32 = 14;
 const DATASEC: u32 = 15;
@@ -55,6 +56,12 @@ pub struct Member {
 
 fn word(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+fn blob_of(types: &[u32], strings: &[u8]) -> Vec<u8> {
+    let length = 4 * types.len() as u32;
+    let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, strings.len() as u32];
+    [bytemuck::cast_slice(&header), bytemuck::cast_slice(types), strings].concat()
 }
 
 impl Type {
@@ -154,6 +161,16 @@ impl<'a> Btf<'a> {
         self.resolve(pointer.size_or_type)?.length.checked_sub(1)
     }
 
+    /// A blob in which every type keeps its id, but only typedefs and functions keep their names and kinds. That is all
+    /// that aya needs to attach a program, and it parses this in a fraction of the time and memory.
+    pub fn attach_points(&self) -> Vec<u8> {
+        let reduced = |&start: &u32| match Type::read(&self.types, start as usize) {
+            Some(Type { name, kind: kind @ (TYPEDEF | FUNC), .. }) => [name, kind << 24, 0],
+            _ => [0, POINTER << 24, 0],
+        };
+        blob_of(Vec::from_iter(self.starts.iter().map(reduced)).as_flattened(), self.strings)
+    }
+
     fn find(&self, outer: Type, name: &[u8], steps: &mut u32) -> Option<(u32, u32)> {
         if !matches!(outer.kind, STRUCT | UNION) {
             return None;
@@ -208,13 +225,26 @@ mod tests {
             &[task, STRUCT << 24 | 2, 40, pad, 1, 0, 0, 5, 64],
         ]
         .concat();
-        with_header(&types, strings)
+        blob_of(&types, strings)
     }
 
-    fn with_header(types: &[u32], strings: &[u8]) -> Vec<u8> {
-        let length = 4 * types.len() as u32;
-        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, strings.len() as u32];
-        [bytemuck::cast_slice(&header), bytemuck::cast_slice(types), strings].concat()
+    #[test]
+    fn aya_finds_the_same_ids_among_the_attach_points_as_in_the_whole() {
+        use aya_obj::btf::BtfKind;
+        let types = [
+            &[0, INT << 24, 4, 32][..],
+            &[0, STRUCT << 24 | 1, 4, 1, 1, 0],
+            &[1, FUNC << 24, 1],
+            &[1, TYPEDEF << 24, 2],
+        ];
+        let whole = blob_of(&types.concat(), b"\0hook\0");
+        for blob in [Btf::parse(&whole).unwrap().attach_points(), whole] {
+            let parsed = aya::Btf::parse(&blob, aya::Endianness::default()).unwrap();
+            assert_eq!(
+                [BtfKind::Func, BtfKind::Typedef].map(|it| parsed.id_by_type_name_kind("hook", it).unwrap()),
+                [3, 4]
+            );
+        }
     }
 
     #[test]
@@ -233,7 +263,7 @@ mod tests {
         let sleeps = |lock_type| {
             let structs = [(0, wait_lock, 1), (0, lock, 2), (0, raw_lock, 1), (ring, spinlock, lock_type)];
             let structs = structs.map(|(name, member, id)| [name, STRUCT << 24 | 1, 4, member, id, 0]).concat();
-            let blob = with_header(&[&[0, INT << 24, 4, 32], &structs[..]].concat(), strings);
+            let blob = blob_of(&[&[0, INT << 24, 4, 32], &structs[..]].concat(), strings);
             crate::bpf::features::ring_buffer_lock_sleeps(&Btf::parse(&blob).unwrap())
         };
         assert_eq!([3, 4].map(sleeps), [true, false]);

@@ -1,5 +1,6 @@
 //! Loads the kernel programs with a [`Config`], and attaches them. Dropping them detaches everything.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
@@ -22,6 +23,8 @@ const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const DESCRIPTORS: usize = 100;
 /// The size of a task's kernel stack, unless a page is larger.
 const STACK_BYTES: u32 = 16 << 10;
+/// More would wait for the slowest program.
+const MOST_LOADING_THREADS: usize = 6;
 const SLEEPING_LOCK: &str = "this PREEMPT_RT kernel can hang when a BPF program writes to a ring buffer from the \
                              scheduler; use one with the fix for CVE-2024-50138";
 const NO_PER_CPU_VARIABLES: &str = "a trace cannot tell wakers from interrupts here: this kernel's per-CPU variables are not \
@@ -43,7 +46,7 @@ fn skips_programs(release: &str) -> bool {
 /// The loaded object. Its programs are verified one by one, as they are needed.
 pub struct Kernel {
     ebpf: Ebpf,
-    /// The kernel's parsed BTF. It takes tens of megabytes, so [`Kernel::finish_loading`] frees it.
+    /// The attach points in the kernel's BTF. They take megabytes, so [`Kernel::finish_loading`] frees it.
     btf: Option<aya::Btf>,
     pub config: Config,
     pub offsets: Offsets,
@@ -60,10 +63,13 @@ impl Kernel {
         file_limit::make_room(DESCRIPTORS, "the kernel programs")
             .map_err(|reason| Failure::new(ErrorKind::ResourceLimit, reason))?;
         let is_traced = config.trace_bits != 0;
-        // aya parses the kernel's BTF once for itself and once for us, which is most of the start-up.
+        // aya's loader parses all of the kernel's BTF, though we have no use for that. From aya 0.15, which needs
+        // Rust 1.98, it no longer does.
         let (mut loader, types) = std::thread::scope(|scope| {
             let types = scope.spawn(move || read_types(is_traced));
-            (EbpfLoader::new(), types.join())
+            let mut loader = EbpfLoader::new();
+            loader.btf(None);
+            (loader, types.join())
         });
         let (btf, offsets, features) = types.map_err(|_| anyhow!("cannot parse {KERNEL_BTF}"))??;
         let memory_limit = features.locks_memory.then(raise_locked_memory).flatten();
@@ -82,7 +88,6 @@ impl Kernel {
         config.skips_programs = skips_programs(&release()).into();
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
         let call_reasons = call_reasons();
-        loader.btf(None);
         loader.override_global("CALL_REASONS", call_reasons.as_flattened(), true);
         loader.override_global("CONFIG", bytemuck::bytes_of(&config), true);
         loader.override_global("OFFSETS", bytemuck::bytes_of(&offsets), true);
@@ -102,10 +107,13 @@ impl Kernel {
         load_afresh(program, name, hook, btf)
     }
 
-    /// Loads several programs on two threads, which halves the time. A name that is given twice gets two copies.
+    /// Loads several programs at once, since verifying them is most of the start-up. They are begun in the order given,
+    /// so the slowest should come first. A name that is given twice gets two copies.
     pub fn load_all(&mut self, wanted: &[(&str, &str)]) -> Result<Vec<OwnedFd>> {
         let btf = self.btf.as_ref().context("the programs have been loaded already")?;
-        let programs = Mutex::new(Vec::from_iter(self.ebpf.programs_mut()));
+        let mut programs = Vec::from_iter(self.ebpf.programs_mut());
+        programs.sort_by_key(|(name, _)| Reverse(wanted.iter().position(|(wanted, _)| wanted == name)));
+        let programs = Mutex::new(programs);
         let next = || programs.lock().ok()?.pop();
         let work = || {
             let mut loaded = Vec::new();
@@ -115,12 +123,12 @@ impl Kernel {
             }
             loaded
         };
-        let (theirs, ours) = std::thread::scope(|scope| {
-            let theirs = scope.spawn(work);
-            let ours = work();
-            (theirs.join(), ours)
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_LOADING_THREADS);
+        let loaded: BTreeMap<_, _> = std::thread::scope(|scope| {
+            let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+            let others = Vec::from_iter((1..threads).filter_map(start));
+            work().into_iter().chain(others.into_iter().flat_map(|other| other.join().unwrap_or_default())).collect()
         });
-        let loaded: BTreeMap<_, _> = ours.into_iter().chain(theirs.unwrap_or_default()).collect();
         ensure!(loaded.len() == wanted.len(), "the object lacks one of {wanted:?}");
         loaded.into_values().collect()
     }
@@ -195,19 +203,19 @@ fn load_afresh(program: &mut Program, name: &str, hook: &str, btf: &aya::Btf) ->
 
 /// Fails unless this kernel describes its types, and has every field that collection needs. It takes no privileges.
 pub fn check_kernel() -> Result<()> {
-    inspect_types(|_, _, _| Ok(()))
+    inspect_types(|_, _| Ok(()))
 }
 
 fn read_types(is_traced: bool) -> Result<(aya::Btf, Offsets, Features)> {
-    inspect_types(|bytes, types, mut offsets| {
+    inspect_types(|types, mut offsets| {
         if is_traced && offsets::resolve_per_cpu(types, &mut offsets).is_none() {
             bail!(Failure::new(ErrorKind::Unsupported, NO_PER_CPU_VARIABLES));
         }
-        Ok((aya::Btf::parse(bytes, aya::Endianness::default())?, offsets, Features::of_types(types)))
+        Ok((aya::Btf::parse(&types.attach_points(), aya::Endianness::default())?, offsets, Features::of_types(types)))
     })
 }
 
-fn inspect_types<T>(then: impl FnOnce(&[u8], &btf::Btf, Offsets) -> Result<T>) -> Result<T> {
+fn inspect_types<T>(then: impl FnOnce(&btf::Btf, Offsets) -> Result<T>) -> Result<T> {
     let unsupported = |message: String| Failure::new(ErrorKind::Unsupported, message);
     let bytes = std::fs::read(KERNEL_BTF).map_err(|error| {
         unsupported(format!(
@@ -219,7 +227,7 @@ fn inspect_types<T>(then: impl FnOnce(&[u8], &btf::Btf, Offsets) -> Result<T>) -
         bail!(unsupported(SLEEPING_LOCK.into()));
     }
     let offsets = offsets::resolve(&types).map_err(|error| unsupported(error.to_string()))?;
-    then(&bytes, &types, offsets)
+    then(&types, offsets)
 }
 
 fn explain_load(name: &str, error: ProgramError) -> anyhow::Error {

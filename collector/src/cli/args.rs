@@ -98,7 +98,7 @@ impl CollectArgs {
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Metrics")]
 pub struct MetricArgs {
-    /// Metrics and sets (cache, fp, topdown, branch, tlb, gc) to add to the defaults
+    /// Metrics and sets (cache, fp, topdown, branch, tlb, gc, sleep) to add to the defaults
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     pub metrics: Vec<String>,
     /// Add a metric of your own, as in 'per_fault=instructions/page_faults'

@@ -1,39 +1,38 @@
-//! `slicestat diff`: cuts two recordings into samples, compares them, and sets the exit status from the gates.
+//! `slicestat diff`: cuts two recordings, or two stretches of one, into samples and compares them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::args::{MetricArgs, TextFormat};
-use super::outputs::{self, Standard};
+use super::args::MetricArgs;
 use super::report::PartArgs;
+use super::verdict::{Compared, VerdictArgs};
 use super::window::WindowArgs;
-use super::{remembered, say, status};
-use crate::analysis::diff::{self, Basis, GateOutcome, Recorded, Threshold};
+use super::{outputs, remembered};
+use crate::analysis::diff::{Basis, Recorded};
 use crate::error::refuse;
-use crate::model::DEFAULT_METRICS;
-use crate::output::{self, ReaderLeft};
 use crate::pipeline::replay::{self, Replay};
 use crate::recording::{Recording, Window};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The recording before the change
-    before: PathBuf,
-    /// The recording after it
-    after: PathBuf,
-    /// Exit with 123 if the metric has surely risen by more, and with 125 if that cannot be judged
-    #[arg(long, value_name = "METRIC=5%", value_delimiter = ',')]
-    fail_above: Vec<Threshold>,
+    #[arg(value_name = "BEFORE")]
+    first: PathBuf,
+    /// The recording after it [default: the same, with --before and --after]
+    #[arg(value_name = "AFTER")]
+    second: Option<PathBuf>,
+    /// Take this stretch of the first recording, as in 02:00..02:30. Times are written as for --from
+    #[arg(long, value_name = "FROM..TO", allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
+    before: Option<WindowArgs>,
+    /// Take this stretch of the second recording, or of the only one
+    #[arg(long, value_name = "FROM..TO", allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
+    after: Option<WindowArgs>,
     /// Compare commands by the second rather than by the run, as suits a server under load
     #[arg(long)]
     per_second: bool,
-    /// How to write the comparison
-    #[arg(long, default_value = "table")]
-    format: TextFormat,
-    /// Write it to this file
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    verdict: VerdictArgs,
     #[command(flatten)]
     window: WindowArgs,
     #[command(flatten)]
@@ -44,6 +43,7 @@ pub struct Args {
 
 /// What the two sides must have in common.
 struct Terms {
+    basis: Basis,
     /// None if a sample is a run.
     sample_ns: Option<u64>,
     metrics: MetricArgs,
@@ -51,39 +51,29 @@ struct Terms {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let open = |path: &Path| -> Result<_> {
-        let recording = Recording::open(path)?;
-        let window = args.window.window(&recording)?;
+    if args.second.is_none() && (args.before.is_none() || args.after.is_none()) {
+        refuse!("name two recordings, or two stretches of one, as in --before 02:00..02:30 --after 03:00..03:30");
+    }
+    let first = Recording::open(&args.first)?;
+    let second = args.second.as_deref().map_or_else(|| Ok(first.clone()), Recording::open)?;
+    let open = |recording: Recording, stretch: &Option<WindowArgs>| -> Result<_> {
+        let window = stretch.as_ref().unwrap_or(&args.window).window(&recording)?;
         Replay::open(recording, window)
     };
-    let (before, after) = (open(&args.before)?, open(&args.after)?);
-    let claims = outputs::of_recordings(&args.metrics, &[&before.recording, &after.recording]);
-    let mut output = outputs::reports(claims, args.output.as_deref(), Standard::Output)?;
+    let (before, after) = (open(first, &args.before)?, open(second, &args.after)?);
+    let output = args.verdict.open(outputs::of_recordings(&args.metrics, &[&before.recording, &after.recording]))?;
     let headers = [&before.header, &after.header];
     // Compare by run where possible: per second, twice the work in twice the time would look unchanged.
     let has_runs = |replay: &Replay| replay.header.command.is_some() && replay.window == Window::default();
     let basis = if !args.per_second && has_runs(&before) && has_runs(&after) { Basis::Runs } else { Basis::Intervals };
     let probes: indexmap::IndexSet<_> = headers.iter().flat_map(|header| header.setup.probes.clone()).collect();
     let terms = Terms {
+        basis,
         sample_ns: (basis == Basis::Intervals).then(|| replay::sample_ns([&before, &after])).transpose()?,
         metrics: remembered::with_recorded(&args.metrics, &headers),
         probes: probes.into_iter().collect(),
     };
-    let diff = diff::compare(&side(before, &terms, &args)?, &side(after, &terms, &args)?, basis, &args.fail_above);
-
-    let text = if args.format == TextFormat::Json { output::json(&diff)? } else { output::diff::render(&diff) };
-    let written = output.write(&text);
-    let are_messages_seen = if args.format == TextFormat::Json { output.file.is_stderr } else { output.is_shown() };
-    if !are_messages_seen || written.is_err() {
-        let verdicts = diff.gates.iter().filter(|gate| gate.outcome != GateOutcome::Passed).map(output::diff::verdict);
-        diff.warnings.iter().cloned().chain(verdicts).for_each(|line| say(&line));
-    }
-    written.or_else(|error| error.downcast::<ReaderLeft>().map(drop))?;
-    Ok(match diff.gates.iter().map(|gate| gate.outcome).max() {
-        Some(GateOutcome::Failed) => status::MISSED,
-        Some(GateOutcome::Unjudged) => status::NOT_MEASURED,
-        Some(GateOutcome::Passed) | None => status::DONE,
-    })
+    args.verdict.judge([side(before, &terms, &args)?, side(after, &terms, &args)?], basis, false, output)
 }
 
 fn side(mut replay: Replay, terms: &Terms, args: &Args) -> Result<Recorded> {
@@ -93,18 +83,8 @@ fn side(mut replay: Replay, terms: &Terms, args: &Args) -> Result<Recorded> {
         header.setup.unavailable.insert(probe.clone(), "this probe was not set".into());
     }
     let (catalogue, asked) = terms.metrics.catalogue(&header.cpu()?, &terms.probes)?;
-    let gated = || args.fail_above.iter().map(|limit| limit.metric.as_str());
-    let defaults = DEFAULT_METRICS.into_iter().chain(terms.sample_ns.is_none().then_some("blocked_ns"));
-    let metrics =
-        catalogue.select(&defaults.chain(asked.iter().map(String::as_str)).chain(gated()).collect::<Vec<_>>())?;
-    if let Some(set) = gated().find(|name| metrics.iter().all(|metric| metric.name != *name)) {
-        refuse!("{set} is a set; give --fail-above one of its metrics");
-    }
-
-    // These split the blocking of runs. Judging them too would widen every other interval.
-    let is_extra = |name: &&str| terms.sample_ns.is_none() && metrics.iter().all(|metric| metric.name != *name);
-    let sleeps: Vec<_> = catalogue.sleep_set().filter(is_extra).collect();
-    let mut recorded = replay.sample(&[metrics, catalogue.select(&sleeps)?].concat(), terms.sample_ns)?;
-    recorded.samples.set_aside(&sleeps);
+    let Compared { metrics, aside } = args.verdict.compared(&catalogue, &asked, terms.basis)?;
+    let mut recorded = replay.sample(&metrics, terms.sample_ns)?;
+    recorded.samples.set_aside(&aside);
     Ok(recorded)
 }

@@ -1,6 +1,6 @@
 //! The options that `run` and `watch` share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use crate::collect::Options;
 use crate::host::Cpu;
 use crate::model::{Granularity, HistogramKind, Setup};
 use crate::output::Destination;
-use crate::output::file::{OutputFile, Role};
+use crate::output::file::{Claims, OutputFile, Role};
 use crate::output::perfetto::PerfettoSink;
 use crate::output::table::Extras;
 use crate::pipeline::Pipeline;
@@ -50,11 +50,19 @@ impl ExtraFiles {
 }
 
 impl LiveArgs {
-    /// Opens the outputs. Reports go to `default`, unless another output goes there. `program` is the one that `run`
-    /// starts. Call it before any signal is caught, since a FIFO waits for its reader.
-    pub fn open(&self, default: Standard, program: Option<&Path>) -> Result<Outputs> {
-        let mut claims = outputs::of_collection(&self.report.metrics, &self.collect);
-        claims.read("command", program);
+    /// Call it first. `is_repeated` says whether `--repeat` was typed.
+    pub fn check_rate(&self, is_repeated: bool) -> Result<()> {
+        Ok(self.report.rate.check(&self.record.given, is_repeated)?)
+    }
+
+    /// The files that these options read.
+    pub fn claims(&self) -> Claims {
+        outputs::of_collection(&self.report.metrics, &self.collect)
+    }
+
+    /// Opens the outputs. Reports go to `default`, unless another output goes there. Call it before any signal is
+    /// caught, since a FIFO waits for its reader.
+    pub fn open(&self, mut claims: Claims, default: Standard) -> Result<Outputs> {
         let recording = self.record.open(&mut claims)?;
         let trace = self.trace.as_ref().map(|path| claims.open(path, Role::Trace)).transpose()?;
         let extra = ExtraFiles { recording, trace };

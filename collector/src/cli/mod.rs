@@ -1,10 +1,12 @@
 //! Parses the command line of `slicestat`, runs the subcommand, and chooses the exit status.
 
 mod args;
+mod compare;
 mod diff;
 mod doctor;
 mod list;
 mod live;
+mod moment;
 mod outputs;
 mod rate;
 mod record;
@@ -12,9 +14,11 @@ mod remembered;
 mod repeated;
 mod report;
 mod run;
+mod runs;
 mod scope;
 mod serve;
 mod top;
+mod verdict;
 mod watch;
 mod window;
 
@@ -47,6 +51,8 @@ Examples:
   slicestat report night.slicestat -i 1h    Look at it later, an hour at a time
   slicestat diff old.slicestat new.slicestat
                                             Why it got slower
+  slicestat compare ./old ./new             The same for two commands, run in turns
+  slicestat top night.slicestat             Step through a recording
   slicestat doctor                          See what is in the way";
 
 /// How much work each thread did, how efficiently, how long it waited, and because of whom
@@ -66,7 +72,7 @@ enum Command {
     Run(run::Args),
     /// Measure what is already running
     Watch(watch::Args),
-    /// Watch it live in the terminal
+    /// Watch it live in the terminal, or step through a recording
     Top(top::Args),
     /// Stay on, and export to Prometheus and OpenTelemetry
     Serve(Box<serve::Args>),
@@ -74,6 +80,8 @@ enum Command {
     Report(report::Args),
     /// Compare two recordings, and say where the time went
     Diff(diff::Args),
+    /// Run two commands in turns, and say which is slower and why
+    Compare(compare::Args),
     /// List the metrics of this CPU, or of a named one
     List(list::Args),
     /// Try each thing that collection needs, and name what is in the way
@@ -100,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(*args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::List(args) => list::run(args),
         Command::Doctor(args) => doctor::run(args),
     };

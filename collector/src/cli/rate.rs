@@ -6,6 +6,7 @@ use std::time::Duration;
 use slicestat_common::record::Sum;
 
 use super::args::parse_duration;
+use super::remembered::Given;
 use super::status;
 use crate::analysis::rate::Goal;
 use crate::collect::Options;
@@ -19,6 +20,8 @@ pub const GUARANTEES: RangeInclusive<f64> = 1.0..=100.0;
 const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
 /// A running task's CPU time is up to a 4 ms tick late, which in a shorter window could fake a miss.
 const SHORTEST_CPU_TIME_WINDOW: Duration = Duration::from_millis(100);
+
+const WARMUP_RUNS: &str = "for unmeasured first runs of a command, use --warmup-runs N";
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Rate")]
@@ -39,12 +42,32 @@ pub struct RateArgs {
     #[arg(value_parser = parse_duration, allow_hyphen_values = true)]
     pub rate_window: Duration,
     /// Leave this much of the start out of the rate
-    #[arg(long, value_name = "TIME", default_value = "0s", requires = "metric")]
+    #[arg(long, value_name = "TIME", default_value = "0s")]
     #[arg(value_parser = parse_warmup, allow_hyphen_values = true)]
     pub warmup: Duration,
 }
 
 impl RateArgs {
+    /// Deals with the options that were typed without `--rate`. clap lets them pass beside `--repeat`, which rules a
+    /// rate out. Scripts may have those there that do no harm, so they get a warning.
+    pub fn check(&self, given: &Given, is_repeated: bool) -> Result<()> {
+        if self.metric.is_some() {
+            return Ok(());
+        }
+        if given.has("target") {
+            refuse!("--target judges a --rate, which takes a single run; leave out --repeat, or else --target");
+        }
+        for id in ["guarantee", "rate_window"].into_iter().filter(|id| given.has(id)) {
+            log::warn!("--{} does nothing without --rate", id.replace('_', "-"));
+        }
+        match (given.has("warmup"), is_repeated) {
+            (true, true) => log::warn!("--warmup does nothing without --rate; {WARMUP_RUNS}"),
+            (true, false) => refuse!("--warmup leaves out the start of a --rate; {WARMUP_RUNS}"),
+            (false, _) => {}
+        }
+        Ok(())
+    }
+
     /// The goal, if there is one. `metrics` are those of the report.
     pub fn goal(&self, metrics: &[Metric]) -> Result<Option<Goal>> {
         let Some(name) = self.metric.as_deref().map(str::trim) else { return Ok(None) };
@@ -110,5 +133,8 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 }
 
 fn parse_warmup(text: &str) -> Result<Duration, String> {
-    if humantime::parse_duration(text) == Ok(Duration::ZERO) { Ok(Duration::ZERO) } else { parse_duration(text) }
+    if humantime::parse_duration(text) == Ok(Duration::ZERO) {
+        return Ok(Duration::ZERO);
+    }
+    parse_duration(text).map_err(|error| format!("{error}; {WARMUP_RUNS}"))
 }

@@ -45,13 +45,13 @@ pub struct Args {
 pub struct PartArgs {
     /// These processes, without their children
     #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',', group = "scope")]
-    pids: Vec<u32>,
+    pub pids: Vec<u32>,
     /// A cgroup of the v2 tree and its descendants, with or without the mount point
     #[arg(long, value_name = "PATH", group = "scope")]
-    cgroup: Option<PathBuf>,
+    pub cgroup: Option<PathBuf>,
     /// A Kubernetes pod on this node
     #[arg(long, value_name = "NAMESPACE/NAME", group = "scope")]
-    pod: Option<String>,
+    pub pod: Option<String>,
 }
 
 impl PartArgs {
@@ -79,8 +79,9 @@ pub fn run(args: Args) -> Result<u8> {
     }
     args.repeated.check(&replay.header.setup)?;
     let mut options = args.given.over(&replay.header, &args.report);
-    options.by = choose_rows(&args, options.by, &replay.header)?;
-    replay.narrow(choose_part(&args, options.by, &replay.header.setup.scope)?)?;
+    options.rate.check(&args.given, false)?;
+    options.by = choose_rows(&args.given, options.by, &replay.header)?;
+    replay.narrow(choose_part(&args.scope, &args.repeated, options.by, &replay.header.setup.scope)?)?;
 
     let setup = &replay.header.setup;
     let more =
@@ -95,16 +96,16 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 /// What to cut the recording down to. Options that only repeat the `recorded` scope cut nothing.
-fn choose_part(args: &Args, by: By, recorded: &ScopeInfo) -> Result<Narrowing> {
+pub fn choose_part(scope: &PartArgs, repeated: &RepeatedArgs, by: By, recorded: &ScopeInfo) -> Result<Narrowing> {
     let is_recorded = |pids: &[u32]| BTreeSet::from_iter(pids) == BTreeSet::from_iter(&recorded.pids);
-    let tasks = match args.scope.narrowing()? {
-        Narrowing::Pids(pids) if args.repeated.children && is_recorded(&pids) => Narrowing::Nothing,
-        Narrowing::Pids(_) if args.repeated.children => {
+    let tasks = match scope.narrowing()? {
+        Narrowing::Pids(pids) if repeated.children && is_recorded(&pids) => Narrowing::Nothing,
+        Narrowing::Pids(_) if repeated.children => {
             refuse!("--children takes all the processes that were recorded; leave out -p, or else --children")
         }
         tasks => tasks,
     };
-    let cpus = args.repeated.collect.cpus.as_ref().filter(|cpus| by == By::Cpu || !cpus.iter().eq(&recorded.cpus));
+    let cpus = repeated.collect.cpus.as_ref().filter(|cpus| by == By::Cpu || !cpus.iter().eq(&recorded.cpus));
     Ok(match (tasks, cpus) {
         (tasks, None) if by != By::Cpu => tasks,
         (Narrowing::Nothing, None) => Narrowing::Nothing,
@@ -116,7 +117,7 @@ fn choose_part(args: &Args, by: By, recorded: &ScopeInfo) -> Result<Narrowing> {
 }
 
 /// Rows cannot be finer than the recording's granularity. A default that is too fine falls back to that granularity.
-fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
+pub fn choose_rows(given: &Given, by: By, header: &Header) -> Result<By> {
     let (finest, name) = match header.granularity {
         Granularity::Thread => (By::Thread, "thread"),
         Granularity::Process => (By::Process, "process"),
@@ -125,7 +126,7 @@ fn choose_rows(args: &Args, by: By, header: &Header) -> Result<By> {
     if by == By::Cpu || by.granularity() >= header.granularity {
         return Ok(by);
     }
-    if args.given.has("by") {
+    if given.has("by") {
         refuse!("this recording was made by {name}, and cannot be told apart more finely; use --by {name}");
     }
     Ok(finest)

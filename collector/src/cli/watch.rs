@@ -29,10 +29,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let live = &args.live;
+    live.check_rate(false)?;
     let cpu = Cpu::detect(Path::new("/"));
     let (view, extras) =
         live.report.view(&cpu, &live.collect.probe_names(), More { of_run: false, sleeps: live.collect.explain })?;
-    let Outputs { reports, extra } = live.open(Standard::Output, None)?;
+    let Outputs { reports, extra } = live.open(live.claims(), Standard::Output)?;
     let options = live.collect.options(args.scope.scope()?, &view, CounterMode::Auto);
     let outcome = watch::run(live.equip(options), &cpu, args.duration, &args.scope.pids, |setup| {
         let mut pipeline = live.pipeline(setup, view, extras, reports, args.interval)?;

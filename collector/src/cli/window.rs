@@ -1,79 +1,47 @@
-//! Turns `--from` and `--to` into a time window of a recording.
+//! Turns `--from` and `--to`, or `FROM..TO`, into a time window of a recording.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 
-use super::args::parse_duration;
+use super::moment::Moment;
 use crate::error::refuse;
 use crate::recording::{Recording, Window};
 
-const FORMS: &str = "write a time such as 2026-01-05T10:00:00Z or 2026-01-05T11:00:00+01:00, \
-    30s for that long after the recording's start, or -5m for that long before its end";
-
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct WindowArgs {
-    /// Start here: 2026-01-05T10:00:00Z, 30s after the recording's start, or -5m before its end
-    #[arg(long, value_name = "TIME", value_parser = parse_time_arg, allow_hyphen_values = true)]
-    from: Option<TimeArg>,
+    /// Start here: 16:22, 2026-01-05T10:00:00Z, 30s after the recording's start, or -5m before its end
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    from: Option<Moment>,
     /// Stop here, written in the same ways
-    #[arg(long, value_name = "TIME", value_parser = parse_time_arg, allow_hyphen_values = true)]
-    to: Option<TimeArg>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    to: Option<Moment>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum TimeArg {
-    At(SystemTime),
-    AfterStart(Duration),
-    BeforeEnd(Duration),
+/// `FROM..TO`, of which either may be left out.
+impl std::str::FromStr for WindowArgs {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (from, to) = text.split_once("..").ok_or("write FROM..TO, as in 02:00..02:30, 0s..5m or -5m..")?;
+        let [from, to] = [from, to].map(|end| (!end.is_empty()).then(|| end.trim().parse()).transpose());
+        Ok(Self { from: from?, to: to? })
+    }
 }
 
 impl WindowArgs {
     pub fn window(&self, recording: &Recording) -> Result<Window> {
-        let time = |arg| -> Result<_> {
-            Ok(match arg {
-                TimeArg::At(time) => time,
-                TimeArg::AfterStart(after) => recording.extent(Window::default())?.time.start + after,
-                TimeArg::BeforeEnd(before) => recording.extent(Window::default())?.time.end - before,
-            })
-        };
-        let window = Window { from: self.from.map(time).transpose()?, to: self.to.map(time).transpose()? };
-        if window.from.zip(window.to).is_some_and(|(from, to)| from >= to) {
-            refuse!("--from must be earlier than --to");
+        // Finding the extent takes a pass over the files.
+        let is_needed = [self.from, self.to].iter().flatten().any(|moment| !moment.is_absolute());
+        let extent = is_needed.then(|| recording.extent(Window::default())).transpose()?;
+        let (extent, zone) =
+            (extent.map_or(SystemTime::UNIX_EPOCH..SystemTime::UNIX_EPOCH, |it| it.time), TimeZone::system());
+        let from = self.from.map(|moment| moment.resolve(&extent, None, &zone)).transpose()?;
+        let to = self.to.map(|moment| moment.resolve(&extent, from, &zone)).transpose()?;
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
+            refuse!("--from must be earlier than --to, and FROM than TO");
         }
-        Ok(window)
-    }
-}
-
-fn parse_time_arg(text: &str) -> Result<TimeArg, &'static str> {
-    let length = |text| if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) };
-    let relative = match text.strip_prefix('-') {
-        Some(before) => length(before).map(TimeArg::BeforeEnd),
-        None => length(text.strip_prefix('+').unwrap_or(text)).map(TimeArg::AfterStart),
-    };
-    // A time must have its zone, since neither UTC nor this machine's own is a safe guess.
-    let absolute = || text.parse::<jiff::Timestamp>().ok()?.try_into().ok().map(TimeArg::At);
-    relative.ok().or_else(absolute).ok_or(FORMS)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_has_a_zone_or_is_a_distance_from_either_end() {
-        let noon = Ok(TimeArg::At(SystemTime::UNIX_EPOCH + Duration::from_hours(36)));
-        for text in ["1970-01-02T12:00:00Z", "1970-01-02 13:30:00+01:30", "1970-01-02T04:00:00.000-08:00"] {
-            assert_eq!(parse_time_arg(text), noon, "{text}");
-        }
-        assert_eq!(parse_time_arg("90s"), Ok(TimeArg::AfterStart(Duration::from_secs(90))));
-        assert_eq!(parse_time_arg("-5m"), Ok(TimeArg::BeforeEnd(Duration::from_secs(300))));
-        for text in ["", "-", "12", "1970-01-02T12:00:00", "1970-01-02", "1970-01-02T12:00:00+1", "éééééééé-é"]
-        {
-            assert_eq!(parse_time_arg(text), Err(FORMS), "{text}");
-        }
-        for zone in ["Z01:00", "+26:00", "-01:60"] {
-            assert_eq!(parse_time_arg(&format!("1970-01-02T12:00:00{zone}")), Err(FORMS), "{zone}");
-        }
+        Ok(Window { from, to })
     }
 }

@@ -33,7 +33,6 @@ pub fn configure(options: &Options, scope: u32, layout: Layout, cgroup_id: u64) 
         per_cpu: (options.per_cpu || !options.cpus.is_empty()).into(),
         some_cpus: (!options.cpus.is_empty()).into(),
         unflushed_cpus: layout.has_unflushed_cpus.into(),
-        launch_pid: options.launch_pid.unwrap_or(0),
         pid_namespace: pid_namespace(),
         cgroup_id,
         instruction_bin_width: if let Bins::Linear { width } = options.instruction_bins { width } else { 0 },
@@ -68,7 +67,7 @@ pub fn note_absences(setup: &mut Setup, kernel: &mut Kernel, options: &Options, 
     if !options.sleeps {
         setup.mark_unmet(Need::Sleeps, "sleeps were not timed; ask for this metric when collecting");
     }
-    let may_probe = options.launch_pid.is_some() && kernel.features.typed_current;
+    let may_probe = options.launches && kernel.features.typed_current;
     let sees_memory =
         kernel.features.exits_with_memory || may_probe && kernel.attach_kprobe("before_exit", "do_exit").is_ok();
     if kernel.offsets.rss == ABSENT {

@@ -18,6 +18,8 @@ const WAKEUP_TRIAL: Duration = Duration::from_secs(30);
 
 pub struct Hooks {
     pub flush: Flush,
+    /// The task iterator's program, which is loaded with the others to save time.
+    pub on_visit: OwnedFd,
     trace: Option<TraceHooks>,
     on_switch: OwnedFd,
     switch: Switch,
@@ -61,11 +63,11 @@ impl Hooks {
             ("on_new_task", "task_newtask", twice.then_some(FIRST_TRY)),
             ("on_new_task", "task_newtask", Some(0)),
         ];
-        let (mut wanted, cookies): (Vec<_>, Vec<_>) =
+        let (tracepoints, cookies): (Vec<_>, Vec<_>) =
             hooks.into_iter().filter_map(|(name, tracepoint, cookie)| Some(((name, tracepoint), cookie?))).unzip();
-        wanted.extend([("on_flush", ""), ("on_switch", "sched_switch")]);
-        let mut programs = kernel.load_all(&wanted)?;
-        let (on_switch, flush) = programs.pop().zip(programs.pop()).expect("they were asked for");
+        let others = [("on_switch", "sched_switch"), ("on_visit", "task"), ("on_flush", "")];
+        let mut programs = kernel.load_all(&[&others, &tracepoints[..]].concat())?.into_iter();
+        let [on_switch, on_visit, flush] = others.map(|_| programs.next().expect("it was asked for"));
         let wakeups = if may_detach && delays_dequeues && kernel.has_queue_clock() {
             let fault = RawMap::new(kernel.map_fd("FALSE_WAITS")?)?;
             Some(Wakeups { program: kernel.load("on_wakeup", "sched_wakeup")?, fault, link: None })
@@ -75,10 +77,11 @@ impl Hooks {
         let trace = (kernel.config.trace_bits != 0).then(|| TraceHooks::load(kernel)).transpose()?;
         let switch = Switch::Detached { since: Instant::now() };
         let flush = Flush { program: flush, cpus };
-        let mut hooks = Self { flush, trace, on_switch, switch, unhooked: Duration::ZERO, wakeups, _links: Vec::new() };
+        let mut hooks =
+            Self { flush, on_visit, trace, on_switch, switch, unhooked: Duration::ZERO, wakeups, _links: Vec::new() };
         hooks.hook_switches(true)?;
         hooks.take_unhooked();
-        for ((program, cookie), (_, tracepoint)) in programs.iter().zip(cookies).zip(wanted) {
+        for ((program, cookie), (_, tracepoint)) in programs.zip(cookies).zip(tracepoints) {
             let link = sys::attach_tracepoint(program.as_fd(), cookie);
             hooks._links.push(link.with_context(|| format!("cannot attach to {tracepoint}"))?);
         }

@@ -34,8 +34,8 @@ pub enum Scope {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub scope: Scope,
-    /// In place of `scope`: this process from its next exec on, and its descendants.
-    pub launch_pid: Option<u32>,
+    /// In place of `scope`: each process that the session is told of, from its next exec on, and its descendants.
+    pub launches: bool,
     /// Keep the arguments of processes.
     pub arguments: bool,
     /// Only work on these CPUs counts. Empty for all.
@@ -75,7 +75,7 @@ impl Options {
     /// The kernel programs' scope, its name in reports, and the ids for the `CHOSEN` map.
     pub(super) fn tasks(&self) -> Result<(u32, ScopeKind, Vec<u32>)> {
         Ok(match &self.scope {
-            _ if self.launch_pid.is_some() => (scope::LAUNCH, ScopeKind::Command, Vec::new()),
+            _ if self.launches => (scope::LAUNCH, ScopeKind::Command, Vec::new()),
             Scope::ThisThread => {
                 (scope::THREADS, ScopeKind::Thread, vec![rustix::thread::gettid().as_raw_pid() as u32])
             }
@@ -119,7 +119,7 @@ impl Options {
         Requested { counters: self.counters.word(), max_threads: self.max_threads }
     }
 
-    pub(super) fn has_probes(&self) -> bool {
+    pub fn has_probes(&self) -> bool {
         self.gc || !self.probes.is_empty()
     }
 

@@ -18,6 +18,7 @@ use super::{Options, TraceReader, Triggers};
 use crate::bpf::{Features, Kernel};
 use crate::host::{Cpu, clock_ns, monotonic_ns, update_own_runtime};
 use crate::model::{Granularity, Interval, ScopeKind, Setup, TaskIdentity};
+use crate::sys::RawMap;
 
 /// How often sources do their housekeeping.
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
@@ -36,8 +37,10 @@ pub struct Session {
     state: State,
     /// When the interval under way began.
     began_ns: u64,
-    /// When the first one began.
+    /// When the first one began, or the command's latest run.
     first_began_ns: u64,
+    /// The pid of the command's latest run.
+    launched: Option<u32>,
     is_punctual: bool,
     follows_processes: bool,
     next_housekeeping: Instant,
@@ -75,6 +78,7 @@ impl Session {
             state,
             began_ns,
             first_began_ns: began_ns,
+            launched: None,
             is_punctual: options.punctual,
             follows_processes,
             next_housekeeping,
@@ -84,7 +88,7 @@ impl Session {
             logger,
             kernel,
         };
-        if options.has_probes() && options.launch_pid.is_none() {
+        if options.has_probes() && !options.launches {
             // The running processes have only just been probed, so the first interval begins after that.
             session.snapshot()?;
         }
@@ -119,9 +123,9 @@ impl Session {
         self.follows_processes
     }
 
-    /// None without a trace, and after the first call.
-    pub fn take_trace_reader(&mut self) -> Option<TraceReader> {
-        let mut reader = self.trace.take()?;
+    /// None without a trace.
+    pub fn trace_reader(&self) -> Option<TraceReader> {
+        let mut reader = self.trace.clone()?;
         reader.began_ns = self.began_ns;
         Some(reader)
     }
@@ -131,11 +135,19 @@ impl Session {
         self.triggers.take()
     }
 
-    /// Call it as the launched command is released: its first interval begins now. Returns that time.
-    pub fn note_launch(&mut self) -> u64 {
+    /// Drops what was collected and traced since the last snapshot. Call it before each run of a command.
+    pub fn discard(&mut self) -> Result<()> {
+        self.snapshot()?;
+        self.trace.iter_mut().for_each(TraceReader::skip_to_now);
+        Ok(())
+    }
+
+    /// Call it just before the command whose process is `pid` is released: its first interval begins now.
+    pub fn note_launch(&mut self, pid: u32) -> Result<()> {
+        RawMap::<u32, u32>::new(self.kernel.map_fd(".data.launched")?)?.set(&0, &[pid])?;
         (self.state.interval.start, self.began_ns) = (SystemTime::now(), monotonic_ns());
-        self.first_began_ns = self.began_ns;
-        self.began_ns
+        (self.first_began_ns, self.launched) = (self.began_ns, Some(pid));
+        Ok(())
     }
 
     /// Readable when [`Session::poll`] should be called early.
@@ -208,10 +220,15 @@ impl Session {
         self.sources.tasks.exits_are_complete()
     }
 
-    /// Whether no task is left in a scope of chosen processes.
+    /// Whether no task is left of the chosen processes, or of the command.
     pub fn targets_have_exited(&mut self) -> Result<bool> {
         self.read(Scan::Full)?;
         Ok(self.sources.tasks.is_empty() && self.exits_are_complete()?)
+    }
+
+    /// Whether every task in scope so far has had an account. One without cannot be looked for.
+    pub fn knows_every_task(&self) -> Result<bool> {
+        self.sources.tasks.knows_every_task()
     }
 
     /// The cgroups that exist or, at a finer granularity, the threads that have run and not yet exited.
@@ -240,7 +257,7 @@ impl Session {
         interval.clock_ns = self.began_ns;
         for process in interval.entries.values_mut().filter_map(|entry| entry.task.process.as_mut()) {
             // A launched command is forked early, and starts when it is released.
-            let launched_ns = (process.pid == self.kernel.config.launch_pid).then_some(first_ns);
+            let launched_ns = (Some(process.pid) == self.launched).then_some(first_ns);
             process.life.started_ns = Some(process.start_ns).filter(|&ns| ns >= first_ns).or(launched_ns);
         }
     }

@@ -113,7 +113,7 @@ pub fn start(options: &Options, cpu: &Cpu) -> Result<Started> {
     note_absent_sleeps(&mut setup, &kernel, options, &hooks.flush);
     setup.host.rss_error_bytes = rss_error_bytes(&kernel.offsets, setup.host.cpus);
     cgroups.walk();
-    let mut tasks = Tasks::new(&mut kernel, layout, hooks.flush.try_clone()?)?;
+    let mut tasks = Tasks::new(&mut kernel, layout, &hooks)?;
     if options.arguments {
         optional.push(Box::new(ProcessArguments::new(&mut kernel)?));
     }

@@ -38,6 +38,8 @@ pub use sleep::{IDLE_REASONS, OffCpu, Reason, reason_metric, reason_name, reason
 pub use state::ThreadState;
 pub use stats::{Field, Stats, advance};
 pub use time::timestamp;
+#[cfg(feature = "cli")]
+pub use time::{local, local_timestamp};
 pub use trace::{
     Actor, Departure, Switch, Throttling, Trace, TraceEvent, TraceEventKind, TracedThread, WakeCause, Wakeup,
 };

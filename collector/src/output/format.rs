@@ -7,7 +7,7 @@ use super::html::HtmlSink;
 use super::json::JsonSink;
 use super::messages::WithMessages;
 use super::table::{Extras, TableSink};
-use super::{Destination, Sink, columns};
+use super::{Destination, Markup, Sink, columns};
 use crate::report::Reporter;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
@@ -17,13 +17,14 @@ pub enum Format {
     Json,
     Csv,
     Html,
+    Markdown,
 }
 
 impl Format {
     /// How many rows it shows without `--top`. None for all.
     pub fn default_rows(self) -> Option<usize> {
         match self {
-            Self::Table => Some(20),
+            Self::Table | Self::Markdown => Some(20),
             Self::Html => Some(500),
             Self::Json | Self::Csv => None,
         }
@@ -33,14 +34,15 @@ impl Format {
     pub fn metrics(self) -> &'static [&'static str] {
         match self {
             Self::Html => &columns::METRICS,
-            Self::Table | Self::Json | Self::Csv => &[],
+            Self::Table | Self::Markdown | Self::Json | Self::Csv => &[],
         }
     }
 
     /// `every` is the user's `-i`.
     pub fn sink(self, out: Destination, reporter: &Reporter, extras: Extras, every: Option<Duration>) -> Box<dyn Sink> {
         Box::new(WithMessages::new(self, out, extras, |out, extras| match self {
-            Self::Table => Box::new(TableSink::new(out, extras)),
+            Self::Table => Box::new(TableSink::new(out, extras, Markup::Terminal)),
+            Self::Markdown => Box::new(TableSink::new(out, extras, Markup::Markdown)),
             Self::Json => Box::new(JsonSink(out)),
             Self::Csv => Box::new(CsvSink::new(out)),
             Self::Html => Box::new(HtmlSink::new(out, reporter, extras, every)),

@@ -20,8 +20,8 @@ pub fn styled(style: Style, text: &str) -> String {
 #[derive(Clone)]
 pub struct Column {
     /// The heading, and then the cells.
-    cells: Vec<String>,
-    left: bool,
+    pub(super) cells: Vec<String>,
+    pub(super) left: bool,
     style: Style,
 }
 

@@ -40,7 +40,7 @@ impl WithMessages {
         sink: impl FnOnce(Destination, Extras) -> Box<dyn Sink>,
     ) -> Self {
         let are_seen = match format {
-            Format::Table => out.is_shown(),
+            Format::Table | Format::Markdown => out.is_shown(),
             // These hold every message, and a line beside them would spoil the document.
             Format::Json | Format::Html => out.file.is_stderr,
             Format::Csv => false,

@@ -5,7 +5,7 @@ use anstyle::Style;
 use super::grid::{ACCENT, BOLD, Column, DIM, WARNING, grid, paragraph, styled};
 use super::histogram::bar_column;
 use super::human;
-use crate::model::{Unit, Value, timestamp};
+use crate::model::{Unit, Value, local_timestamp};
 use crate::report::rate::{Activity, Evidence, Guarantee, MissedStretch, Rate, Verdict, WindowSummary};
 
 const LINE_WIDTH: usize = 80;
@@ -75,8 +75,8 @@ pub fn misses(rate: &Rate, most: usize) -> Option<MissList> {
     let (worst, others) = rate.missed.as_ref()?.worst(most, rate.target?);
     let row = |stretch: &MissedStretch| {
         [
-            timestamp(stretch.start),
-            timestamp(stretch.end),
+            local_timestamp(stretch.start),
+            local_timestamp(stretch.end),
             human::exact(stretch.windows),
             per_second(rate, stretch.rate()),
         ]

@@ -1,13 +1,13 @@
 //! Renders a table of how each metric varied over a command's runs.
 
-use super::grid::{BOLD, Column, DIM, grid, paragraph};
-use super::human;
+use super::grid::{BOLD, Column, DIM};
 use super::table::{LEAST_PART, is_part_of_sleep};
+use super::{Markup, human};
 use crate::formula::Metric;
 use crate::model::Value;
 use crate::report::{Runs, Spread};
 
-pub fn render(runs: &Runs, metrics: &[Metric]) -> String {
+pub fn render(runs: &Runs, metrics: &[Metric], markup: Markup) -> String {
     let least_ns = runs.metrics.get("duration_ns").map_or(0.0, |wall| LEAST_PART * wall.mean);
     let is_unused =
         |name: &str, of: &Spread| of.max < least_ns && metrics.iter().any(|it| it.name == name && is_part_of_sleep(it));
@@ -28,5 +28,5 @@ pub fn render(runs: &Runs, metrics: &[Metric]) -> String {
         column("MAX", |of| Some(of.max)),
     ];
     let names = Column::text(&format!("PER RUN, OF {}", runs.count), shown().map(|(name, _)| name), 32);
-    grid(&[names], &columns) + "\n" + &paragraph(DIM, "All runs together:")
+    markup.join([markup.grid(&[names], &columns), markup.paragraph(DIM, "All runs together:")])
 }

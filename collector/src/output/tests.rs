@@ -37,8 +37,8 @@ fn reporter() -> Reporter {
 fn percentiles_of_a_part_of_the_switches_are_marked() {
     let extras = Extras { histograms: vec![HistogramKind::WaitNs], ..Extras::default() };
     let (reporter, [whole, part]) = (reporter(), [0, 750_000].map(interval));
-    let [whole, table] =
-        [&whole, &part].map(|it| render(&LazyReport::new(&reporter, it), &extras, &mut Said::default()));
+    let [whole, table] = [&whole, &part]
+        .map(|it| render(&LazyReport::new(&reporter, it), &extras, super::Markup::Terminal, &mut Said::default()));
     assert!(!whole.contains('~'));
     let part = reporter.report(&part);
     assert!(table.lines().any(|line| line.contains("job") && line.contains("~939 ns")), "{table}");

@@ -40,18 +40,20 @@ impl Pipeline {
         if self.rate.is_none() && !self.sinks.iter().any(|sink| sink.schedule().needs_equal_intervals) {
             session.expect_early_snapshots();
         }
-        self.tracer = session.take_trace_reader().map(|reader| Tracer::new(reader, self.reporter.setup.explains));
+        self.tracer = session.trace_reader().map(|reader| Tracer::new(reader, self.reporter.setup.explains));
         Monitor::new(session)
     }
 
-    /// Call it as the command whose process is `pid` is released.
-    pub fn note_launch(&mut self, monitor: &Monitor, pid: u32) {
-        let began_ns = monitor.session().note_launch();
-        self.tracer.iter_mut().for_each(|tracer| tracer.note_launch(pid, began_ns));
+    /// Call it just before the command whose process is `pid` is released.
+    pub fn note_launch(&mut self, monitor: &Monitor, pid: u32) -> Result<()> {
+        let mut session = monitor.session();
+        session.note_launch(pid)?;
+        self.tracer = session.trace_reader().map(|it| Tracer::of_command(it, self.reporter.setup.explains, pid));
+        Ok(())
     }
 
-    /// Takes the last interval of a session.
-    pub fn end_session(&mut self, mut last: Interval) {
+    /// Takes the last interval of a watch, or of one run of a command.
+    pub fn take_last(&mut self, mut last: Interval) {
         if let Some(mut tracer) = self.tracer.take() {
             tracer.complete_last(&mut last, &mut self.sinks);
         }

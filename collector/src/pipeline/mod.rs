@@ -3,6 +3,7 @@
 mod cuts;
 mod explanations;
 pub mod live;
+mod playback;
 mod progress;
 pub mod replay;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::cuts::Cuts;
+pub use self::playback::Playback;
 pub use self::tracer::Tracer;
 use crate::analysis::rate::{Goal, RateAnalysis};
 use crate::error::refuse;
@@ -73,6 +75,11 @@ impl Pipeline {
     pub fn compare_runs(&mut self) -> Result<()> {
         self.runs = Some(MetricSamples::new(self.reporter.setup.clone(), &self.reporter.metrics)?);
         Ok(())
+    }
+
+    /// The totals of each run so far, if runs are compared.
+    pub fn take_runs(&mut self) -> Option<MetricSamples> {
+        self.runs.take()
     }
 
     /// How often reports and rate windows need a snapshot. None if only at the end.

@@ -1,16 +1,16 @@
-//! Plays a recording: into a pipeline for `report`, or into samples for `diff`.
+//! Plays a recording: into a pipeline for `report`, into samples for `diff`, or into frames for `top`.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::explanations::{Explanations, Provenance};
-use super::{Outcome, Pipeline};
+use super::{Outcome, Pipeline, Playback};
 use crate::analysis::diff::Recorded;
 use crate::error::refuse;
 use crate::formula::Metric;
-use crate::model::{Explanation, Interval, timestamp};
-use crate::recording::{Header, Item, Narrowing, Reader, Recording, Window};
+use crate::model::{Explanation, Interval, local_timestamp};
+use crate::recording::{Header, Index, Item, Narrowing, Reader, Recording, Window};
 use crate::report::MetricSamples;
 
 /// Recorded intervals are joined until the shorter recording has about this many samples. Long samples depend less on
@@ -44,7 +44,7 @@ impl Replay {
         match self.reader.first_explained(&self.recording)? {
             Some((time, false)) => refuse!(
                 "this recording was made with --explain only from {0} on, and with other settings before; add --from {0}",
-                timestamp(time)
+                local_timestamp(time)
             ),
             found => self.header.setup.explains = found.is_some(),
         }
@@ -107,6 +107,16 @@ impl Replay {
         })
     }
 
+    /// Cuts the recording into frames of `every`, or else of one interval.
+    pub fn playback(self, every: Option<Duration>) -> Result<Playback> {
+        let (name, index) = (self.recording.name(), Index::new(self.recording, self.window, &self.reader.header)?);
+        let playback = Playback::new(index, self.narrowing, every);
+        if playback.frames.is_empty() {
+            refuse!("{name} was changed while it was read; try again");
+        }
+        Ok(playback)
+    }
+
     /// Cuts the recording into samples of `sample_ns`, or else takes each run as a sample.
     pub fn sample(mut self, metrics: &[Metric], sample_ns: Option<u64>) -> Result<Recorded> {
         let (path, header) = (self.recording.name(), self.header);
@@ -145,7 +155,9 @@ impl Replay {
         notes.extend(
             (left_out > 0).then(|| format!("Runs of {path} that failed or are not whole are left out: {left_out}.")),
         );
-        Ok(Recorded { path, setup: header.setup, command: header.command, samples, has_failure, notes })
+        let stretch = (self.window != Window::default()).then(|| self.recording.extent(self.window)).transpose()?;
+        let (path, stretch) = (Some(path), stretch.map(|extent| extent.time));
+        Ok(Recorded { path, stretch, setup: header.setup, command: header.command, samples, has_failure, notes })
     }
 }
 

@@ -31,10 +31,10 @@ impl Tracer {
         Self { reader, explainer, due: Instant::now() + PERIOD, launched_ns: None }
     }
 
-    /// Call it as the command whose process is `pid` is released.
-    pub fn note_launch(&mut self, pid: u32, began_ns: u64) {
-        self.launched_ns = Some(began_ns);
-        self.explainer.iter_mut().for_each(|explainer| *explainer = Explainer::of_command(pid, began_ns));
+    /// For one run of a command, whose process is `pid`, and which is released as the reader begins.
+    pub fn of_command(reader: TraceReader, explains: bool, pid: u32) -> Self {
+        let explainer = explains.then(|| Explainer::of_command(pid, reader.began_ns));
+        Self { explainer, launched_ns: Some(reader.began_ns), ..Self::new(reader, false) }
     }
 
     /// When to call [`Self::read`] next.

@@ -40,7 +40,7 @@ pub fn run(
         };
         // However it ends, the recording gets its last interval and its end.
         let watched = live::until(end, &monitor, began, &mut pipeline).await;
-        let last = monitor.session().snapshot().map(|last| pipeline.end_session(last));
+        let last = monitor.session().snapshot().map(|last| pipeline.take_last(last));
         pipeline.end_run(None);
         match watched.or_else(|error| error.downcast::<ReaderLeft>().map(drop)).and(last) {
             Ok(()) => pipeline.finish(|_| {}),

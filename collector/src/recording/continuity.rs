@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use crate::model::Interval;
 
 /// Anything shorter may be the wall clock being adjusted.
-const SHORTEST_GAP: Duration = Duration::from_secs(1);
+pub const SHORTEST_GAP: Duration = Duration::from_secs(1);
 /// Overlaps are sought in this many earlier stretches.
 const MOST_STRETCHES: usize = 1000;
 

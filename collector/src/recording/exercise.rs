@@ -7,14 +7,14 @@ use std::path::Path;
 
 use super::frame::Frames;
 use super::record::{Record, compress, decompress};
-use super::{Item, Reader, Recording, Window};
-use crate::analysis::diff::{self, Basis, Recorded};
+use super::{Index, Item, Reader, Recording, Window};
+use crate::analysis::diff::{self, Basis, Recorded, Rules};
 use crate::analysis::rate::{Goal, RateAnalysis};
 use crate::error::Result;
 use crate::formula::Catalogue;
 use crate::host::Cpu;
 use crate::model::{By, HistogramKind};
-use crate::output::{self, table};
+use crate::output::{self, Markup, table};
 use crate::report::{MetricSamples, Reporter, View};
 
 pub const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/version-1.slicestat");
@@ -70,7 +70,7 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     let setup = reader.header.setup.clone();
     let cpu = Cpu::named(&setup.host.cpu_model)?.with_events(reader.header.events.clone());
     let metrics = Catalogue::with_inputs(&cpu, setup.probes.iter().map(String::as_str))?.all();
-    let mut samples = MetricSamples::new(setup.clone(), &metrics)?;
+    let mut sides = [MetricSamples::new(setup.clone(), &metrics)?, MetricSamples::new(setup.clone(), &metrics)?];
     let view = |by| View { by, metrics: metrics.clone(), sort: "cpu_ns".into(), top: Some(2) };
     let (of_windows, metric) =
         (Reporter::new(setup.clone(), view(By::Thread))?, metrics.iter().find(|it| it.name == "switches"));
@@ -80,28 +80,40 @@ fn report_every_way(recording: &Recording) -> Result<()> {
     while let Some(item) = reader.next()? {
         match item {
             Item::Interval(interval) => {
-                samples.extend(&interval);
+                sides.iter_mut().for_each(|samples| samples.extend(&interval));
                 // A verdict takes three windows.
                 rate.iter_mut().for_each(|rate| (0..2).for_each(|_| rate.push(&interval, &of_windows)));
                 whole.extend(*interval);
             }
-            Item::End { is_whole, .. } => samples.end(is_whole),
+            Item::End { is_whole, .. } => sides.iter_mut().for_each(|samples| samples.end(is_whole)),
         }
     }
     let extras = table::Extras { metrics: Vec::new(), histograms: HistogramKind::ALL.into() };
     for by in [By::Thread, By::Process, By::Cgroup, By::Cpu] {
         let reporter = Reporter::new(setup.clone(), view(by))?;
         let mut report = output::LazyReport::new(&reporter, &whole);
-        report.outline.runs = samples.spread();
+        report.outline.runs = sides[0].spread();
         report.outline.rate = rate.as_ref().map(RateAnalysis::rate);
-        table::render(&report, &extras, &mut Default::default());
+        let markup = if by == By::Process { Markup::Markdown } else { Markup::Terminal };
+        table::render(&report, &extras, markup, &mut Default::default());
         let report = report.complete();
         let delays = report.delays.clone().map(Vec::into_iter);
         output::csv::write(&report, report.rows.iter().cloned(), delays, true, std::io::sink()).unwrap();
         output::json(&report).unwrap();
     }
-    let side =
-        Recorded { path: String::new(), setup, command: None, samples, has_failure: false, notes: reader.notes() };
-    output::diff::render(&diff::compare(&side, &side, Basis::Runs, &[]));
+    let (has_failure, notes) = (false, reader.notes());
+    let side = |samples| Recorded {
+        path: None,
+        stretch: None,
+        setup: setup.clone(),
+        command: None,
+        samples,
+        has_failure,
+        notes: notes.clone(),
+    };
+    let rules = Rules { basis: Basis::Runs, are_interleaved: setup.explains, limits: &[], is_strict: false };
+    output::diff::render(&diff::compare(sides.map(side), &rules), Markup::Terminal);
+    let mut index = Index::new(recording.clone(), Window::default(), &reader.header)?;
+    index.times().count().checked_sub(1).map(|last| index.read(last)).transpose()?;
     Ok(())
 }

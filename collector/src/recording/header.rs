@@ -21,7 +21,7 @@ pub struct Header {
     pub pmu_formats: Vec<PmuFormat>,
     /// What was run, if the scope is a command.
     pub command: Option<Vec<String>>,
-    /// How many runs of it were asked for.
+    /// How many runs of it were asked for. Zero if that was left open.
     pub runs: Option<u32>,
     /// How often snapshots were taken, if that was fixed.
     pub interval_ns: Option<u64>,

@@ -7,6 +7,7 @@ mod continuity;
 pub mod exercise;
 mod frame;
 mod header;
+mod index;
 mod limits;
 mod narrow;
 mod reader;
@@ -20,7 +21,9 @@ mod v2;
 mod version;
 mod writer;
 
+pub use continuity::SHORTEST_GAP;
 pub use header::{Header, ReportOptions};
+pub use index::Index;
 pub use narrow::Narrowing;
 pub use reader::{Item, Reader, Window};
 pub use scan::Recording;

@@ -8,7 +8,7 @@ use super::record::Record;
 use super::scan::Scanner;
 use super::{Header, Recording};
 use crate::error::{Result, refuse};
-use crate::model::{Interval, Step, timestamp};
+use crate::model::{Interval, Step, local_timestamp};
 
 /// A range of time. An interval is within it if its midpoint is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -88,8 +88,8 @@ impl Reader {
         if window == Window::default() {
             refuse!("{path} holds no intact interval. {}", scan.flaws.notes().join(" "));
         }
-        let (start, end) = (timestamp(time.start), timestamp(time.end));
-        refuse!("no interval of {path} lies between --from and --to; it runs from {start} to {end}")
+        let (start, end) = (local_timestamp(time.start), local_timestamp(time.end));
+        refuse!("no interval of {path} lies in that stretch of time; it runs from {start} to {end}")
     }
 
     pub fn next(&mut self) -> Result<Option<Item>> {
@@ -154,13 +154,16 @@ impl Reader {
 
     /// What has been skipped so far, in sentences.
     pub fn notes(&self) -> Vec<String> {
-        let changed = self.changed.map(timestamp).map(|time| {
-            format!("Stopped at {time}, where the recording goes on with other settings; --from {time} reads the rest.")
-        });
+        let changed = self.changed.map(changed_settings);
         let steps = (self.steps > MAX_STEPS)
             .then(|| "The critical paths are too long to join; choose fewer runs with --from and --to.".into());
         self.scan.flaws.notes().into_iter().chain(self.continuity.notes()).chain(changed).chain(steps).collect()
     }
+}
+
+pub(super) fn changed_settings(time: SystemTime) -> String {
+    let time = local_timestamp(time);
+    format!("Stopped at {time}, where the recording goes on with other settings; --from {time} reads the rest.")
 }
 
 /// Sets `explains` if it finds an interval.

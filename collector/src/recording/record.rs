@@ -33,7 +33,7 @@ impl<'a> Record<'a> {
     }
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Time {
     /// Since 1970 in UTC.
     pub start_ns: u64,

@@ -151,6 +151,11 @@ impl Scanner {
         Self { waiting: files.into_iter(), is_store, copy, file: None, flaws: Flaws::default() }
     }
 
+    /// How many files it has yet to open.
+    pub fn files_left(&self) -> usize {
+        self.waiting.len()
+    }
+
     /// Passes interval and end records to `take` until it produces a value. `take` returns `Some(None)` to skip a
     /// record, and `None` for an invalid one.
     pub fn next<T>(

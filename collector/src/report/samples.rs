@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Pending, Reporter, View};
+use super::{Outliers, Pending, Reporter, View};
 use crate::error::Result;
 use crate::formula::Metric;
 use crate::model::{By, Counting, Interval, Setup, Unit};
@@ -39,6 +39,7 @@ pub struct MetricSeries {
 pub struct Runs {
     pub count: usize,
     pub metrics: IndexMap<String, Spread>,
+    pub outliers: Outliers,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -129,6 +130,13 @@ impl MetricSamples {
         self.aside.extend(names.iter().filter_map(|name| self.series.shift_remove_entry(*name)));
     }
 
+    /// Keeps the samples whose indices `is_kept` accepts.
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        for MetricSeries { values, .. } in self.series.values_mut().chain(self.aside.values_mut()) {
+            *values = (0..values.len()).filter(|&index| is_kept(index)).map(|index| values[index]).collect();
+        }
+    }
+
     /// A metric's mean over the samples in which it has a value.
     pub fn mean(&self, name: &str) -> Option<f64> {
         let values = self.series.get(name).or(self.aside.get(name))?.present();
@@ -138,7 +146,11 @@ impl MetricSamples {
     /// None without samples.
     pub fn spread(&self) -> Option<Runs> {
         let metrics = self.series.iter().filter_map(|(name, series)| Some((name.clone(), series.spread()?)));
-        (self.count() > 0).then(|| Runs { count: self.count(), metrics: metrics.collect() })
+        (self.count() > 0).then(|| Runs {
+            count: self.count(),
+            metrics: metrics.collect(),
+            outliers: Outliers::of(self, []),
+        })
     }
 }
 

@@ -54,6 +54,19 @@ pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
     }
 }
 
+/// Like [`fork`], but the new process is a child of this one's parent. Call it in a process that has one thread.
+pub fn fork_sibling(child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    // SAFETY: without CLONE_VM and a stack, `clone` copies the process as `fork` does, and the child never returns into
+    // the caller. No other thread can hold a lock.
+    unsafe {
+        let flags = libc::c_long::from(libc::CLONE_PARENT | libc::SIGCHLD);
+        match Pid::from_raw(check(libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize))? as i32) {
+            Some(pid) => Ok(pid),
+            None => libc::_exit(child()),
+        }
+    }
+}
+
 /// Executes `command` in this process, with the signal dispositions that this process was started with.
 pub fn exec(command: &mut Command) -> io::Error {
     let restore = || {

@@ -22,7 +22,14 @@ const WIDEST_BAR: usize = 4;
 const GAP: usize = 3;
 
 /// `room` is shared with the table.
-pub fn lines(snapshot: &Snapshot, row: &ViewRow, figures: &Figures, width: usize, room: usize) -> Vec<Line<'static>> {
+pub fn lines(
+    snapshot: &Snapshot,
+    row: &ViewRow,
+    figures: &Figures,
+    has_delays: bool,
+    width: usize,
+    room: usize,
+) -> Vec<Line<'static>> {
     let (label, size) = (row.label(), (room / 10).clamp(1, 3));
     let place = label.cgroup.iter().filter(|_| label.pid.is_some()).map(|cgroup| format!(" in {cgroup}"));
     let process = row.process(&snapshot.interval);
@@ -42,6 +49,10 @@ pub fn lines(snapshot: &Snapshot, row: &ViewRow, figures: &Figures, width: usize
         lines.extend(trend(name, colour, history.iter().map(|shares| shares[index]).collect(), width, size));
     }
     lines.extend(histograms(figures, width, size + 1));
+    if !has_delays {
+        lines.push("The recording does not say whom it waited for; that takes --delays.".dim().into());
+        return lines;
+    }
     lines.extend(culprits(
         row.grouping().map_or(&snapshot.interval, |by| snapshot.interval_by(by)),
         &row.subject,

@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::layout::Layout;
+use super::replay::Position;
 use super::rows::ViewRow;
 use super::snapshot::Snapshot;
 use super::text::{cut, right};
@@ -27,10 +28,12 @@ impl Top {
     pub fn draw(&mut self, frame: &mut Frame) {
         let (width, height) = (usize::from(frame.area().width), usize::from(frame.area().height));
         let mut lines = match (self.shown.take(), self.mode) {
+            (None, _) if self.position.is_some() => vec!["This interval cannot be read.".yellow().into()],
             (None, _) => vec!["Measuring…".dim().into()],
             (Some(snapshot), mode) => {
                 let lines = if let Mode::Help(first) = mode {
-                    let mut lines = help::lines(&snapshot.report, &self.extras, &self.columns(&snapshot).0, width);
+                    let (columns, is_live) = (self.columns(&snapshot).0, self.position.is_none());
+                    let mut lines = help::lines(&snapshot.report, &self.extras, &columns, is_live, width);
                     let first = first.min((lines.len() + 1).saturating_sub(height));
                     self.mode = Mode::Help(first);
                     lines.split_off(first.min(lines.len()))
@@ -64,15 +67,22 @@ impl Top {
             |row: &ViewRow| self.reporter.figures_of(&snapshot.report, &snapshot.interval, &row.stats, Some(self.by));
         let room = height.saturating_sub(FRAME_LINES);
         let detail = rows.get(cursor).filter(|_| self.has_detail);
-        let detail = detail.map(|row| detail::lines(snapshot, row, &figures(row), width, room)).unwrap_or_default();
+        let detail = detail
+            .map(|row| detail::lines(snapshot, row, &figures(row), self.has_delays, width, room))
+            .unwrap_or_default();
         let report = &snapshot.report;
-        let note = screen::last_aside().or(report.notes.last().cloned());
-        let findings = if detail.is_empty() { findings(snapshot, note.as_slice(), width, room) } else { Vec::new() };
+        let complaint = self.position.as_ref().and_then(|position| position.complaint.clone());
+        let note = complaint.or_else(screen::last_aside).or(report.notes.last().cloned());
+        let findings = if detail.is_empty() {
+            findings(snapshot, self.has_delays, note.as_slice(), width, room)
+        } else {
+            Vec::new()
+        };
         let page = room.saturating_sub(detail.len() + findings.len()).max(1);
         let scroll = self.scroll.min(rows.len().saturating_sub(page)).clamp((cursor + 1).saturating_sub(page), cursor);
 
         // CPUs are read a moment after tasks, and do not include unfinished waits, so their rows have their own total.
-        let of_cpus = (self.by == By::Cpu)
+        let of_cpus = (self.by == By::Cpu && self.reporter.setup.per_cpu)
             .then(|| total_of_cpus(&snapshot.interval, &self.reporter.setup.isolated_cpus))
             .map(|total| self.reporter.figures_of(report, &snapshot.interval, &total, None));
         let mut lines = vec![
@@ -87,7 +97,7 @@ impl Top {
         if rows.is_empty() {
             let why =
                 if self.filter.is_empty() { "Nothing ran in this interval." } else { "No row matches the filter." };
-            lines.push(why.dim().into());
+            lines.push(self.lack(snapshot).unwrap_or(why).dim().into());
         }
         lines.resize(4 + page, Line::default());
         lines.extend(detail.into_iter().chain(findings));
@@ -119,6 +129,13 @@ impl Top {
 
     fn prompt(&self) -> Line<'static> {
         let hints: &[_] = match self.mode {
+            Mode::Table if self.position.is_some() => {
+                &[("[ ]", "step"), ("{ }", "jump"), ("t", "time"), ("Space", "play"), ("?", "help"), ("q", "quit")]
+            }
+            Mode::Explanation(_) if self.position.is_some() => {
+                &[("↑↓", "scroll"), ("[ ]", "step"), ("Space", "play"), ("Esc", "back"), ("q", "quit")]
+            }
+            Mode::GoTo => &[("Enter", "go"), ("Esc", "back")],
             Mode::Table => &[
                 ("↑↓", "select"),
                 ("Enter", "detail"),
@@ -136,7 +153,12 @@ impl Top {
         let typed = (self.mode == Mode::Filter).then(|| format!("Filter: {}█  ", printable(&self.filter)).yellow());
         let hints = hints.iter().filter(|(key, _)| *key != "e" || self.reporter.setup.explains);
         let hints = hints.flat_map(|(key, does)| [key.cyan().bold(), format!(" {does}  ").dim()]);
-        typed.into_iter().chain(hints).collect()
+        let position =
+            self.position.as_ref().map(|Position { frame, frames, is_playing, typed, .. }| match self.mode {
+                Mode::GoTo => format!("Go to (16:22, 30s, -5m): {}█  ", printable(typed)).yellow(),
+                _ => format!("{} {}/{frames}  ", if *is_playing { '▶' } else { '■' }, frame + 1).yellow().bold(),
+            });
+        typed.or(position).into_iter().chain(hints).collect()
     }
 }
 
@@ -146,9 +168,9 @@ fn title(snapshot: &Snapshot, width: usize) -> Line<'static> {
 }
 
 /// The explanation's sentences and the findings. `room` is shared with the table.
-fn findings(snapshot: &Snapshot, notes: &[String], width: usize, room: usize) -> Vec<Line<'static>> {
+fn findings(snapshot: &Snapshot, has_delays: bool, notes: &[String], width: usize, room: usize) -> Vec<Line<'static>> {
     let explained = snapshot.report.explanation.as_ref().map(sentences).unwrap_or_default();
-    let found = Summary::live(&snapshot.report, &snapshot.interval).for_terminal(&snapshot.report, notes);
+    let found = Summary::live(&snapshot.report, &snapshot.interval, has_delays).for_terminal(&snapshot.report, notes);
     [paragraphs(&explained, width, room / 3), paragraphs(&found, width, room / 4)].concat()
 }
 

@@ -12,7 +12,7 @@ use crate::output::table::Extras;
 use crate::output::time_bar;
 use crate::report::Report;
 
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 9] = [
     ("1-6 Tab", "Threads, processes, cgroups, CPUs, process names, thread names"),
     ("↑ ↓ j k", "Select a row; also PgUp, PgDn, Home and End"),
     ("Enter", "Show or hide the row's history, histograms and who delays it"),
@@ -21,8 +21,15 @@ const KEYS: [(&str, &str); 10] = [
     ("r", "Reverse the order"),
     ("/", "Filter by part of a name or cgroup, or by an id"),
     ("Esc", "Hide the detail; then clear the filter and the selection"),
-    ("Space p", "Pause the screen. Collection goes on."),
     ("q Ctrl-C", "Quit"),
+];
+
+const LIVE_KEYS: [(&str, &str); 1] = [("Space p", "Pause the screen. Collection goes on.")];
+const REPLAY_KEYS: [(&str, &str); 4] = [
+    ("[ ]", "Step to the previous or the next interval"),
+    ("{ }", "Jump by a tenth of the recording"),
+    ("t", "Go to a time: 16:22, 30s after the start, -5m before the end"),
+    ("Space p", "Play or stop"),
 ];
 
 const MARKS: [(&str, &str); 2] =
@@ -30,7 +37,13 @@ const MARKS: [(&str, &str); 2] =
 
 const TERM_WIDTH: usize = 14;
 
-pub fn lines(report: &Report, extras: &Extras, columns: &[MetricColumn], width: usize) -> Vec<Line<'static>> {
+pub fn lines(
+    report: &Report,
+    extras: &Extras,
+    columns: &[MetricColumn],
+    is_live: bool,
+    width: usize,
+) -> Vec<Line<'static>> {
     let entry = |(term, meaning): (&str, &str)| {
         let term = left(&format!("  {} ", printable(term)), TERM_WIDTH);
         let line = |(index, text): (usize, String)| {
@@ -39,8 +52,9 @@ pub fn lines(report: &Report, extras: &Extras, columns: &[MetricColumn], width: 
         wrapped(meaning, width.saturating_sub(TERM_WIDTH), 0).into_iter().enumerate().map(line).collect::<Vec<_>>()
     };
     let mut lines = vec![Line::from("Keys".bold())];
-    lines.extend(KEYS.into_iter().flat_map(entry));
-    lines.push("Figures, each for the last interval".bold().into());
+    let of_time: &[_] = if is_live { &LIVE_KEYS } else { &REPLAY_KEYS };
+    lines.extend(KEYS.iter().chain(of_time).copied().flat_map(entry));
+    lines.push("Figures, each for one interval".bold().into());
     lines.extend(
         columns.iter().map(|column| (column.heading, column.metric.help.as_str())).chain(MARKS).flat_map(entry),
     );

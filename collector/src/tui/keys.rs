@@ -5,13 +5,15 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Mode, Top, VIEWS};
 
-const LONGEST_FILTER: usize = 200;
+const LONGEST_TEXT: usize = 200;
 
 /// An action that the owner of the terminal must carry out.
 pub enum Request {
     Quit,
     Suspend,
     Repaint,
+    /// Find this time in the recording.
+    GoTo(String),
 }
 
 impl Top {
@@ -25,8 +27,15 @@ impl Top {
                 _ => None,
             };
         }
+        self.position.iter_mut().for_each(|position| position.complaint = None);
         match (self.mode, key.code) {
             (Mode::Table | Mode::Explanation(_), Char('q')) => return Some(Request::Quit),
+            (Mode::Table | Mode::Explanation(_), Char(key @ ('[' | ']' | '{' | '}' | ' ' | 'p' | 't')))
+                if self.position.is_some() =>
+            {
+                self.travel(key);
+            }
+            (Mode::GoTo, code) => return self.edit_time(code),
             (Mode::Table, code) => self.steer(code),
             (Mode::Filter, code) => self.edit_filter(code),
             (Mode::Help(line), KeyCode::Down | Char('j')) => self.mode = Mode::Help(line + 1),
@@ -83,10 +92,36 @@ impl Top {
         };
     }
 
+    /// Moves through a recording.
+    fn travel(&mut self, key: char) {
+        let Some(position) = &mut self.position else { return };
+        let tenth = position.frames.div_ceil(10) as isize;
+        position.is_playing = matches!(key, ' ' | 'p') && !position.is_playing;
+        match key {
+            '[' => position.step(-1),
+            ']' => position.step(1),
+            '{' => position.step(-tenth),
+            '}' => position.step(tenth),
+            't' => (position.typed, self.mode) = (String::new(), Mode::GoTo),
+            _ => {}
+        }
+    }
+
+    fn edit_time(&mut self, code: KeyCode) -> Option<Request> {
+        let typed = &mut self.position.as_mut()?.typed;
+        match code {
+            Char(more) if typed.len() < LONGEST_TEXT => typed.push(more),
+            KeyCode::Backspace => drop(typed.pop()),
+            KeyCode::Enter | KeyCode::Esc => self.mode = Mode::Table,
+            _ => {}
+        }
+        (code == KeyCode::Enter).then(|| Request::GoTo(typed.trim().into()))
+    }
+
     fn edit_filter(&mut self, code: KeyCode) {
         self.selected = None;
         match code {
-            Char(typed) if self.filter.len() < LONGEST_FILTER => self.filter.push(typed),
+            Char(typed) if self.filter.len() < LONGEST_TEXT => self.filter.push(typed),
             KeyCode::Backspace => drop(self.filter.pop()),
             KeyCode::Enter => self.mode = Mode::Table,
             KeyCode::Esc => (self.filter, self.mode) = (String::new(), Mode::Table),

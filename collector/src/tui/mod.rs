@@ -1,4 +1,4 @@
-//! The live view of `top`. It takes intervals and key presses, and draws frames. Nothing here measures.
+//! The view of `top`, live or of a recording. It takes intervals and key presses, and draws frames. Nothing here measures.
 
 mod detail;
 mod draw;
@@ -7,6 +7,7 @@ mod feed;
 mod help;
 mod keys;
 mod layout;
+mod replay;
 mod rows;
 mod run;
 pub mod screen;
@@ -14,6 +15,8 @@ mod snapshot;
 mod text;
 mod tree;
 
+use self::replay::Position;
+pub use self::replay::replay;
 use self::rows::{Query, Subject, ViewRow};
 pub use self::run::run;
 use self::snapshot::Snapshot;
@@ -35,6 +38,10 @@ const VIEWS: [(By, &str); 6] = [
 pub struct Top {
     reporter: Reporter,
     extras: Extras,
+    /// The reporter's setup says no, since delays are attributed only for the row whose detail pane is open.
+    has_delays: bool,
+    /// None if the view is live.
+    position: Option<Position>,
     shown: Option<Snapshot>,
     /// The latest snapshot, if a pause keeps it off the screen.
     held: Option<Snapshot>,
@@ -58,6 +65,8 @@ pub struct Top {
 enum Mode {
     Table,
     Filter,
+    /// A time in the recording is being typed.
+    GoTo,
     /// The help page, scrolled to this line.
     Help(usize),
     /// The page of `--explain`, likewise.
@@ -65,10 +74,12 @@ enum Mode {
 }
 
 impl Top {
-    pub fn new(reporter: Reporter, extras: Extras, by: By, sort: String) -> Self {
+    pub fn new(mut reporter: Reporter, extras: Extras, by: By, sort: String) -> Self {
         Self {
+            has_delays: std::mem::take(&mut reporter.setup.delays),
             reporter,
             extras,
+            position: None,
             shown: None,
             held: None,
             is_paused: false,
@@ -84,8 +95,8 @@ impl Top {
         }
     }
 
-    /// Takes the next interval, and the threads that outlived it.
-    pub fn take(&mut self, mut interval: Interval, living: &[TaskIdentity]) {
+    /// Takes the next interval, and the threads that outlived it, which a recording does not list.
+    pub fn take(&mut self, mut interval: Interval, living: Option<&[TaskIdentity]>) {
         join_forks(&mut interval);
         let next = Snapshot::new(&self.reporter, interval, living, self.held.as_ref().or(self.shown.as_ref()));
         *(if self.is_paused && self.shown.is_some() { &mut self.held } else { &mut self.shown }) = Some(next);
@@ -98,8 +109,20 @@ impl Top {
         (columns, sorted)
     }
 
+    /// Why a recording has no rows for this view.
+    fn lack(&self, Snapshot { interval, .. }: &Snapshot) -> Option<&'static str> {
+        if self.by == By::Cpu {
+            (!self.reporter.setup.per_cpu).then_some("The recording has no figures by CPU for these tasks.")
+        } else {
+            (self.by.granularity() < interval.granularity).then_some("The recording does not tell these apart.")
+        }
+    }
+
     /// The rows of this view, and which of them the cursor is on.
     fn rows<'a>(&self, snapshot: &'a Snapshot) -> (Vec<ViewRow<'a>>, usize) {
+        if self.lack(snapshot).is_some() {
+            return (Vec::new(), 0);
+        }
         let (columns, sorted) = self.columns(snapshot);
         let rank = |stats: &_| {
             let value = self.reporter.value_of(columns.get(sorted)?.metric, &snapshot.interval, stats, self.by)?;

@@ -31,9 +31,9 @@ pub fn run(
 ) -> Result<bool> {
     live::block_on(async {
         let ending = ending()?;
-        let mut session = Session::start(options, cpu)?;
+        let session = Session::start(options, cpu)?;
         let (mut top, mut sinks) = prepare(&session.setup)?;
-        let tracer = session.take_trace_reader().map(|reader| Tracer::new(reader, top.reporter.setup.explains));
+        let tracer = session.trace_reader().map(|reader| Tracer::new(reader, top.reporter.setup.explains));
         let monitor = Arc::new(Monitor::new(session)?);
         let mut feed = Feed::start(monitor.clone(), tracer, trace_sink)?;
         let shown = tokio::select! {
@@ -67,7 +67,7 @@ async fn show(top: &mut Top, feed: &mut Feed, sinks: &mut Sinks, interval: Durat
             taken = feed.next(&mut ticks) => {
                 let (interval, living) = taken?;
                 sinks.iter_mut().for_each(|sink| sink.write_interval(&interval));
-                top.take(interval, &living);
+                top.take(interval, Some(&living));
             }
             keys = screen.keys() => {
                 for key in keys? {
@@ -75,7 +75,7 @@ async fn show(top: &mut Top, feed: &mut Feed, sinks: &mut Sinks, interval: Durat
                         Some(Request::Quit) => return Ok(()),
                         Some(Request::Suspend) => screen.suspend()?,
                         Some(Request::Repaint) => screen.repaint()?,
-                        None => {}
+                        Some(Request::GoTo(_)) | None => {}
                     }
                 }
             }
@@ -85,7 +85,7 @@ async fn show(top: &mut Top, feed: &mut Feed, sinks: &mut Sinks, interval: Durat
 
 /// Completes on any signal that would otherwise end the process without restoring the terminal. They are caught from
 /// this call on.
-fn ending() -> Result<impl Future<Output = ()>> {
+pub(super) fn ending() -> Result<impl Future<Output = ()>> {
     let (interruption, quit) = (live::interruption()?, live::any_signal(vec![libc::SIGQUIT])?);
     Ok(async move {
         tokio::select! {

@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use slicestat_common::record::Sum;
 
 use super::rows::{Subject, ViewRow};
-use crate::model::{By, Explanation, Interval, Key, Stall, Stats, TaskIdentity};
+use crate::model::{By, Explanation, Interval, Key, Setup, Stall, Stats, TaskIdentity};
 use crate::report::{Report, Reporter, names};
 
 /// History goes back this many intervals, or fewer if they hold more entries than this between them.
-const HISTORY_LENGTH: usize = 120;
+pub const HISTORY_LENGTH: usize = 120;
 const ENTRIES: usize = 150_000;
 
 pub struct Snapshot {
@@ -25,8 +25,8 @@ pub struct Snapshot {
     /// How many CPUs its work could use.
     pub cpus: usize,
     /// The threads that have not exited. Only the rows on screen are looked up, so a linear search costs less than
-    /// hashing them all.
-    living: Vec<Key>,
+    /// hashing them all. None for a recording, whose identities say which have ended.
+    living: Option<Vec<Key>>,
     /// Up to and including this interval.
     history: VecDeque<Rc<Shares>>,
     /// Likewise: each interval's start, and the stalls that ended in it.
@@ -43,7 +43,12 @@ struct Shares {
 }
 
 impl Snapshot {
-    pub fn new(reporter: &Reporter, interval: Interval, living: &[TaskIdentity], previous: Option<&Self>) -> Self {
+    pub fn new(
+        reporter: &Reporter,
+        interval: Interval,
+        living: Option<&[TaskIdentity]>,
+        previous: Option<&Self>,
+    ) -> Self {
         let shares = |stats: &Stats| {
             [Sum::CpuNs, Sum::WaitNs].map(|index| stats.sums[index] as f64 / interval.duration_ns.max(1) as f64)
         };
@@ -72,11 +77,17 @@ impl Snapshot {
         let mut report = reporter.report(&interval);
         // The views by name have what the report by process lacks.
         report.unavailable.retain(|name, _| !By::Name.metrics().contains(&name.as_str()));
+        let Setup { isolated_cpus, scope, host, .. } = &reporter.setup;
+        let cpus = match (interval.cpus.len(), scope.cpus.len()) {
+            (0, 0) => host.cpus as usize,
+            (0, chosen) => chosen,
+            (counted, _) => counted + isolated_cpus.len(),
+        };
         Self {
             grouped: Default::default(),
-            living: living.iter().map(TaskIdentity::key).collect(),
+            living: living.map(|living| living.iter().map(TaskIdentity::key).collect()),
             report,
-            cpus: interval.cpus.len() + reporter.setup.isolated_cpus.len(),
+            cpus,
             interval,
             history,
             stalls,
@@ -102,9 +113,13 @@ impl Snapshot {
 
     /// Whether a thread or process has exited, or gone on to another program.
     pub fn has_ended(&self, ViewRow { subject, task, .. }: &ViewRow) -> bool {
-        matches!(subject, Subject::Task(_))
-            && !task.is_group()
-            && !self.living.iter().any(|thread| subject.covers(thread))
+        let Subject::Task(key) = subject else { return false };
+        let is_recorded_so = || {
+            task.process.as_ref().is_some_and(|process| process.life.end.is_some())
+                || key.thread.is_some() && task.thread.as_ref().is_some_and(|thread| thread.has_exited)
+        };
+        let is_absent = |living: &Vec<Key>| !living.iter().any(|thread| subject.covers(thread));
+        !task.is_group() && self.living.as_ref().map_or_else(is_recorded_so, is_absent)
     }
 
     /// The row's time on a CPU and waiting in each recent interval, oldest first. 1 is all of the interval.

@@ -58,7 +58,17 @@ pub const PACKAGE_TEST_TOOLS: Tools =
     Tools { debian: &["curl", "man-db", "openssl", "podman", "runc", "systemd"], servers: false };
 
 pub const BENCH_TOOLS: Tools = Tools {
-    debian: &["default-jdk-headless", "gcc", "libbpf-tools", "linux-perf", "make", "stress-ng", "time", "tmux"],
+    debian: &[
+        "default-jdk-headless",
+        "gcc",
+        "hyperfine",
+        "libbpf-tools",
+        "linux-perf",
+        "make",
+        "stress-ng",
+        "time",
+        "tmux",
+    ],
     servers: true,
 };
 

@@ -43,6 +43,8 @@ pub struct Gate {
     #[serde(flatten)]
     pub limit: Threshold,
     pub outcome: GateOutcome,
+    /// Whether the interval includes the limit.
+    pub inconclusive: bool,
     pub reason: String,
 }
 
@@ -51,8 +53,14 @@ pub fn check(
     changes: &IndexMap<String, Change>,
     unavailable: &IndexMap<String, String>,
     has_failure: bool,
+    is_strict: bool,
 ) -> Gate {
-    let gate = |outcome, reason: &str| Gate { limit: limit.clone(), outcome, reason: reason.into() };
+    let gate =
+        |outcome, reason: &str| Gate { limit: limit.clone(), outcome, inconclusive: false, reason: reason.into() };
+    let inconclusive = |outcome, fix: &str| Gate {
+        inconclusive: true,
+        ..gate(outcome, &format!("the interval includes the limit; {fix}"))
+    };
     let Some(change) = changes.get(&limit.metric) else {
         return gate(
             GateOutcome::Unjudged,
@@ -60,17 +68,23 @@ pub fn check(
         );
     };
     let most = 1.0 + limit.limit_percent / 100.0;
+    let is_same = change.before == change.after;
+    let is_steady = change.interval_percent.map_or(change.before == 0.0, |[low, high]| low == high);
     match change.ratio {
         _ if has_failure => gate(GateOutcome::Unjudged, "the command failed, and so may have skipped its work"),
         None => gate(GateOutcome::Unjudged, &format!("it takes {FEWEST_SAMPLES} samples on each side")),
         Some(_) if change.before < 0.0 => gate(GateOutcome::Unjudged, "a negative value has no change in percent"),
         Some(ratio) if ratio.is_above(most) => gate(GateOutcome::Failed, "the whole interval lies above the limit"),
         Some(ratio) if ratio.is_below(most) => gate(GateOutcome::Passed, "the whole interval lies below the limit"),
-        Some(_) if change.before == change.after => gate(GateOutcome::Passed, "it has not changed"),
-        Some(_) if change.samples < SAMPLES_TO_PASS_UNDECIDED => {
-            let reason = format!("the interval includes the limit; take {SAMPLES_TO_PASS_UNDECIDED} samples or more");
-            gate(GateOutcome::Unjudged, &reason)
+        Some(_) if is_same && is_steady => gate(GateOutcome::Passed, "it has not changed"),
+        Some(_) if change.interval_percent.is_none() => {
+            gate(GateOutcome::Unjudged, "it has no interval, since the value before is too noisy to tell from zero")
         }
-        Some(_) => gate(GateOutcome::Passed, "the interval includes the limit; more samples would narrow it"),
+        Some(_) if change.samples < SAMPLES_TO_PASS_UNDECIDED && !is_same => inconclusive(
+            GateOutcome::Unjudged,
+            &format!("fewer than {SAMPLES_TO_PASS_UNDECIDED} samples count, so take more"),
+        ),
+        Some(_) if is_strict => inconclusive(GateOutcome::Unjudged, "more samples would narrow it"),
+        Some(_) => inconclusive(GateOutcome::Passed, "more samples would narrow it. Only --strict fails on that"),
     }
 }

@@ -3,22 +3,30 @@
 
 mod blocking;
 mod causes;
+mod change;
 mod gate;
+mod paired;
+mod selection;
 mod statistics;
 #[cfg(test)]
 mod tests;
 
-use indexmap::IndexMap;
-use serde::Serialize;
+use std::ops::Range;
+use std::time::SystemTime;
+
+use indexmap::{IndexMap, IndexSet};
+use serde::{Serialize, Serializer};
 
 pub use self::blocking::Blocking;
 use self::blocking::BlockingTimes;
 pub use self::causes::{TimePart, TimeSplit};
+pub use self::change::Change;
 pub use self::gate::{Gate, GateOutcome, Threshold};
+use self::paired::PairedRatio;
+use self::selection::Selection;
 pub use self::statistics::FEWEST_SAMPLES;
-use self::statistics::Ratio;
-use crate::model::{Counting, Host, Setup, Unit};
-use crate::report::{MetricSamples, MetricSeries, mean_and_variance};
+use crate::model::{Counting, Host, Setup, timestamp};
+use crate::report::{MetricSamples, MetricSeries};
 
 /// The probability that all of a diff's confidence intervals hold at once. If each of twenty had 95%, one
 /// would usually be wrong.
@@ -36,9 +44,22 @@ pub enum Basis {
     Intervals,
 }
 
+/// How to compare.
+pub struct Rules<'a> {
+    pub basis: Basis,
+    /// Whether the sides ran in turns, so that their samples are pairs.
+    pub are_interleaved: bool,
+    pub limits: &'a [Threshold],
+    /// Whether a gate whose interval includes its limit is unjudged.
+    pub is_strict: bool,
+}
+
 /// One of the two recordings.
 pub struct Recorded {
-    pub path: String,
+    /// None if the runs were not kept in a file.
+    pub path: Option<String>,
+    /// When it was, if only a stretch of the recording is compared.
+    pub stretch: Option<Range<SystemTime>>,
     pub setup: Setup,
     pub command: Option<Vec<String>>,
     /// There is at least one sample.
@@ -55,6 +76,7 @@ pub struct Diff {
     pub before: Summary,
     pub after: Summary,
     pub basis: Basis,
+    pub paired: bool,
     pub confidence: f64,
     pub metrics: IndexMap<String, Change>,
     pub time: Option<TimeSplit>,
@@ -65,84 +87,84 @@ pub struct Diff {
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
-    pub path: String,
+    pub path: Option<String>,
+    #[serde(flatten, serialize_with = "from_and_to")]
+    pub stretch: Option<Range<SystemTime>>,
     host: Host,
     pub command: Option<Vec<String>>,
     counters: Counting,
     user_only: bool,
     pub samples: usize,
+    /// The numbers, from 1, of the samples that the means leave out.
+    pub left_out: Vec<usize>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Change {
-    pub unit: Unit,
-    pub per_second: bool,
-    pub before: f64,
-    pub after: f64,
-    pub percent: Option<f64>,
-    pub interval_percent: Option<[f64; 2]>,
-    /// None with too few samples.
-    pub significant: Option<bool>,
-    pub estimated: bool,
-    /// The number of samples on the side that has fewer.
-    #[serde(skip)]
-    samples: usize,
-    #[serde(skip)]
-    ratio: Option<Ratio>,
+fn from_and_to<S: Serializer>(stretch: &Option<Range<SystemTime>>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(stretch.iter().flat_map(|it| [("from", timestamp(it.start)), ("to", timestamp(it.end))]))
 }
 
-impl Change {
-    fn new(before: &MetricSeries, after: &MetricSeries, confidence: f64) -> Self {
-        let (old, new) = (before.present(), after.present());
-        let (old_mean, new_mean) = (mean_and_variance(&old).0, mean_and_variance(&new).0);
-        let ratio = Ratio::new(&old, &new, confidence);
-        let percent = |ratio: f64| 100.0 * (ratio - 1.0);
-        let lowest = if after.may_be_negative { f64::NEG_INFINITY } else { 0.0 };
-        let least = LEAST_CHANGE.copysign(old_mean);
-        Self {
-            unit: after.unit.clone(),
-            per_second: after.is_per_second,
-            before: old_mean,
-            after: new_mean,
-            percent: (old_mean > 0.0).then(|| percent(new_mean / old_mean)),
-            interval_percent: ratio
-                .and_then(|ratio| ratio.interval())
-                .map(|ends| ends.map(|end| percent(end.max(lowest)))),
-            significant: ratio.map(|ratio| ratio.is_above(1.0 + least) || ratio.is_below(1.0 - least)),
-            estimated: before.is_estimated || after.is_estimated,
-            samples: old.len().min(new.len()),
-            ratio,
-        }
+pub fn compare(mut sides: [Recorded; 2], rules: &Rules) -> Diff {
+    let (selections, is_paired) = select(&sides, rules);
+    let [before, after] = &sides;
+    let both = |name: &String| before.series(name).ok().zip(after.series(name).ok());
+    // Bonferroni's correction.
+    let confidence = 1.0 - (1.0 - CONFIDENCE) / before.samples.series.keys().filter_map(both).count() as f64;
+    // Each metric trims the rounds by its own ratios, and so needs them all.
+    let pair =
+        |name: &String| Some((name.clone(), both(name).and_then(|it| PairedRatio::new(it.0, it.1, confidence))?));
+    let paired: IndexMap<_, _> = before.samples.series.keys().filter(|_| is_paired).filter_map(pair).collect();
+
+    let [before_summary, after_summary] = [0, 1].map(|side| sides[side].summary(&selections[side]));
+    for (side, selection) in sides.iter_mut().zip(&selections) {
+        side.samples.retain(|index| !selection.left_out.contains(&index));
     }
-}
-
-pub fn compare(before: &Recorded, after: &Recorded, basis: Basis, limits: &[Threshold]) -> Diff {
-    let (mut pairs, mut unavailable) = (Vec::new(), IndexMap::new());
+    let [before, after] = &sides;
+    let (mut metrics, mut unavailable) = (IndexMap::new(), IndexMap::new());
     for name in before.samples.series.keys() {
         match (before.series(name), after.series(name)) {
-            (Ok(old), Ok(new)) => pairs.push((name, old, new)),
+            (Ok(old), Ok(new)) => {
+                metrics.insert(name.clone(), Change::new(old, new, paired.get(name).copied(), confidence));
+            }
             (Err(reason), Err(_)) => drop(unavailable.insert(name.clone(), reason.into())),
             (Err(reason), _) => drop(unavailable.insert(name.clone(), format!("before, {reason}"))),
             (_, Err(reason)) => drop(unavailable.insert(name.clone(), format!("after, {reason}"))),
         }
     }
-    // Bonferroni's correction.
-    let confidence = 1.0 - (1.0 - CONFIDENCE) / pairs.len() as f64;
-    let metrics = pairs.into_iter().map(|(name, old, new)| (name.clone(), Change::new(old, new, confidence))).collect();
     let has_failure = before.has_failure || after.has_failure;
+    let user_only = before.setup.user_only || after.setup.user_only;
     let blocking = BlockingTimes::of(&before.samples, &after.samples);
+    let check = |limit| gate::check(limit, &metrics, &unavailable, has_failure, rules.is_strict);
+    let [of_before, of_after] = selections.map(|selection| selection.warnings);
+    let warnings = [mismatches(before, after), of_before, of_after, before.notes.clone(), after.notes.clone()];
     Diff {
         schema: 1,
         version: env!("CARGO_PKG_VERSION"),
-        before: before.summary(),
-        after: after.summary(),
-        basis,
+        before: before_summary,
+        after: after_summary,
+        basis: rules.basis,
+        paired: is_paired,
         confidence: CONFIDENCE,
-        time: causes::split(&metrics, basis, before.setup.user_only || after.setup.user_only, blocking.as_ref()),
-        gates: limits.iter().map(|limit| gate::check(limit, &metrics, &unavailable, has_failure)).collect(),
+        time: causes::split(&metrics, rules.basis, user_only, blocking.as_ref()),
+        gates: rules.limits.iter().map(check).collect(),
         metrics,
         unavailable,
-        warnings: [mismatches(before, after), before.notes.clone(), after.notes.clone()].concat(),
+        // Two stretches of one recording have the same flaws.
+        warnings: IndexSet::<_>::from_iter(warnings.concat()).into_iter().collect(),
+    }
+}
+
+/// Which samples of each side count, and whether they are compared in pairs.
+fn select([before, after]: &[Recorded; 2], rules: &Rules) -> ([Selection; 2], bool) {
+    if rules.basis == Basis::Intervals {
+        return (Default::default(), false);
+    }
+    match if rules.are_interleaved { selection::of_rounds(before, after) } else { Err(None) } {
+        Ok(rounds) => ([rounds.clone(), rounds], true),
+        Err(warning) => {
+            let mut of_after = selection::of_runs(after, "After", rules.limits);
+            of_after.warnings.extend(warning);
+            ([selection::of_runs(before, "Before", rules.limits), of_after], false)
+        }
     }
 }
 
@@ -153,14 +175,16 @@ impl Recorded {
         series.ok_or_else(|| self.samples.unavailable.get(name).map_or("no sample has a value", String::as_str))
     }
 
-    fn summary(&self) -> Summary {
+    fn summary(&self, selection: &Selection) -> Summary {
         Summary {
             path: self.path.clone(),
+            stretch: self.stretch.clone(),
             host: self.setup.host.clone(),
             command: self.command.clone(),
             counters: self.samples.counting,
             user_only: self.setup.user_only,
             samples: self.samples.count(),
+            left_out: selection.left_out.iter().map(|index| index + 1).collect(),
         }
     }
 }

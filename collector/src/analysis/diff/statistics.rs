@@ -73,7 +73,7 @@ impl Ratio {
 }
 
 /// The two-sided critical value of Student's t distribution for this probability.
-fn student(probability: f64, freedom: u32) -> f64 {
+pub fn student(probability: f64, freedom: u32) -> f64 {
     StudentsT::new(0.0, 1.0, freedom.into()).map_or(f64::INFINITY, |t| t.inverse_cdf(0.5 + probability / 2.0))
 }
 

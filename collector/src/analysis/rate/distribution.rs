@@ -1,5 +1,7 @@
 //! Keeps the distribution of the windows' rates, and their time line.
 
+use std::time::SystemTime;
+
 use hdrhistogram::Histogram;
 
 use crate::report::rate::{Guarantee, Point, RateBin};
@@ -25,10 +27,10 @@ impl WindowRates {
     }
 
     /// Adds a window. Returns its rate, rounded down in the same way as the percentiles.
-    pub fn add(&mut self, start_ns: u64, duration_ns: u64, count: f64) -> f64 {
+    pub fn add(&mut self, start: SystemTime, start_ns: u64, duration_ns: u64, count: f64) -> f64 {
         let rate = 1e9 * count / duration_ns as f64;
         (self.min, self.max) = (self.min.min(rate), self.max.max(rate));
-        self.plot(Point { start_ns, duration_ns, count, min: rate });
+        self.plot(Point { start, start_ns, duration_ns, count, min: rate });
         let steps = ((rate * STEPS_PER_UNIT) as u64).min(u64::MAX / 4);
         self.histogram.record(steps).expect("the histogram grows to hold such a value");
         self.rate_of(steps)

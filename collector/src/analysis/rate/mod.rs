@@ -130,7 +130,8 @@ impl RateAnalysis {
         };
         self.has_no_file = is_unused && (self.has_no_file || self.samples.len() == 0);
         self.is_estimated |= estimate.is_some();
-        let rate = self.samples.add(self.elapsed_ns - window.duration_ns, window.duration_ns, count.as_f64());
+        let rate =
+            self.samples.add(window.start, self.elapsed_ns - window.duration_ns, window.duration_ns, count.as_f64());
         if let Some(target) = self.goal.target {
             let missed = Verdict::of(rate, target).is_miss();
             self.analysis.add(window, reporter, metric, count.as_f64(), missed);

@@ -21,6 +21,7 @@ use self::backlog::Backlog;
 use self::deltas::DeltaTracker;
 use self::losses::Losses;
 use super::flush::Flush;
+use super::hooks::Hooks;
 use super::source::{Scan, Source, State};
 use crate::bpf::Kernel;
 use crate::collect::record::Layout;
@@ -61,16 +62,15 @@ pub struct Tasks {
 
 impl Tasks {
     /// Call it once every program that writes to the ring is loaded.
-    pub fn new(kernel: &mut Kernel, layout: Layout, flush: Flush) -> Result<Self> {
-        let iterator = sys::attach_iterator(kernel.load("on_visit", "task")?.as_fd())
-            .context("cannot attach the task iterator")?;
+    pub fn new(kernel: &mut Kernel, layout: Layout, hooks: &Hooks) -> Result<Self> {
+        let iterator = sys::attach_iterator(hooks.on_visit.as_fd()).context("cannot attach the task iterator")?;
         Ok(Self {
             layout,
             backlog: Backlog::new(kernel, layout)?,
             iterator,
             pass: RawMap::new(kernel.map_fd("PASS")?)?,
             ring: kernel.take_map("RING")?.try_into()?,
-            flush,
+            flush: hooks.flush.try_clone()?,
             needs_flush: layout.event_groups > 0 || kernel.config.per_cpu != 0,
             own_thread: (kernel.config.scope == scope::THREADS).then(gettid),
             tracker: DeltaTracker::new(layout, kernel.config.scope != scope::ALL),
@@ -99,6 +99,10 @@ impl Tasks {
 
     pub fn exits_are_complete(&self) -> Result<bool> {
         self.losses.read().map(|counters| counters.exits_finished >= counters.exits_begun)
+    }
+
+    pub fn knows_every_task(&self) -> Result<bool> {
+        self.losses.read().map(|counters| counters.unopened == 0)
     }
 
     /// When the launched command's last thread exited, by the monotonic clock.

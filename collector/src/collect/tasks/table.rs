@@ -31,7 +31,7 @@ pub struct Table {
 
 impl Table {
     pub fn plan(options: &Options, layout: Layout) -> Self {
-        let takes_all = matches!(options.scope, Scope::Host | Scope::Cgroup(_)) && options.launch_pid.is_none();
+        let takes_all = matches!(options.scope, Scope::Host | Scope::Cgroup(_)) && !options.launches;
         let present = if takes_all && pid_namespace() == 0 { procfs::thread_count().unwrap_or(0) } else { 0 };
         let slots = (present + present / 4)
             .max(LEAST_SLOTS)

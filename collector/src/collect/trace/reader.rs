@@ -55,6 +55,12 @@ impl TraceReader {
         Self { cursors, read_until_ns: 0, ..self.clone() }.read(monotonic_ns())
     }
 
+    /// Makes the next read begin now.
+    pub fn skip_to_now(&mut self) {
+        self.cursors = (0..self.cursors.len()).map(|cpu| self.written(cpu)).collect();
+        self.read_until_ns = monotonic_ns();
+    }
+
     /// What is new since the last read, up to a time of the monotonic clock that has passed.
     pub fn read(&mut self, until_ns: u64) -> Trace {
         let traced = self.traced.lock().clone();

@@ -42,7 +42,7 @@ fn stall_grid(stalls: &[Stall]) -> Option<String> {
         more => format!("{} ({}) +{more}", victim.name, victim.tid),
     };
     let columns = [
-        Column::text("STALLED AT", shown.iter().map(|stall| clock_time(stall.at)), 13),
+        Column::text("STALLED AT", shown.iter().map(|stall| clock_time(stall.at)), 18),
         Column::text("THREAD", shown.iter().map(victim), 30),
         Column::text("STATE", shown.iter().map(|stall| stall.state.name()), 9),
         Column::numbers("FOR", shown.iter().map(|stall| duration(stall.time_ns))).styled(BOLD),

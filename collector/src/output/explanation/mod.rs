@@ -12,9 +12,8 @@ use anstyle::Style;
 
 pub use self::grids::render;
 pub use self::sentences::{sentences, stall_sentence};
-use super::grid::paragraph;
-use super::human;
-use crate::model::{ThreadGroup, timestamp};
+use super::{Markup, human};
+use crate::model::{ThreadGroup, local_timestamp};
 use crate::report::Explained;
 
 /// A smaller share gets no line.
@@ -26,15 +25,15 @@ pub fn who(ThreadGroup { name, process }: &ThreadGroup) -> String {
 }
 
 /// The sentences, as a table opens with them.
-pub fn lead(explained: &Explained) -> String {
-    sentences(explained).iter().map(|text| paragraph(Style::new(), &human::printable(text))).collect::<String>() + "\n"
+pub fn lead(explained: &Explained, markup: Markup) -> String {
+    sentences(explained).iter().map(|text| markup.paragraph(Style::new(), text)).collect()
 }
 
 fn duration(ns: u64) -> String {
     human::duration(ns as f64)
 }
 
-/// The time of day, in UTC.
+/// The time of day, with its offset from UTC.
 pub fn clock_time(time: SystemTime) -> String {
-    timestamp(time).split_once('T').map(|(_, time)| time.into()).unwrap_or_default()
+    local_timestamp(time).split_once('T').map(|(_, time)| time.into()).unwrap_or_default()
 }

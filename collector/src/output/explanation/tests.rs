@@ -64,6 +64,6 @@ fn a_name_cannot_drive_the_terminal() {
     let name = "\x1b]0;x\x07\n";
     let chain = format!("{name} futex {name} {name}2 disk 300");
     let explained = explained(&[&chain], vec![stall(name, 1, root(name, "disk"))]);
-    let text = lead(&explained) + &render(&explained);
+    let text = lead(&explained, crate::output::Markup::Terminal) + &render(&explained);
     assert!(!text.contains("\x1b]") && !text.contains('\x07') && text.contains("840"), "{text:?}");
 }

@@ -23,6 +23,7 @@ const MOST_IN_TERMINAL: usize = 3;
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     ExitStatus,
+    Outliers,
     Rate,
     Stall,
     Throttling,
@@ -93,10 +94,11 @@ impl Summary {
         Self { findings, culprits }
     }
 
-    /// For `top`, which always collects delays. Ranking them takes time, and is of no use if there is little waiting.
-    pub fn live(report: &Report, interval: &Interval) -> Self {
+    /// For `top`. Ranking delays takes time, and is of no use if there is little waiting.
+    pub fn live(report: &Report, interval: &Interval, has_delays: bool) -> Self {
         let facts = Facts { report, interval, culprits: None };
-        Self::of(report, interval, facts.total("wait_ns").is_some_and(|ns| facts.tone(ns, 0.0) == Tone::Warning))
+        let is_notable = facts.total("wait_ns").is_some_and(|ns| facts.tone(ns, 0.0) == Tone::Warning);
+        Self::of(report, interval, has_delays && is_notable)
     }
 
     /// The texts for a terminal: the flagged findings that neither the title, the explanation, the rate's verdict nor one
@@ -110,7 +112,7 @@ impl Summary {
             Kind::Culprit => cause == Some(Cause::CpuContention),
             Kind::Gc => cause == Some(Cause::Gc),
             Kind::Sleep => report.rate.iter().flat_map(|rate| &rate.evidence).any(|found| found.reason.is_some()),
-            Kind::Steal | Kind::TopDown | Kind::Cpu => false,
+            Kind::Outliers | Kind::Steal | Kind::TopDown | Kind::Cpu => false,
         };
         let new = self.findings.iter().filter(|finding| finding.is_flagged() && !is_stated(finding.kind));
         new.take(MOST_IN_TERMINAL).map(Finding::text).collect()

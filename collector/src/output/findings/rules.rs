@@ -12,19 +12,34 @@ use crate::output::html::{TOP_DOWN, slots};
 use crate::output::human::{self, percent};
 use crate::output::table::culprit_is;
 use crate::report::rate::Verdict;
-use crate::report::{Blame, Culprits, Relation, RowKind};
+use crate::report::{Blame, Culprits, Relation, RowKind, Runs};
 
 /// A stall of this length is flagged.
 const NOTABLE_STALL_NS: u64 = 50_000_000;
 
 /// Findings of one tone are listed in this order.
 pub const RULES: &[fn(&Facts) -> Option<Finding>] =
-    &[exit_status, rate, stall, throttling, waiting, culprit, sleep, steal, collections, top_down, cpu];
+    &[exit_status, outliers, rate, stall, throttling, waiting, culprit, sleep, steal, collections, top_down, cpu];
 
 fn exit_status(facts: &Facts) -> Option<Finding> {
     let status = facts.report.exit_status.filter(|status| *status != 0)?;
     let headline = format!("The command ended with exit status {status}.");
     Some(Finding { kind: Kind::ExitStatus, tone: Tone::Bad, headline, rest: String::new() })
+}
+
+fn outliers(facts: &Facts) -> Option<Finding> {
+    let Runs { count, outliers, .. } = facts.report.runs.as_ref().filter(|runs| !runs.outliers.runs.is_empty())?;
+    let (headline, rest) = match (outliers.first_run_ratio, outliers.runs.len()) {
+        (Some(ratio), _) => (
+            format!("The first run took {ratio:.1} times as long as the median"),
+            ", as with a cold cache; --warmup-runs 1 leaves it out, and --prepare can make every run cold.",
+        ),
+        (None, far) => (
+            format!("{far} of {count} runs lay far from the others"),
+            ", as on a busy machine, so the median says more than the mean.",
+        ),
+    };
+    Some(Finding { kind: Kind::Outliers, tone: Tone::Warning, headline, rest: rest.into() })
 }
 
 fn rate(facts: &Facts) -> Option<Finding> {

@@ -54,7 +54,8 @@ fn finished<'a>(reporter: &'a Reporter, interval: &'a Interval) -> LazyReport<'a
 
 /// The lines of a table, without styles or padding.
 fn table(report: &LazyReport, said: &mut Said) -> Vec<String> {
-    let text = anstream::adapter::strip_str(&render(report, &Extras::default(), said)).to_string();
+    let text = anstream::adapter::strip_str(&render(report, &Extras::default(), crate::output::Markup::Terminal, said))
+        .to_string();
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 

@@ -2,7 +2,6 @@
 //! width and its text does not.
 
 use std::fmt::Write;
-use std::time::Duration;
 
 use maud::{Markup, html};
 
@@ -77,27 +76,6 @@ pub fn value_axis(peak: f64, label: impl Fn(f64) -> String) -> (f64, Vec<Tick>) 
 pub fn round(label: String) -> String {
     let (number, unit) = label.split_at(label.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(label.len()));
     if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.').to_owned() + unit } else { label }
-}
-
-/// An axis of time since the start, with ticks at round clock steps such as 15 s or 2 min.
-pub fn time_axis(duration_ns: u64) -> Vec<Tick> {
-    const MINUTE: u64 = 60_000;
-    let steps_ms = [1, 10, 100, 1000].into_iter().flat_map(|decade| [decade, 2 * decade, 5 * decade]);
-    let steps_ms = steps_ms
-        .chain([10_000, 15_000, 30_000])
-        .chain([1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map(|m| m * MINUTE));
-    let duration_ms = duration_ns / 1_000_000;
-    let step_ms = steps_ms.into_iter().find(|step_ms| duration_ms < 6 * step_ms);
-    let step_ms = step_ms.unwrap_or((duration_ms / 5).next_multiple_of(24 * 60 * MINUTE));
-    let tick = |ms: u64| {
-        let label = match ms {
-            0 => "0".into(),
-            1000..MINUTE => format!("{}s", ms as f64 / 1e3),
-            _ => humantime::format_duration(Duration::from_millis(ms)).to_string(),
-        };
-        (1e6 * ms as f64 / duration_ns.max(1) as f64, label)
-    };
-    (0..=duration_ms / step_ms).map(|index| tick(index * step_ms)).collect()
 }
 
 fn x(place: f64) -> f64 {

@@ -6,7 +6,7 @@ use super::card;
 use super::chart::{share, tip};
 use super::schedule::KeptTrace;
 use super::states::{badge, class};
-use crate::model::{Chain, Stall, ThreadGroup, timestamp};
+use crate::model::{Chain, Stall, ThreadGroup, local_timestamp};
 use crate::output::explanation::{sentences, who};
 use crate::output::grid::shorten;
 use crate::output::human::{self, percent, printable};
@@ -56,7 +56,7 @@ fn stalls(stalls: &[Stall], trace: &KeptTrace) -> Markup {
                 @let (victim, is_shown) = (&stall.victim, trace.stretch_of(stall).is_some());
                 tr data-stall=[is_shown.then_some(index)] {
                     th scope="row" {
-                        @if is_shown { a href="#schedule" { (timestamp(stall.at)) } } @else { (timestamp(stall.at)) }
+                        @if is_shown { a href="#schedule" { (local_timestamp(stall.at)) } } @else { (local_timestamp(stall.at)) }
                     }
                     td.text data-tip=(tip(&[format!("{}, pid {}", victim.process, victim.pid)])) {
                         (printable(&victim.name)) " " small { (victim.tid) }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::timeline::TimeStep;
-use crate::model::Value;
+use crate::model::{Value, local_timestamp};
 use crate::output::caveats::caveats;
 use crate::output::findings::Finding;
 use crate::output::human::{self, printable};
@@ -33,9 +33,9 @@ fn peak(report: &Report, history: &[TimeStep]) -> Option<Markup> {
     let waiting = history.iter().filter_map(|at| Some((wait_ns(&at.figures)? / at.duration_ns(), at)));
     let (tasks, at) =
         waiting.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(tasks, _)| *tasks >= (PEAK * mean).max(0.5))?;
-    let [start, length] = [at.span_ns[0] as f64, at.duration_ns()].map(human::duration);
+    let length = human::duration(at.duration_ns());
     Some(html! {
-        b { @if at.span_ns[0] == 0 { "Waiting peaked at the start." } @else { "Waiting peaked " (start) " in." } }
+        b { "Waiting peaked at " (local_timestamp(at.start)) "." }
         " For " (length) ", a mean of " (human::count(tasks)) " tasks waited, against " (human::count(mean)) " overall."
     })
 }

@@ -2,6 +2,7 @@
 //! style and script. Charts are drawn here, so all but the schedule is also readable without the script.
 
 mod chart;
+mod clock;
 mod delays;
 mod distributions;
 mod explanation;
@@ -29,7 +30,7 @@ use self::timeline::Timeline;
 use super::findings::Summary;
 use super::human::{self, percent, printable};
 use super::table::{self, Extras};
-use crate::model::{By, Interval, ScopeKind, Trace, timestamp};
+use crate::model::{By, Interval, ScopeKind, Trace, local_timestamp};
 use crate::output::{Cadence, Destination, LazyReport, Schedule, Sink};
 use crate::report::{Report, Reporter};
 
@@ -144,7 +145,7 @@ fn heading(report: &Report) -> Markup {
     let host = &report.host;
     let counters = crate::text::word(&report.counters) + if report.user_only { ", user mode only" } else { "" };
     let facts = [
-        ("Start", timestamp(report.start)),
+        ("Start", local_timestamp(report.start)),
         ("Length", human::duration(report.duration_ns as f64)),
         ("Host", host.name.clone()),
         ("CPUs", format!("{} × {}", host.cpus, host.cpu_model)),

@@ -2,8 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::chart::{Chart, bars, rectangle, shares, steps, time_axis, value_axis};
+use super::chart::{Chart, bars, rectangle, shares, steps, value_axis};
+use super::clock::{Piece, clock_axis};
 use super::{card, cards};
+use crate::model::local_timestamp;
 use crate::output::human;
 use crate::output::rate::{MissList, misses, per_second};
 use crate::report::rate::{Activity, Evidence, Point, Rate, RateBin, Verdict};
@@ -77,16 +79,16 @@ fn history(rate: &Rate) -> Chart {
     ];
     let layers = || layers.iter().filter(|(.., path)| !path.is_empty());
     let tip = |point: &Point| {
-        let when = format!(
-            "From {} for {}",
-            human::duration(point.start_ns as f64),
-            human::duration(point.duration_ns as f64)
-        );
+        let when = format!("{} for {}", local_timestamp(point.start), human::duration(point.duration_ns as f64));
         let slowest = is_merged.then(|| format!("slowest window: {}", per_second(rate, point.min)));
         (span(point), [when, per_second(rate, point.mean())].into_iter().chain(slowest).collect())
     };
+    let piece = |point: &Point| Piece {
+        span_ns: [point.start_ns, point.start_ns.saturating_add(point.duration_ns)],
+        start: point.start,
+    };
     Chart {
-        x: time_axis(length_ns),
+        x: clock_axis(&Vec::from_iter(rate.series.iter().map(piece))),
         y,
         paths: layers().map(|(class, _, path)| (class.to_string(), path.clone())).collect(),
         tips: rate.series.iter().map(tip).collect(),

@@ -2,11 +2,12 @@
 
 use maud::Markup;
 
-use super::chart::{Chart, steps, time_axis, value_axis};
+use super::chart::{Chart, steps, value_axis};
+use super::clock::{Piece, clock_axis};
 use super::timeline::{TimeStep, busiest};
 use super::{card, cards};
 use crate::formula::Metric;
-use crate::model::{By, Value, timestamp};
+use crate::model::{By, Value, local_timestamp};
 use crate::output::grid::shorten;
 use crate::output::human;
 use crate::output::table::Extras;
@@ -41,10 +42,11 @@ pub fn draw(report: &Report, extras: &Extras, history: &[TimeStep]) -> Option<Ma
 /// A chart with time along the bottom, and a tooltip for each step.
 pub fn over_time(history: &[TimeStep], tip: impl Fn(usize) -> Vec<String>) -> Chart {
     let tip = |(index, step): (usize, &TimeStep)| {
-        let when = format!("{} for {}", timestamp(step.start), human::duration(step.duration_ns()));
+        let when = format!("{} for {}", local_timestamp(step.start), human::duration(step.duration_ns()));
         (span(history, step), [vec![when], tip(index)].concat())
     };
-    Chart { x: time_axis(length_ns(history)), tips: history.iter().enumerate().map(tip).collect(), ..Chart::default() }
+    let pieces = Vec::from_iter(history.iter().map(|step| Piece { span_ns: step.span_ns, start: step.start }));
+    Chart { x: clock_axis(&pieces), tips: history.iter().enumerate().map(tip).collect(), ..Chart::default() }
 }
 
 fn length_ns(history: &[TimeStep]) -> u64 {

@@ -1,4 +1,4 @@
-//! Renders a report as a table.
+//! Renders a report as a table, for a terminal or in Markdown.
 
 mod culprits;
 mod delays;
@@ -18,8 +18,8 @@ use self::rows::{rows, totals};
 pub use self::said::Said;
 use super::caveats::caveats;
 use super::findings::Summary;
-use super::grid::{BOLD, DIM, WARNING, WIDTH, paragraph, shorten, styled};
-use super::{Destination, LazyReport, Sink, explanation, histogram, human, rate, time_bar};
+use super::grid::{BOLD, DIM, WARNING, WIDTH, shorten};
+use super::{Destination, LazyReport, Markup, Sink, explanation, histogram, human, rate, time_bar};
 use crate::model::{By, HistogramKind, LossCounts, ScopeKind};
 use crate::report::Report;
 
@@ -35,13 +35,14 @@ pub struct Extras {
 pub struct TableSink {
     out: Destination,
     extras: Extras,
+    markup: Markup,
     is_first: bool,
     said: Said,
 }
 
 impl TableSink {
-    pub fn new(out: Destination, extras: Extras) -> Self {
-        Self { out, extras, is_first: true, said: Said::default() }
+    pub fn new(out: Destination, extras: Extras, markup: Markup) -> Self {
+        Self { out, extras, markup, is_first: true, said: Said::default() }
     }
 }
 
@@ -49,27 +50,31 @@ impl Sink for TableSink {
     fn write_report(&mut self, report: &LazyReport) -> anyhow::Result<()> {
         // A blank line sets the table off from the previous one, or from the command's own output.
         let gap = if std::mem::take(&mut self.is_first) && report.outline.command.is_none() { "" } else { "\n" };
-        self.out.write(&format!("{gap}{}", render(report, &self.extras, &mut self.said)))
+        self.out.write(&format!("{gap}{}", render(report, &self.extras, self.markup, &mut self.said)))
     }
 }
 
-pub fn render(report: &LazyReport, extras: &Extras, said: &mut Said) -> String {
+pub fn render(report: &LazyReport, extras: &Extras, markup: Markup, said: &mut Said) -> String {
     let (summary, mut report) = (report.summary(), report.complete());
     let caveats = drop_repeats(&mut report, extras, said);
-    let blocks = [body(&report, &summary, extras), remarks(&report, &summary, &caveats)];
-    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
+    let body = figures(&report, extras, markup) + &markup.verbatim(details(&report, &summary, extras));
+    markup.join([body, remarks(&report, &summary, &caveats, markup)])
 }
 
-fn body(report: &Report, summary: &Summary, extras: &Extras) -> String {
-    let mut text = styled(BOLD, &title(report)) + "\n\n";
-    text.extend(report.explanation.as_ref().map(explanation::lead));
-    if let Some(runs) = &report.runs {
-        text += &super::runs::render(runs, &report.metrics);
-    } else if report.command.is_some() {
-        text += &(totals(report) + "\n");
-    }
-    text += &rows(report, extras);
-    text += &processes::processes(report);
+fn figures(report: &Report, extras: &Extras, markup: Markup) -> String {
+    let lead = report.explanation.as_ref().map(|explained| explanation::lead(explained, markup));
+    let rows = rows(report, extras, markup);
+    let rest = match (&report.runs, &report.command) {
+        (Some(runs), _) => super::runs::render(runs, &report.metrics, markup) + &rows,
+        (None, Some(_)) => markup.join([totals(report, markup), rows]),
+        (None, None) => rows,
+    };
+    markup.title(&title(report)) + &markup.join([lead.unwrap_or_default(), rest])
+}
+
+/// The sections below the rows, laid out for a terminal.
+fn details(report: &Report, summary: &Summary, extras: &Extras) -> String {
+    let mut text = processes::processes(report);
     text.extend(extras.histograms.iter().map(|&kind| histogram::draw(report, kind)));
     text.extend(report.explanation.as_ref().map(explanation::render));
     if let (Some(ranking), Some(rows)) = (&summary.culprits, &report.delays) {
@@ -102,7 +107,7 @@ pub fn subject(report: &Report) -> String {
 pub fn title(report: &Report) -> String {
     let ending = match report.exit_status {
         Some(status) => format!(", exit status {status}"),
-        None => format!(" from {}", crate::model::timestamp(report.start)),
+        None => format!(" from {}", crate::model::local_timestamp(report.start)),
     };
     let mode = if report.user_only { ", counters in user mode only" } else { "" };
     let rest = format!(": {}{ending}{mode}", human::duration(report.duration_ns as f64));
@@ -136,8 +141,8 @@ fn meanings(report: &Report) -> Vec<String> {
 }
 
 /// The findings, the caveats and the notes.
-fn remarks(report: &Report, summary: &Summary, caveats: &[String]) -> String {
+fn remarks(report: &Report, summary: &Summary, caveats: &[String], markup: Markup) -> String {
     let findings = summary.for_terminal(report, &report.notes);
     let groups = [(BOLD, &findings[..]), (DIM, caveats), (WARNING, &report.notes)];
-    groups.iter().flat_map(|(style, texts)| texts.iter().map(|text| paragraph(*style, text))).collect()
+    groups.iter().flat_map(|(style, texts)| texts.iter().map(|text| markup.paragraph(*style, text))).collect()
 }

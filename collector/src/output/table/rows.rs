@@ -6,8 +6,8 @@ use super::Extras;
 use super::labels::label_columns;
 use crate::formula::Metric;
 use crate::model::{By, Field, HistogramKind, Origin, Unit, Value};
-use crate::output::grid::{BOLD, Column, WIDTH, grid, room};
-use crate::output::{histogram, human, time_bar};
+use crate::output::grid::{BOLD, Column, WIDTH, room};
+use crate::output::{Markup, histogram, human, time_bar};
 use crate::report::{Figures, Label, Report};
 
 /// A reason for sleep is listed if it takes this share of the wall time.
@@ -25,7 +25,7 @@ pub fn is_part_of_sleep(metric: &Metric) -> bool {
 }
 
 /// Every metric that has a total, in two columns.
-pub fn totals(report: &Report) -> String {
+pub fn totals(report: &Report, markup: Markup) -> String {
     let is_shown = |metric: &&Metric| {
         report
             .get(&metric.name)
@@ -45,7 +45,7 @@ pub fn totals(report: &Report) -> String {
         [Column::numbers("", values).styled(BOLD), Column::text("", names, 26)]
     };
     let (left, right) = metrics.split_at(metrics.len().div_ceil(2));
-    grid(&[], &[&half(left)[..], &[Column::text("", [""; 0], 0)], &half(right)].concat())
+    markup.grid(&[], &[&half(left)[..], &[Column::text("", [""; 0], 0)], &half(right)].concat())
 }
 
 /// None if the metric is unavailable.
@@ -63,7 +63,7 @@ fn column_of<'a>(
     Some(Column::numbers(heading, rows.map(|figures| cell(figures, metric))))
 }
 
-pub fn rows(report: &Report, extras: &Extras) -> String {
+pub fn rows(report: &Report, extras: &Extras, markup: Markup) -> String {
     // A command's totals stand above its rows.
     let total_label = Label::other("total");
     let total = report.command.is_none().then_some((&total_label, &report.total));
@@ -108,5 +108,5 @@ pub fn rows(report: &Report, extras: &Extras) -> String {
             |figures: &Figures| figures.time.as_ref().map(|time| time_bar::text(time, width)).unwrap_or_default();
         columns.push(Column::text(time_bar::HEADING, figures().map(cell), WIDTH));
     }
-    grid(&labels, &columns)
+    markup.grid(&labels, &columns)
 }

@@ -99,6 +99,7 @@ pub struct RateBin {
 /// One window, or several in a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
+    pub start: std::time::SystemTime,
     /// From the start of the first interval, warm-up included.
     pub start_ns: u64,
     pub duration_ns: u64,
@@ -114,6 +115,7 @@ impl Point {
 
     pub fn join(self, next: Self) -> Self {
         Self {
+            start: self.start,
             start_ns: self.start_ns,
             duration_ns: self.duration_ns.saturating_add(next.duration_ns),
             count: self.count + next.count,

@@ -4,6 +4,7 @@ mod analysis;
 mod budget;
 mod causes;
 mod collect;
+mod compare;
 mod diff;
 mod growth;
 mod instructions;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("snapshot", "The time and memory of a snapshot", snapshot::run),
     ("analysis", "The CPU time of explaining a trace", analysis::run),
     ("startup", "Measuring a command that does nothing", startup::run),
+    ("hyperfine", "The mean of a short command, beside hyperfine's", startup::beside_hyperfine),
     ("collect", "The library's collect() for one thread", collect::run),
     ("budget", "The agent on its budget, under the heaviest switching", budget::run),
     ("recorder", "Stalls that the flight recorder catches, and its cost", recorder::run),
@@ -45,6 +47,8 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
     ("roots", "Staged stalls that --explain follows to the right root", roots::run),
     ("recording", "The size of a long recording, and the cost of its report", recording::run),
     ("diff", "False alarms of diff", diff::run),
+    ("compare", "What compare finds beside a hog that comes and goes", compare::run),
+    ("cold", "A doubling that is gated after one cold run", compare::run_cold),
 ];
 
 fn main() {

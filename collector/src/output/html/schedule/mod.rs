@@ -44,6 +44,7 @@ pub fn draw(trace: &KeptTrace, stalls: &[Stall]) -> Option<Markup> {
     let wall_ns = trace.clock.1.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
     let ahead_ns = wall_ns - i128::from(trace.clock.0);
     let origin_s = (i128::from(trace.extent.start) + ahead_ns).div_euclid(1_000_000_000);
+    let local = crate::model::local(trace.clock.1);
     let mut encoder = Encoder::new(origin_s * 1_000_000_000 - ahead_ns);
     let mut headings = Vec::new();
     for (cpu, lane) in &lanes.cpus {
@@ -59,7 +60,8 @@ pub fn draw(trace: &KeptTrace, stalls: &[Stall]) -> Option<Markup> {
     let stall = |(tids, when): &(IndexSet<u32>, _)| json!({"when": ticks(when), "tids": Vec::from_iter(tids)});
     let mut outline = json!({
         "tickNs": TICK_NS,
-        "originSeconds": origin_s as i64,
+        "originSeconds": origin_s as i64 + i64::from(local.offset().seconds()),
+        "zone": local.strftime("%Z").to_string(),
         "extent": ticks(&trace.extent),
         "stretches": Vec::from_iter(trace.stretches.iter().map(ticks)),
         "stalls": Vec::from_iter(stalls.iter().map(|placed| placed.as_ref().map(stall))),

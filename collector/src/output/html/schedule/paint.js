@@ -45,7 +45,7 @@ class Painter {
       this.box(colour, gutter + Math.min(plot - 2, (plot * (from - start)) / (end - start)), top, width, height);
     };
     this.text(theme.dim, "The whole trace", 0, OVERVIEW / 2, gutter);
-    this.text(theme.dim, "UTC", 0, this.height - 10, gutter);
+    this.text(theme.dim, this.view.outline.zone, 0, this.height - 10, gutter);
     this.clip(gutter, plot);
     mark(theme.page, outline.extent, 0, OVERVIEW);
     for (const stretch of outline.stretches) mark(theme.rule, stretch, 0, OVERVIEW);

@@ -1,5 +1,7 @@
 //! Constructed runs, whose changes and causes are known.
 
+mod noise;
+
 use slicestat_common::record::Sum;
 
 use super::*;
@@ -41,6 +43,11 @@ fn side(program: Program) -> Recorded {
 }
 
 fn side_with(program: Program, formulas: &[&str]) -> Recorded {
+    scaled(program, formulas, [1.0 - program.noise, 1.0 + program.noise].into_iter().cycle().take(program.runs))
+}
+
+/// Each run takes its scale times as long as the program.
+fn scaled(program: Program, formulas: &[&str], scales: impl IntoIterator<Item = f64>) -> Recorded {
     let names = [&DEFAULT_METRICS[..], &["blocked_ns", "sleep"], formulas].concat();
     let mut catalogue = Catalogue::with_inputs(&Cpu::named("generic").unwrap(), []).unwrap();
     catalogue.define("lead=cpu_ns-wait_ns").unwrap();
@@ -50,7 +57,7 @@ fn side_with(program: Program, formulas: &[&str]) -> Recorded {
     setup.scope.kind = ScopeKind::Command;
     setup.plan.fixed = metrics[..2].iter().map(|metric| metric.events()[0].clone()).collect();
     let mut samples = MetricSamples::new(setup.clone(), &metrics).unwrap();
-    for scale in [1.0 - program.noise, 1.0 + program.noise].into_iter().cycle().take(program.runs) {
+    for scale in scales {
         let cycles = program.instructions / program.ipc;
         let [instructions, cycles, cpu_ns, wait_ns, blocked_ns] =
             [program.instructions, cycles, cycles / program.ghz, program.wait_ns, program.blocked_ns]
@@ -71,28 +78,41 @@ fn side_with(program: Program, formulas: &[&str]) -> Recorded {
         samples.end(true);
     }
     samples.set_aside(&Vec::from_iter(catalogue.sleep_set()));
-    Recorded { path: "file".into(), setup, command: None, samples, has_failure: false, notes: Vec::new() }
+    Recorded {
+        path: Some("file".into()),
+        stretch: None,
+        setup,
+        command: None,
+        samples,
+        has_failure: false,
+        notes: Vec::new(),
+    }
 }
 
 fn diff(before: Program, after: Program, limit: &str) -> Diff {
-    compare(&side(before), &side(after), Basis::Runs, &[limit.parse().unwrap()])
+    of_runs([side(before), side(after)], &[limit.parse().unwrap()])
+}
+
+const RULES: Rules = Rules { basis: Basis::Runs, are_interleaved: false, limits: &[], is_strict: false };
+
+fn of_runs(sides: [Recorded; 2], limits: &[Threshold]) -> Diff {
+    compare(sides, &Rules { limits, ..RULES })
+}
+
+fn table(diff: &Diff) -> String {
+    anstream::adapter::strip_str(&crate::output::diff::render(diff, crate::output::Markup::Terminal)).to_string()
 }
 
 #[test]
 fn more_blocking_is_split_by_reason_and_stolen_time_is_not_called_blocking() {
-    let headline = |diff: &Diff| anstream::adapter::strip_str(&crate::output::diff::render(diff)).to_string();
     for threads in [1, 4] {
         let plain = Program { threads, ..PLAIN };
         let on_disk = diff(plain, Program { blocked_ns: 51e6, ..plain }, "cpu_ns=5%");
-        assert!(headline(&on_disk).contains("The main cause: more blocking, on the disk."), "{}", headline(&on_disk));
+        assert!(table(&on_disk).contains("The main cause: more blocking, on the disk."), "{}", table(&on_disk));
         let parts = Vec::from_iter(on_disk.time.unwrap().blocking_ns);
         assert_eq!(parts, [(Blocking::Asleep(Reason::Disk), 50e6)][..usize::from(threads == 1)]);
         let stolen = diff(plain, Program { blocked_ns: 51e6, blocked_by: OffCpu::Steal, ..plain }, "cpu_ns=5%");
-        assert!(
-            headline(&stolen).contains("The main cause: more time stolen by the hypervisor."),
-            "{}",
-            headline(&stolen)
-        );
+        assert!(table(&stolen).contains("The main cause: more time stolen by the hypervisor."), "{}", table(&stolen));
     }
 }
 
@@ -129,7 +149,7 @@ fn a_change_within_the_noise_is_not_significant() {
 fn only_what_can_be_negative_can_fall_by_more_than_all_of_it() {
     let [before, after] =
         [PLAIN, Program { noise: 0.9, runs: 4, ..PLAIN }].map(|program| side_with(program, &["lead", "excess"]));
-    let metrics = compare(&before, &after, Basis::Runs, &[]).metrics;
+    let metrics = of_runs([before, after], &[]).metrics;
     let lowest = |name: &str| metrics[name].interval_percent.unwrap()[0];
     assert_eq!(["duration_ns", "instructions", "cpu_ns", "excess"].map(lowest), [-100.0; 4]);
     assert!(lowest("lead") < -140.0, "{metrics:?}");
@@ -152,20 +172,47 @@ fn a_gate_fails_only_when_sure_and_never_passes_unmeasured() {
     }
     let failed = Recorded { has_failure: true, ..side(PLAIN) };
     let limits = ["cpu_ns=50%".parse().unwrap()];
-    assert_eq!(compare(&side(PLAIN), &failed, Basis::Runs, &limits).gates[0].outcome, GateOutcome::Unjudged);
+    assert_eq!(of_runs([side(PLAIN), failed], &limits).gates[0].outcome, GateOutcome::Unjudged);
 }
 
 #[test]
 fn other_cpus_and_modes_are_pointed_out() {
     let mut after = side(PLAIN);
     (after.setup.host.cpu_model, after.samples.counting) = ("zen4".into(), Counting::Sampled);
-    let warnings = compare(&side(PLAIN), &after, Basis::Runs, &[]).warnings;
+    let warnings = of_runs([side(PLAIN), after], &[]).warnings;
     assert!(matches!(&warnings[..], [cpu, mode] if cpu.contains("zen4 after") && mode.contains("sampled after")));
 }
 
 #[test]
 fn the_table_leads_with_the_cause() {
     let after = Program { instructions: 7.2e8, ipc: 1.9, wait_ns: 4e6, ..PLAIN };
-    let table = crate::output::diff::render(&diff(PLAIN, after, "cpu_ns=5%"));
-    insta::assert_snapshot!(anstream::adapter::strip_str(&table).to_string());
+    insta::assert_snapshot!(table(&diff(PLAIN, after, "cpu_ns=5%")));
+}
+
+#[test]
+fn the_headline_says_first_whether_the_time_changed() {
+    let text = table(&diff(PLAIN, Program { instructions: 7.2e8, ipc: 2.4, ..PLAIN }, "cpu_ns=5%"));
+    let expected = "No significant change in wall time, from 102 ms to 102 ms. A significant change in instructions";
+    assert!(text.starts_with(expected), "{text}");
+}
+
+#[test]
+fn an_interval_that_includes_the_limit_is_inconclusive_and_unjudged_if_strict() {
+    let limits = ["cpu_ns=19%", "cpu_ns=50%", "page_faults=0%"].map(|limit| limit.parse().unwrap());
+    for (is_strict, outcome) in [(false, GateOutcome::Passed), (true, GateOutcome::Unjudged)] {
+        let sides = [side(PLAIN), side(Program { instructions: 7.2e8, ..PLAIN })];
+        let diff = compare(sides, &Rules { limits: &limits, is_strict, ..RULES });
+        let gates = Vec::from_iter(diff.gates.iter().map(|gate| (gate.outcome, gate.inconclusive)));
+        assert_eq!(gates, [(outcome, true), (GateOutcome::Passed, false), (GateOutcome::Passed, false)]);
+        assert!(table(&diff).contains("cpu_ns=19% is inconclusive"), "{}", table(&diff));
+    }
+}
+
+#[test]
+fn a_metric_without_an_interval_is_unjudged() {
+    let noisy = Program { noise: 0.95, ..PLAIN };
+    for after in [PLAIN, noisy] {
+        let diff = diff(noisy, after, "cpu_ns=5%");
+        assert_eq!((diff.metrics["cpu_ns"].interval_percent, diff.gates[0].outcome), (None, GateOutcome::Unjudged));
+    }
 }
