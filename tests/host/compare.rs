@@ -22,6 +22,7 @@ fn commands_run_in_shuffled_turns_and_each_gets_its_own_figures() {
         (123, &"runs".into(), &24.into()),
         "{found}"
     );
+    assert!(found["metrics"].get("blocked_ns").is_some(), "a shell came between: {found}");
     let (_, recorded) = slicestat_tests::diff(&folder.expand("@/old @/new"));
     for faults in [&found, &recorded].map(|diff| &diff["metrics"]["page_faults"]) {
         let added = faults["after"].as_f64().unwrap() - faults["before"].as_f64().unwrap();
@@ -32,7 +33,7 @@ fn commands_run_in_shuffled_turns_and_each_gets_its_own_figures() {
 #[test]
 fn a_failure_ends_the_comparison_and_bad_usage_runs_nothing() {
     for (arguments, status, expected) in [
-        ("true 'exit 7'", 7, "`exit 7` ended with exit status 7"),
+        ("true 'exit 7;'", 7, "`exit 7;` ended with exit status 7"),
         ("-N true absent-program", 127, "cannot run"),
         ("--fail-above cpu_ns=900% true 'echo >>log; [ $(wc -l <log) -lt 5 ]'", 1, "cannot be judged"),
         ("true ' '", 2, "is empty"),

@@ -6,6 +6,7 @@ mod features;
 mod maps;
 mod offsets;
 mod programs;
+mod specialise;
 
 pub use features::Features;
 pub use maps::MapShape;

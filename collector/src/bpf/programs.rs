@@ -12,6 +12,7 @@ use aya::{Ebpf, EbpfLoader};
 use slicestat_common::config::{ABSENT, Config, Offsets};
 
 use super::call_reasons::call_reasons;
+use super::specialise::specialise;
 use super::{Features, MapShape, btf, features, maps, offsets};
 use crate::error::{ErrorKind, Failure};
 use crate::host::privileges::{LOCKDOWN, Privileges, raise_locked_memory};
@@ -79,7 +80,7 @@ impl Kernel {
         };
         sys::try_bpf().map_err(|error| too_low(&error).unwrap_or_else(|| refusal(&privileges, &error)))?;
         let features = features.with_trials();
-        let object = maps::reshape(OBJECT, &shape(features, &mut config))?;
+        let mut object = maps::reshape(OBJECT, &shape(features, &mut config))?;
         config.allocates_anywhere = features.allocates_anywhere.into();
         config.typed_current = features.typed_current.into();
         config.task_registers = features.task_registers.into();
@@ -88,10 +89,16 @@ impl Kernel {
         config.skips_programs = skips_programs(&release()).into();
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
         let call_reasons = call_reasons();
-        loader.override_global("CALL_REASONS", call_reasons.as_flattened(), true);
-        loader.override_global("CONFIG", bytemuck::bytes_of(&config), true);
-        loader.override_global("OFFSETS", bytemuck::bytes_of(&offsets), true);
-        loader.override_global(aya_log::LEVEL, &log_level, true);
+        let constants = [
+            ("CALL_REASONS", bytemuck::cast_slice(call_reasons.as_flattened())),
+            ("CONFIG", bytemuck::bytes_of(&config)),
+            ("OFFSETS", bytemuck::bytes_of(&offsets)),
+            (aya_log::LEVEL, bytemuck::bytes_of(&log_level)),
+        ];
+        specialise(OBJECT, bytemuck::cast_slice_mut(&mut object), &constants)?;
+        for (name, value) in constants {
+            loader.override_global(name, value, true);
+        }
         let ebpf = loader.load(bytemuck::cast_slice(&object)).map_err(|error| {
             let error = anyhow!(error);
             let limit = error.chain().find_map(|cause| too_low(cause.downcast_ref()?));

@@ -1,6 +1,6 @@
 //! `slicestat compare`: runs two commands in turns, and compares them as `diff` does.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -24,14 +24,14 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The command before the change, as one line for sh. Its standard output is discarded
+    /// The command before the change, as one argument. Its standard output is discarded
     before: OsString,
     /// The command after it
     after: OsString,
     /// Run each this many times [default: as many as fit in 10 s, from 10 to 200]
     #[arg(long, value_name = "N", value_parser = count_parser(1))]
     repeat: Option<u16>,
-    /// Split the commands into words and run them without sh, whose start is otherwise measured too
+    /// Never use sh. Otherwise it runs both commands if either needs it, and is measured with them
     #[arg(short = 'N', long)]
     no_shell: bool,
     #[command(flatten)]
@@ -143,9 +143,10 @@ impl Args {
     }
 
     fn program(&self, side: usize) -> Result<Program> {
+        let has_shell = !self.no_shell && (needs_shell(&self.before) || needs_shell(&self.after));
         let line = self.line(side);
         let split = || Some(shlex::bytes::split(line.as_bytes())?.into_iter().map(OsString::from_vec).collect());
-        let words: Option<Vec<_>> = if self.no_shell { split() } else { Some(in_shell(line.clone())) };
+        let words: Option<Vec<_>> = if has_shell { Some(in_shell(line.clone())) } else { split() };
         let Some(words) = words.filter(|words| !words.is_empty() && !line.as_bytes().trim_ascii().is_empty()) else {
             refuse!(
                 "{line:?} is empty or lacks a closing quote; write each command as one argument, as in 'gzip -k f'"
@@ -153,4 +154,11 @@ impl Args {
         };
         Ok(Program { words, prepare: self.runs.prepare.get(side).or(self.runs.prepare.first()).cloned() })
     }
+}
+
+/// Whether a line is more than a program with its arguments. A shell would add its own time, and a second process.
+fn needs_shell(line: &OsStr) -> bool {
+    let sets_variable =
+        line.as_bytes().trim_ascii().split(u8::is_ascii_whitespace).next().is_some_and(|it| it.contains(&b'='));
+    sets_variable || line.as_bytes().iter().any(|byte| b"|&;<>()$`*?[{~!\n".contains(byte))
 }

@@ -14,7 +14,8 @@ pub struct PairedRatio {
 }
 
 impl PairedRatio {
-    /// None with too few rounds, and unless every value is above zero.
+    /// None with too few rounds, unless every value is above zero, and if all the ratios that are left are equal. That
+    /// happens with small counts, and says nothing of their scatter.
     pub fn new(before: &MetricSeries, after: &MetricSeries, confidence: f64) -> Option<Self> {
         let logs = log_ratios(before, after).filter(|logs| logs.len() >= FEWEST_SAMPLES)?;
         let kept = Vec::from_iter(middle_rounds(&logs).into_iter().map(|round| logs[round]));
@@ -22,7 +23,7 @@ impl PairedRatio {
         let (count, kept_count) = (logs.len() as f64, kept.len() as f64);
         let variance = mean_and_variance(&winsorised).1? * (count - 1.0) / (kept_count * (kept_count - 1.0));
         let (mean, margin) = (mean_and_variance(&kept).0, student(confidence, kept.len() as u32 - 1) * variance.sqrt());
-        Some(Self { middle: mean.exp(), interval: [mean - margin, mean + margin].map(f64::exp) })
+        (variance > 0.0).then(|| Self { middle: mean.exp(), interval: [mean - margin, mean + margin].map(f64::exp) })
     }
 }
 

@@ -54,7 +54,7 @@ pub fn of_rounds(before: &Recorded, after: &Recorded) -> Result<Selection, Optio
     let odd = far_from_median(&logs, LEAST_OUTLIER_SHARE.ln_1p());
     let of_after = odd.iter().filter(|&&round| logs[round] > logs[middle[middle.len() / 2]]).count();
     let of_before = odd.len() - of_after;
-    let seen = format!("Outliers in {count} rounds: {of_before} slow runs before, and {of_after} after.");
+    let seen = format!("Outliers in {count} rounds: {of_before} before, and {of_after} after.");
     if of_after.abs_diff(of_before) as f64 > LOPSIDED * (odd.len() as f64).sqrt() {
         return Err(Some(format!("{seen} That is too uneven for chance, so the runs are not compared in pairs.")));
     }
@@ -63,7 +63,7 @@ pub fn of_rounds(before: &Recorded, after: &Recorded) -> Result<Selection, Optio
     };
     let mut warnings = Vec::from_iter([("Before", before), ("After", after)].into_iter().filter_map(cold));
     let is_more = odd.iter().any(|&round| round > 0 || warnings.is_empty());
-    warnings.extend(is_more.then(|| format!("{seen} A busy machine causes such runs.")));
+    warnings.extend(is_more.then(|| format!("{seen} A busy machine causes them.")));
     Ok(Selection { left_out: (0..count).filter(|round| !middle.contains(round)).collect(), warnings })
 }
 
