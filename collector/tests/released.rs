@@ -34,7 +34,7 @@ fn in_lines(json: &str) -> String {
 
 #[test]
 fn help() {
-    let commands = ["", "run", "watch", "top", "serve", "report", "diff", "list", "doctor"];
+    let commands = ["", "run", "watch", "top", "serve", "report", "diff", "list", "doctor", "compare"];
     insta::assert_snapshot!(commands.map(|command| slicestat(&format!("{command} --help"))).concat());
 }
 

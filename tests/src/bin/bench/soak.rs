@@ -1,11 +1,15 @@
-//! Ten minutes of `serve` under stress-ng and cgroup churn: three agents at once, one of which is
-//! stopped for 30 s. It fails unless their totals hold and the kernel's log stays clean.
+//! Ten minutes of `serve` under stress-ng and cgroup churn: three agents at once, one of which is stopped for 30 s.
+//! Two of them also collect sleeps, delays and arguments, record, and dump traces, and one explains.
+//! It fails unless their totals hold,
+//! their files can be read, and the kernel's log stays clean.
 
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use slicestat_tests::{Agent, Cgroup, Scrape, Workload, assert_near, outcome, signal};
+use slicestat_tests::{
+    Agent, Cgroup, Dumps, Report, Scrape, Scratch, Workload, assert_near, outcome, signal, slicestat,
+};
 
 use crate::measure::bytes_in;
 
@@ -20,12 +24,36 @@ struct Observed {
     /// The last value of each series of CPU time, since those of dead cgroups go.
     cpu_s: BTreeMap<String, f64>,
     resident_mb: Vec<f64>,
+    files: Option<Files>,
+}
+
+/// What an agent with every feature writes.
+#[derive(Default)]
+struct Files {
+    recordings: Scratch,
+    dumps: Dumps,
+}
+
+impl Files {
+    fn options(&self) -> String {
+        let (recordings, dumps) = (self.recordings.path("agent"), &self.dumps.path);
+        format!(
+            "-m sleep --delays --args --record-dir {recordings} --trace-dir {dumps} --trigger waiting=20ms,futex=20ms"
+        )
+    }
+
+    /// The CPU time in the recordings, and the number of dumps.
+    fn read(&self) -> (f64, usize) {
+        let report = format!("report {} --by cgroup --format json", self.recordings.path("agent"));
+        let cpu_s = Report::parse(&outcome(&mut slicestat(&report)).stdout).total().get("cpu_ns") / 1e9;
+        (cpu_s, (1..).map_while(|number| self.dumps.get(number)).count())
+    }
 }
 
 impl Observed {
-    fn start(name: &'static str, options: &str) -> Self {
-        let agent = Agent::start(options);
-        Self { name, last: agent.scrape(), agent, cpu_s: BTreeMap::new(), resident_mb: Vec::new() }
+    fn start(name: &'static str, options: &str, files: Option<Files>) -> Self {
+        let agent = Agent::start(&format!("{options} {}", files.as_ref().map_or_else(String::new, Files::options)));
+        Self { name, last: agent.scrape(), agent, cpu_s: BTreeMap::new(), resident_mb: Vec::new(), files }
     }
 
     fn scrape(&mut self) {
@@ -41,9 +69,13 @@ impl Observed {
 pub fn run() {
     let warnings = || outcome(Command::new("dmesg").arg("--level=emerg,alert,crit,err,warn")).stdout;
     let (warnings_before, top) = (warnings(), Cgroup::create());
-    let start = |name, options| Observed::start(name, &format!("--cgroup {} --max-rows 50 {options}", top.path));
-    let mut agents =
-        [start("on its budget", ""), start("always hooked", "--budget off"), start("stopped for 30 s", "--budget off")];
+    let start =
+        |name, options, files| Observed::start(name, &format!("--cgroup {} --max-rows 50 {options}", top.path), files);
+    let mut agents = [
+        start("on its budget", "", Some(Files::default())),
+        start("always hooked", "--budget off --explain", Some(Files::default())),
+        start("stopped for 30 s", "--budget off", None),
+    ];
 
     // stress-ng refuses to run its exec stressor as root.
     let stressed = top.child("stress");
@@ -84,5 +116,12 @@ pub fn run() {
         );
     }
     agents.iter().for_each(|observed| assert_near(observed.name, observed.cpu_s.values().sum(), kernel_s, 0.01));
+    for Observed { name, agent, files, .. } in agents {
+        agent.stop();
+        let Some((cpu_s, dumps)) = files.as_ref().map(Files::read) else { continue };
+        println!("  {name:<18}{:+.3}% in its recordings, and {dumps} dumps", 100.0 * (cpu_s / kernel_s - 1.0));
+        assert_near(name, cpu_s, kernel_s, 0.01);
+        assert!(dumps > 0, "the agent {name} made no dump");
+    }
     assert_eq!(warnings(), warnings_before, "the kernel's log has new warnings");
 }
