@@ -140,7 +140,9 @@ fn in_a_pid_namespace_outsiders_are_only_a_share_of_the_cpu() {
     let file = Decoded::open(&trace);
     let (outside, inside): (Vec<_>, Vec<_>) = file.threads().partition(|it| number(&it["tid"]) >= OTHER_TENANTS);
     assert!(outside.iter().all(|thread| thread["name"] == "(other tenants)" && thread["tgid"] == OTHER_TENANTS));
-    assert!(inside.iter().all(|thread| number(&thread["tgid"]) <= 2), "{inside:?}");
+    // slicestat, the helper that starts commands, and the command.
+    let processes = [1, 2, file.tid("insider")];
+    assert!(inside.iter().all(|thread| processes.contains(&number(&thread["tgid"]))), "{inside:?}");
     let known = BTreeSet::from_iter(file.threads().map(|thread| number(&thread["tid"])).chain([0]));
     for event in &file.events {
         let switch = &event["sched_switch"];
