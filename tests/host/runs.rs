@@ -116,3 +116,10 @@ fn a_terminal_shows_the_progress_beside_the_output_and_ctrl_c_ends_the_runs() {
     let all = terminal.tmux(&["capture-pane", "-p", "-S", "-"]);
     assert!(all.contains("status 130") && all.contains("PER RUN, OF 2"), "{all}");
 }
+
+#[test]
+fn sigterm_ends_the_runs_even_if_the_command_handles_it() {
+    let command = r#"sh -c 'trap "echo handled; exit 0" TERM; kill $PPID; while :; do :; done'"#;
+    let (ended, _folder) = shell(&format!("exec slicestat run --repeat 5 -- {command}"));
+    assert_eq!((ended.status, ended.stdout.as_str()), (143, "handled\n"), "{ended:?}");
+}

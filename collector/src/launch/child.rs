@@ -7,6 +7,7 @@ use anyhow::Result;
 use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpid, getsid, kill_process, kill_process_group, waitpid};
 use tokio::io::Interest;
 
+use super::Stop;
 use crate::output::file::interrupted;
 use crate::sys::process;
 
@@ -63,6 +64,12 @@ impl Signals {
     pub fn catch() -> Result<Self> {
         let numbers: Vec<_> = RELAYED.iter().chain(&[Signal::CHILD]).map(|signal| signal.as_raw()).collect();
         Ok(Self(process::catch_signals(&numbers)?))
+    }
+
+    /// Call it before each run. SIGTERM ends the runs even if the command handled it, or had just exited.
+    pub fn check() -> Result<(), Stop> {
+        let stop = || Stop { message: "terminated between two runs".into(), status: Some(128 + libc::SIGTERM as u8) };
+        if interrupted().load(Ordering::Relaxed) { Err(stop()) } else { Ok(()) }
     }
 
     /// Call it once no command is left. From then on, a signal to end only ends the wait for a reader that has stalled.

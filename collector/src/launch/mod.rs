@@ -147,6 +147,7 @@ impl<const N: usize> Launch<N> {
         sessions: &mut Sessions<'_>,
         pipeline: &mut Pipeline,
     ) -> Result<Option<u8>, Stop> {
+        Signals::check()?;
         if self.programs[turn.command].prepare.is_some() {
             match self.run_unmeasured(N + turn.command).await? {
                 0 => sessions.forget_files(),

@@ -9,6 +9,9 @@ use crate::analysis::diff::{
 };
 use crate::model::{Value, local_timestamp, reason_phrase};
 
+/// A time that moved by more than this share, though not significantly, is called too noisy and not unchanged.
+const EVIDENT_SHARE: f64 = 0.1;
+
 pub fn render(diff: &Diff, markup: Markup) -> String {
     let side = |name, summary| markup.paragraph(DIM, &format!("{name} {}", source(summary, diff.basis)));
     markup.join([
@@ -56,15 +59,18 @@ fn headline(diff: &Diff) -> String {
         };
         return format!("{word}, {}. The main cause: {why}.", span(time));
     }
+    let fix = if is_of_runs { "take more runs, with --repeat" } else { "compare a longer time" };
     if diff.metrics.values().all(|change| change.significant.is_none()) {
-        let fix = if is_of_runs { "take more runs, with --repeat 10" } else { "compare a longer time" };
         return format!("Too few samples to tell change from noise: it takes {FEWEST_SAMPLES} on each side, so {fix}.");
     }
     let what = if is_of_runs { "wall time" } else { "CPU and waiting time" };
-    let time = match (&diff.time, diff.metrics.get("duration_ns").map(|wall| wall.interval_percent)) {
-        (None, _) => format!("The {what} was not compared."),
-        (Some(time), Some(None)) => format!("The {what} is too noisy to judge, {}.", span(time)),
-        (Some(time), _) => format!("No significant change in {what}, {}.", span(time)),
+    let lacks_interval = diff.metrics.get("duration_ns").is_some_and(|wall| wall.interval_percent.is_none());
+    let time = match &diff.time {
+        None => format!("The {what} was not compared."),
+        Some(time) if lacks_interval || (time.after_ns / time.before_ns - 1.0).abs() > EVIDENT_SHARE => {
+            format!("The {what} went {}, but is too noisy to judge; {fix}.", span(time))
+        }
+        Some(time) => format!("No significant change in {what}, {}.", span(time)),
     };
     let significant = diff.metrics.iter().filter(|(_, change)| change.significant == Some(true));
     let names = Vec::from_iter(significant.map(|(name, _)| name.as_str()));

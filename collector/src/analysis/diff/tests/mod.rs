@@ -194,6 +194,8 @@ fn the_headline_says_first_whether_the_time_changed() {
     let text = table(&diff(PLAIN, Program { instructions: 7.2e8, ipc: 2.4, ..PLAIN }, "cpu_ns=5%"));
     let expected = "No significant change in wall time, from 102 ms to 102 ms. A significant change in instructions";
     assert!(text.starts_with(expected), "{text}");
+    let text = table(&diff(PLAIN, Program { instructions: 12e8, noise: 0.5, runs: 3, ..PLAIN }, "cpu_ns=5%"));
+    assert!(text.starts_with("The wall time went from 102 ms to") && text.contains("too noisy to judge"), "{text}");
 }
 
 #[test]
