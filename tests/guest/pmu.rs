@@ -39,13 +39,17 @@ struct TrackEvent {
 fn slices_have_their_instructions_in_the_histogram_and_the_trace() {
     let program = Counted::create("slices", 50, 1_025_000);
     let options = "--user-only --bins linear:50000 --trace /tmp/slices.pftrace";
-    // A real-time task is not preempted, so each round is one slice.
     let (report, _) = run(options, &format!("workload realtime exec {}", program.path));
-    let bins = report.row("name", "slices").bins("slice_instructions");
-    assert!(bins.contains(&serde_json::json!({"lo": 1_000_000, "hi": 1_050_000, "count": 50})), "{bins:?}");
+    let row = report.row("name", "slices");
+    // Each round of a real-time task is one slice, unless the kernel's watchdog, which runs every few seconds, splits it.
+    let (bins, preemptions) = (row.bins("slice_instructions"), row.get("involuntary_switches") as u64);
+    let whole = bins.iter().find(|bin| bin["lo"] == 1_000_000 && bin["hi"] == 1_050_000).unwrap()["count"].as_u64();
+    let possible = 50 - preemptions.min(3)..=50;
+    assert!(possible.contains(&whole.unwrap()), "{row:?}");
     let trace = Trace::decode(&*std::fs::read("/tmp/slices.pftrace").unwrap()).unwrap();
     let counts = Vec::from_iter(trace.packets.iter().flat_map(|it| &it.track_event).map(|it| it.counter_value));
-    assert_eq!(counts.iter().filter(|&&count| count.abs_diff(1_025_000) < 100).count(), 50, "{counts:?}");
+    let exact = counts.iter().filter(|&&count| count.abs_diff(1_025_000) < 100).count();
+    assert!(possible.contains(&(exact as u64)), "{preemptions} preemptions: {counts:?}");
 }
 
 #[test]
