@@ -202,7 +202,7 @@ impl<'a> Btf<'a> {
         None
     }
 
-    fn string(&self, offset: u32) -> Option<&'a [u8]> {
+    pub fn string(&self, offset: u32) -> Option<&'a [u8]> {
         Some(std::ffi::CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?).ok()?.to_bytes())
     }
 }

@@ -12,6 +12,7 @@ use object::{
 use super::fold::target;
 use super::instruction::{Instruction, Kind};
 use super::{Elf, Folded, SLOT_BYTES};
+use crate::bpf::btf::Btf;
 
 /// What refers to an instruction that has gone is moved here, beyond every function, where aya passes it over.
 const NOWHERE_BYTES: u32 = 1 << 30;
@@ -105,9 +106,7 @@ fn write_code(elf: &Elf, copy: &mut [u8], index: SectionIndex, folded: &Folded, 
 /// `.BTF.ext` has a table of functions and one of lines. Each is the size of a record, and then for each section its
 /// name, its number of records, and those. A record starts with the offset of an instruction.
 fn move_source_lines(elf: &Elf, copy: &mut [u8], sections: &Sections) -> Option<()> {
-    let btf = elf.section_by_name(".BTF")?.data().ok()?;
-    let [_, header_bytes, _, _, strings_at, _]: [u32; 6] = bytemuck::pod_read_unaligned(btf.get(..24)?);
-    let strings = btf.get((header_bytes + strings_at) as usize..)?;
+    let btf = Btf::parse(elf.section_by_name(".BTF")?.data().ok()?)?;
     let ext = contents(copy, elf.section_by_name(".BTF.ext")?.file_range()?)?;
     let words: &mut [u32] = bytemuck::try_cast_slice_mut(ext).ok()?;
     let [_, header_bytes, functions_at, functions_bytes, lines_at, lines_bytes] =
@@ -117,8 +116,8 @@ fn move_source_lines(elf: &Elf, copy: &mut [u8], sections: &Sections) -> Option<
             words.get_mut((header_bytes + at) / 4..)?.get_mut(..bytes / 4)?.split_first_mut()?;
         let record_words = *record_bytes as usize / 4;
         while let Some(&mut [name, count]) = rest.split_off_mut(..2) {
-            let name = std::ffi::CStr::from_bytes_until_nul(strings.get(name as usize..)?).ok()?.to_str().ok()?;
-            let (moves, mut next) = (&sections.get(&elf.section_by_name(name)?.index())?.moves, u32::MAX);
+            let section = elf.section_by_name_bytes(btf.string(name)?)?;
+            let (moves, mut next) = (&sections.get(&section.index())?.moves, u32::MAX);
             // An instruction can have one line, and gets the last of those that now fall on it.
             for record in rest.split_off_mut(..count as usize * record_words)?.chunks_exact_mut(record_words).rev() {
                 let offset = moves.of_bytes(record[0].into()) as u32;

@@ -1,7 +1,6 @@
 //! Ten minutes of `serve` under stress-ng and cgroup churn: three agents at once, one of which is stopped for 30 s.
-//! Two of them also collect sleeps, delays and arguments, record, and dump traces, and one explains.
-//! It fails unless their totals hold,
-//! their files can be read, and the kernel's log stays clean.
+//! Two of them also collect sleeps, delays and arguments, record, and dump traces, and one explains. It fails unless their
+//! totals hold, their files can be read, and the kernel's log stays clean.
 
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
